@@ -1,0 +1,70 @@
+"""The nouns that pass between methods: a `Candidate`, the `Field` around it, and its `Membership`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import nan
+from typing import Self
+
+import numpy as np
+
+from ocsearch.footprint import Footprint
+from ocsearch.sky import Plane, mean_position, separation_deg
+from ocsearch.stars import KINEMATICS, Floats, Integers, Mask, Stars, columns
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A place where there may be a cluster. A user's hint may leave all but the position unknown (NaN)."""
+
+    ra: float
+    dec: float
+    pmra: float = nan
+    pmdec: float = nan
+    parallax: float = nan
+    r50_deg: float = nan
+    #: The stars that proposed it, sorted.
+    source_ids: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @classmethod
+    def of(cls, stars: Stars) -> Self:
+        """The candidate that a group of stars makes."""
+        ra, dec = mean_position(stars["ra"], stars["dec"])
+        pmra, pmdec, parallax = np.median(columns(stars, KINEMATICS), axis=0).tolist()
+        r50_deg = float(np.median(separation_deg(ra, dec, stars["ra"], stars["dec"])))
+        return cls(ra, dec, pmra, pmdec, parallax, r50_deg, np.sort(stars["source_id"].to_numpy()))
+
+
+@dataclass(frozen=True)
+class Field:
+    """The stars around a candidate, on a plane centred on it."""
+
+    stars: Stars
+    plane: Plane
+    x: Floats
+    y: Floats
+
+    @classmethod
+    def around(cls, stars: Stars, ra: float, dec: float, radius_deg: float = np.inf) -> Self:
+        """The stars within ``radius_deg`` of a position, in their order."""
+        plane = Plane(ra, dec)
+        x, y = plane.project(stars["ra"], stars["dec"])
+        near = np.hypot(x, y) <= radius_deg
+        return cls(stars[near].reset_index(drop=True), plane, x[near], y[near])
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        return Footprint.of(self.x, self.y)
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A method's verdict on each star of a `Field`, in the field's order."""
+
+    probability: Floats
+    is_member: Mask
+    #: Further columns of ``members.parquet``.
+    columns: Mapping[str, Floats] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    #: Why the candidate is no cluster; empty when the method accepts it.
+    rejection: str = ""

@@ -1,0 +1,1 @@
+"""Detectors: each turns the stars of a region into candidates."""

@@ -1,0 +1,66 @@
+"""The part of the sky that a table really covers, inferred from its stars."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from ocsearch.stars import Floats, Mask
+
+#: A disc with no star, where this many were expected, is a hole. Chance leaves one empty in e**-14 of trials.
+HOLE_STARS = 14
+CELLS_ACROSS = 200
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A mask of square cells on a `Plane`: the stars' convex hull, less its holes and bites."""
+
+    covered: Mask
+    x0: float
+    y0: float
+    cell_deg: float
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats) -> Self:
+        """The footprint of stars at plane coordinates ``x`` and ``y`` (at least three of them)."""
+        cell = max(np.ptp(x), np.ptp(y), 1e-6) / CELLS_ACROSS * (1 + 1e-9)
+        i, j = ((x - x.min()) / cell).astype(int), ((y - y.min()) / cell).astype(int)
+        empty = np.ones((i.max() + 1, j.max() + 1), bool)
+        empty[i, j] = False
+        centres = (np.indices(empty.shape).reshape(2, -1).T + 0.5) * cell + (x.min(), y.min())
+        sides = ConvexHull(np.column_stack([x, y]), qhull_options="QJ").equations
+        inside = (centres @ sides[:, :2].T + sides[:, 2] <= 0).all(axis=1).reshape(empty.shape)
+        # The spacing is taken from the typical place, not the typical star, which may sit in a rich cluster.
+        gap = ndimage.distance_transform_edt(empty)
+        spacing = np.median(gap[inside]) / np.sqrt(np.log(2)) if inside.any() else 0.0
+        in_stars = np.sqrt(inside.sum() / (np.pi * len(x)))
+        reach = max(np.sqrt(HOLE_STARS) * np.clip(spacing, in_stars, 1.5 * in_stars), 1.5)
+        if (gap > reach).any():
+            inside &= ndimage.distance_transform_edt(gap <= reach) > reach
+        return cls(inside | ~empty, float(x.min()), float(y.min()), float(cell))
+
+    @property
+    def area_deg2(self) -> float:
+        return float(self.covered.sum()) * self.cell_deg**2
+
+    def points(self) -> tuple[Floats, Floats]:
+        """The centres of the covered cells: an even sample for integrals over the footprint."""
+        i, j = np.nonzero(self.covered)
+        return self.x0 + (i + 0.5) * self.cell_deg, self.y0 + (j + 0.5) * self.cell_deg
+
+    def contains(self, x: Floats, y: Floats) -> Mask:
+        """Which points are covered."""
+        i = np.floor((x - self.x0) / self.cell_deg).astype(int)
+        j = np.floor((y - self.y0) / self.cell_deg).astype(int)
+        rows, cols = self.covered.shape
+        return (i >= 0) & (i < rows) & (j >= 0) & (j < cols) & self.covered[i.clip(0, rows - 1), j.clip(0, cols - 1)]
+
+    def ring_areas(self, x: float, y: float, edges_deg: Floats) -> Floats:
+        """The covered area, in square degrees, between each pair of radii about (x, y)."""
+        radius = ((edges_deg[1:] + edges_deg[:-1]) / 2)[:, None]
+        angle = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+        share = self.contains(x + radius * np.cos(angle), y + radius * np.sin(angle)).mean(axis=1)
+        return share * np.pi * np.diff(edges_deg**2)

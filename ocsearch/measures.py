@@ -1,0 +1,19 @@
+"""How a method declares the columns of ``clusters.ecsv`` that it fills.
+
+A result is a frozen dataclass whose published fields are made by `measure`. Built with no arguments it is the empty
+result, so every row has the same columns. Its doubts go in a plain field, ``flags: tuple[str, ...] = ()``.
+"""
+
+from dataclasses import field, fields
+from math import nan
+from typing import Any
+
+
+def measure(unit: str, description: str, empty: object = nan) -> Any:
+    """A published field: its astropy unit ("" for none), what it means, and its value when it was not measured."""
+    return field(default=empty, metadata={"unit": unit, "description": description})
+
+
+def published(result: Any) -> dict[str, Any]:
+    """The published values of a result, by column name."""
+    return {item.name: getattr(result, item.name) for item in fields(result) if item.metadata}

@@ -1,0 +1,1 @@
+"""What the colour-magnitude diagram says: age, distance, extinction and population."""

@@ -1,0 +1,1 @@
+"""Where stars come from: files, services and the store."""

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data beside the checkout, which not everyone has."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "scoreboard").is_dir():
+        pytest.skip("needs the real Gaia data in ../shared")
+    return folder
