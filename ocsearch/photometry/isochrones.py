@@ -1,0 +1,107 @@
+"""A grid of PARSEC isochrones, continuous in age and metallicity."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.errors import InputError
+from ocsearch.photometry.parsec import PHASE, read_parsec, resample
+from ocsearch.stars import Floats, Integers
+
+#: Every band, under the name of its column in a table of stars.
+BANDS = G, BP, RP, J, KS = ("phot_g_mean_mag", "phot_bp_mean_mag", "phot_rp_mean_mag", "j_m", "ks_m")
+BUNDLED = Path(__file__).parent / "data" / "parsec.npz"
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Isochrone:
+    """Stars of one age and metallicity, in order of initial mass.
+
+    The two ends of a jump (red-giant tip to clump) share one initial mass, so interpolating in mass never puts a star
+    inside it.
+
+    Attributes
+    ----------
+    initial_mass, mass
+        At birth and today, in solar masses.
+    phase
+        1 up to the end of the main sequence, 2 subgiant, 3 red giant, 4 core helium burning, 7 early AGB.
+    magnitudes
+        Absolute magnitudes by band: `G`, `BP`, `RP` and, where the table has them, `J` and `KS`.
+    """
+
+    initial_mass: Floats
+    mass: Floats
+    phase: Integers
+    magnitudes: Mapping[str, Floats]
+
+    @property
+    def bp_rp(self) -> Floats:
+        """Intrinsic colour."""
+        return self.magnitudes[BP] - self.magnitudes[RP]
+
+
+@dataclass(frozen=True, eq=False)
+class Isochrones:
+    """Isochrones on a full grid of rotation rate, log age and [M/H], sampled at matching evolutionary points.
+
+    ``points`` has the axes (rotation, age, metallicity, quantity, point). The quantities are the logarithms of the
+    initial and the present mass, then ``bands``.
+    """
+
+    rotation_rates: tuple[float, ...]
+    log_ages: Floats
+    metallicities: Floats
+    bands: tuple[str, ...]
+    points: Floats
+
+    @staticmethod
+    @cache
+    def bundled() -> "Isochrones":
+        """PARSEC 1.2S without rotation, in Gaia EDR3 and 2MASS bands (see ``data/README.md``)."""
+        with np.load(BUNDLED) as stored:
+            if stored["version"] != VERSION:
+                raise InputError(f"{BUNDLED} has version {stored['version']}, not {VERSION}: reinstall ocsearch")
+            return Isochrones((0.0,), stored["log_ages"], stored["metallicities"], BANDS, stored["points"])
+
+    @staticmethod
+    def read(path: Path | str) -> "Isochrones":
+        """The output of PARSEC's CMD form in Gaia EDR3 bands; join several outputs for several rotation rates."""
+        table = read_parsec(Path(path))
+        return Isochrones.from_table(table.rename(columns=dict(zip(("G", "BP", "RP", "J", "Ks"), BANDS, strict=True))))
+
+    @staticmethod
+    def from_table(table: pd.DataFrame) -> "Isochrones":
+        """From PARSEC's rows: ``rotation``, ``logAge``, ``MH``, ``Mini``, ``Mass``, ``label`` and the `BANDS`."""
+        keys = ["rotation", "logAge", "MH"]
+        bands = tuple(band for band in BANDS if band in table)
+        rates, log_ages, metallicities = axes = [np.unique(table[key].to_numpy(float)) for key in keys]
+        shape = tuple(len(axis) for axis in axes)
+        groups = table.groupby(keys)
+        if groups.ngroups != np.prod(shape):
+            raise InputError(
+                f"the table holds {groups.ngroups} isochrones, not the {np.prod(shape)} of a full grid: "
+                "ask PARSEC for every age at every metallicity and rotation rate"
+            )
+        points = np.array(
+            [resample(rows[["Mini", "Mass", *bands]].to_numpy(float).T, rows.label.to_numpy()) for _, rows in groups]
+        )
+        return Isochrones(tuple(rates.tolist()), log_ages, metallicities, bands, points.reshape(*shape, -1, len(PHASE)))
+
+    def at(self, log_age: float, metallicity: float, rotation: float = 0.0) -> Isochrone:
+        """The isochrone of this age, [M/H] and rotation rate, each held to the range of the grid."""
+        block = self.points
+        for nodes, value in (
+            (self.rotation_rates, rotation),
+            (self.log_ages, log_age),
+            (self.metallicities, metallicity),
+        ):
+            low, share = divmod(np.interp(value, nodes, np.arange(len(nodes))), 1)
+            block = block[int(low)] if share == 0 else (1 - share) * block[int(low)] + share * block[int(low) + 1]
+        log_initial, log_mass, *magnitudes = block.astype(float)
+        return Isochrone(10**log_initial, 10**log_mass, PHASE, dict(zip(self.bands, magnitudes, strict=True)))
