@@ -1,0 +1,46 @@
+"""The Sun's place in the Galaxy and the disc's rotation.
+
+Heliocentric axes are Galactic: x towards the centre, y along the rotation and z towards the north pole.
+"""
+
+import numpy as np
+
+from ocsearch.stars import Floats
+
+#: GRAVITY Collaboration 2019 and Bennett & Bovy 2019.
+SUN_RADIUS_PC = 8178.0
+SUN_HEIGHT_PC = 20.8
+#: Against the local circular orbit (Schoenrich, Binney & Dehnen 2010).
+_SUN_PECULIAR_KM_S = np.array([11.1, 12.24, 7.25])
+_CORE_PC = 1000.0
+
+
+def galactocentric(position_pc: Floats) -> Floats:
+    """Heliocentric positions, of shape (..., 3), moved to the Galactic centre. The Sun is at negative x."""
+    return position_pc + np.array([-SUN_RADIUS_PC, 0.0, SUN_HEIGHT_PC])
+
+
+def circular_speed(radius_pc: Floats) -> Floats:
+    """The rotation curve in km/s: the gentle decline of Eilers et al. 2019, brought to zero at the centre."""
+    decline = 234.0 - 1.7e-3 * (np.minimum(radius_pc, 30_000.0) - SUN_RADIUS_PC)
+    return decline * radius_pc / np.hypot(radius_pc, _CORE_PC)
+
+
+def relative_velocity(position_pc: Floats, peculiar_km_s: Floats, spin: Floats | float = 1.0) -> Floats:
+    """Heliocentric velocities of bodies that move with the disc.
+
+    Parameters
+    ----------
+    position_pc
+        Heliocentric, of shape (..., 3).
+    peculiar_km_s
+        What each adds to the rotation: inwards, forwards and upwards.
+    spin
+        The share of the circular speed that each takes part in.
+    """
+    x, y, _ = np.moveaxis(galactocentric(position_pc), -1, 0)
+    radius = np.sqrt(x**2 + y**2)
+    inwards, forwards, upwards = np.moveaxis(peculiar_km_s, -1, 0)
+    forwards = forwards + spin * circular_speed(radius)
+    velocity = np.stack([(forwards * y - inwards * x) / radius, (-forwards * x - inwards * y) / radius, upwards], -1)
+    return velocity - _SUN_PECULIAR_KM_S - np.array([0.0, 1.0, 0.0]) * circular_speed(np.array(SUN_RADIUS_PC))
