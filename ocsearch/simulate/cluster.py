@@ -8,10 +8,11 @@ import pandas as pd
 
 from ocsearch.errors import InputError
 from ocsearch.galaxy import relative_velocity
+from ocsearch.photometry.instrument import completeness
 from ocsearch.photometry.isochrones import KS, G, Isochrones, J
 from ocsearch.photometry.synthetic import apparent, synthetic_stars
 from ocsearch.simulate import components
-from ocsearch.simulate.gaia import astrometry, completeness, observe, photometry
+from ocsearch.simulate.gaia import astrometry, observe, photometry
 from ocsearch.sky import ICRS_TO_GALACTIC, Plane, to_galactic, unit_vectors
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Stars
 
@@ -86,7 +87,7 @@ class ClusterModel:
         # No lighter star could be seen even with a twin, on the near side and through the thinnest dust.
         nearest = max(self.distance_pc - self.tidal_radius_pc, 1.0)
         brightest = apparent(isochrone.magnitudes, nearest, max(self.a_v - 3 * self.differential_a_v, 0))[G] - 0.8
-        min_mass = isochrone.initial_mass[max(np.argmax(brightest < min(self.g_limit, 21.5)) - 1, 0)]
+        min_mass = isochrone.initial_mass[max(int(np.argmax(brightest < min(self.g_limit, 21.5))) - 1, 0)]
         batch, rounds, found = 3 * self.n + 100, [], 0
         for _ in range(_MOST_ROUNDS):
             born = synthetic_stars(

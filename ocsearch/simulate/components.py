@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocsearch.galaxy import SUN_RADIUS_PC, galactocentric
-from ocsearch.simulate.gaia import completeness
+from ocsearch.photometry.instrument import completeness
 from ocsearch.sky import unit_vectors
 from ocsearch.stars import Floats
 
@@ -60,7 +60,7 @@ def _densities(position_pc: Floats) -> Floats:
     return np.array([*discs, halo, np.exp(-np.hypot(radius, z / 0.5) / 600)])
 
 
-def smooth_a_v(lon: float, lat: float) -> Floats:
+def smooth_a_v(lon: ArrayLike, lat: ArrayLike) -> Floats:
     """The extinction by the smooth dust layer out to each of `MODULI`."""
     distance = 10 ** (MODULI / 5 + 1)
     x, y, z = galactocentric(distance[:, None] * unit_vectors(lon, lat)).T

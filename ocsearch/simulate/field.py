@@ -7,9 +7,10 @@ import pandas as pd
 
 from ocsearch.errors import InputError
 from ocsearch.galaxy import SUN_RADIUS_PC, galactocentric, relative_velocity
+from ocsearch.photometry.instrument import completeness
 from ocsearch.simulate import components
 from ocsearch.simulate.components import census, sky_density
-from ocsearch.simulate.gaia import astrometry, completeness, observe, photometry
+from ocsearch.simulate.gaia import astrometry, observe, photometry
 from ocsearch.sky import ICRS_TO_GALACTIC, Plane, lon_lat
 from ocsearch.stars import Floats, Integers, Stars
 

@@ -1,9 +1,9 @@
-"""What Gaia makes of a star: whether it is seen, and with what errors."""
+"""What Gaia makes of a star: its columns, scattered by their errors."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
+from ocsearch.photometry.instrument import band_errors, measured_bands
 from ocsearch.sky import east_north, lon_lat
 from ocsearch.stars import (
     KINEMATIC_ERRORS,
@@ -23,11 +23,6 @@ ERROR_INFLATION = 1.1
 _CORRELATIONS = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 _RADIAL_VELOCITY_LIMIT = 14.5
 _NO_COLOUR_SHARE = 0.01
-
-
-def completeness(g_mag: Floats) -> Floats:
-    """The share of stars that have a parallax and a motion, at each G."""
-    return expit((20.7 - g_mag) / 0.15)
 
 
 def astrometry(position_pc: Floats, velocity_km_s: Floats) -> dict[str, Floats]:
@@ -53,9 +48,9 @@ def observe(truth: dict[str, Floats], rng: np.random.Generator, first_id: int, h
     """
     g_mag = truth["phot_g_mean_mag"]
     errors = _drawn_errors(g_mag, rng) if host is None else _borrowed_errors(g_mag, host, rng)
-    table = {"source_id": first_id + np.arange(len(g_mag), dtype=np.int64), **truth, **errors}
-    for name, error, deviate in zip(KINEMATICS, KINEMATIC_ERRORS, _deviates(errors, rng), strict=True):
-        table[name] = truth[name] + ERROR_INFLATION * errors[error] * deviate
+    table: dict[str, np.ndarray] = {"source_id": first_id + np.arange(len(g_mag), dtype=np.int64), **truth, **errors}
+    for name, error_name, deviate in zip(KINEMATICS, KINEMATIC_ERRORS, _deviates(errors, rng), strict=True):
+        table[name] = truth[name] + ERROR_INFLATION * errors[error_name] * deviate
     table["parallax"] += PARALLAX_ZERO_POINT
     error = np.where(g_mag < _RADIAL_VELOCITY_LIMIT, 0.15 + 1.3 * 10 ** (0.3 * (g_mag - 12)), np.nan)
     table["radial_velocity"] = truth["radial_velocity"] + error * rng.standard_normal(len(g_mag))
@@ -65,20 +60,12 @@ def observe(truth: dict[str, Floats], rng: np.random.Generator, first_id: int, h
 
 def photometry(g_mag: Floats, bp_rp: Floats, rng: np.random.Generator) -> dict[str, Floats]:
     """Measured G, BP, RP and colour, from the true G and colour."""
-    g_minus_rp = np.interp(bp_rp, [-0.5, 0.0, 0.8, 1.5, 2.5, 3.5, 6.0], [-0.33, 0.0, 0.49, 0.80, 1.12, 1.33, 1.70])
-    rp = g_mag - g_minus_rp
-    # Transits with too little flux are dropped, so the faintest red stars come out too blue (Riello et al. 2021, 8.1).
-    bp = -np.logaddexp(-2.8 * (rp + bp_rp), -2.8 * 21.7) / 2.8
-    g_noise, bp_noise, rp_noise = rng.standard_normal((3, len(g_mag)))
-    bp = bp + bp_noise * (0.003 + 0.06 * np.exp(0.8 * (bp - 20.3)))
-    rp = rp + rp_noise * (0.003 + 0.05 * np.exp(0.8 * (rp - 19.2)))
+    bp, rp = measured_bands(g_mag, bp_rp)
+    g_mag, bp, rp = np.array([g_mag, bp, rp]) + np.array(band_errors(g_mag, bp, rp)) * rng.standard_normal(
+        (3, len(g_mag))
+    )
     bp[rng.random(len(bp)) < _NO_COLOUR_SHARE] = np.nan
-    return {
-        "phot_g_mean_mag": g_mag + g_noise * (0.003 + 0.005 * np.exp(0.7 * (g_mag - 20))),
-        "phot_bp_mean_mag": bp,
-        "phot_rp_mean_mag": rp,
-        "bp_rp": bp - rp,
-    }
+    return {"phot_g_mean_mag": g_mag, "phot_bp_mean_mag": bp, "phot_rp_mean_mag": rp, "bp_rp": bp - rp}
 
 
 def _drawn_errors(g_mag: Floats, rng: np.random.Generator) -> dict[str, Floats]:
