@@ -1,0 +1,55 @@
+"""Stars counted in rings, with the area of each ring that the table covers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ocsearch.candidates import Field
+from ocsearch.stars import Floats, Integers, Mask
+
+#: Fewer stars than this make no profile.
+MIN_STARS = 10
+
+
+def radii_arcmin(field: Field, centre: tuple[float, float]) -> Floats:
+    """Each star's distance from ``centre``, which is (ra, dec)."""
+    x, y = field.plane.project(*centre)
+    return 60 * np.hypot(field.x - x, field.y - y)
+
+
+def parsecs_per_arcmin(distance_pc: float) -> float:
+    """NaN where the distance is unknown."""
+    return distance_pc * np.pi / 10800 if 0 < distance_pc < np.inf else np.nan
+
+
+@dataclass(frozen=True)
+class Rings:
+    """Edges in arcmin, counts, and covered areas in square arcmin."""
+
+    edges: Floats
+    counts: Integers
+    areas: Floats
+
+    @classmethod
+    def count(cls, field: Field, selected: Mask, centre: tuple[float, float], edges: Floats) -> Self:
+        """Count the selected stars about ``centre``."""
+        x, y = field.plane.project(*centre)
+        areas = 3600 * field.footprint.ring_areas(float(x), float(y), edges / 60)
+        counts = np.histogram(radii_arcmin(field, centre)[selected], edges)[0]
+        return cls(edges, np.where(areas > 0, counts, 0), areas)
+
+    @property
+    def radii(self) -> Floats:
+        """The radius that halves each ring's area."""
+        return np.sqrt((self.edges[1:] ** 2 + self.edges[:-1] ** 2) / 2)
+
+    def joined(self, starts: Integers) -> "Rings":
+        """Wider rings, which begin at the rings numbered ``starts``."""
+        edges = np.append(self.edges[starts], self.edges[-1])
+        return Rings(edges, np.add.reduceat(self.counts, starts), np.add.reduceat(self.areas, starts))
+
+    def between(self, inner: float, outer: float) -> Mask:
+        """The covered rings between two fractions of the full extent."""
+        fraction = self.radii / self.edges[-1]
+        return (fraction >= inner) & (fraction < outer) & (self.areas > 0)
