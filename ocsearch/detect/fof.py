@@ -1,0 +1,84 @@
+"""Friends-of-friends in position, parallax and motion, scaled as in Liu & Pang 2019."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ocsearch.candidates import Candidate
+from ocsearch.detect.linking import link
+from ocsearch.detect.merge import merge
+from ocsearch.errors import InputError
+from ocsearch.regions import Region, Regions
+from ocsearch.sky import Plane, to_galactic
+from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, column, columns
+
+#: Of x, y, pmra, pmdec and parallax, once each is scaled to the region's extent (Liu & Pang 2019).
+WEIGHTS = np.array([1, 1, 1, 1, 0.5]) / 0.9
+NEIGHBOURS = 12
+DENSITY_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class FriendsOfFriends:
+    """Proposes the groups of stars that are linked in five dimensions. The stars' errors play no part."""
+
+    regions: Regions = Regions()  # noqa: RUF009
+    #: The linking length, in mean spacings of a region's stars (Liu & Pang 2019).
+    linking_factor: float = 0.2
+    #: Smaller groups are dropped before merging (Liu & Pang 2019).
+    min_stars: int = 50
+    #: The extent of each motion in a full region, in mas/yr: all that the paper's cuts allow.
+    motion_range: float = 60.0
+
+    def __post_init__(self) -> None:
+        if not (self.linking_factor > 0 and self.motion_range > 0 and self.min_stars >= 3):
+            raise InputError("FoF needs linking_factor and motion_range above 0, and min_stars of 3 or more.")
+
+    def __call__(self, stars: Stars, region: Region | None = None) -> list[Candidate]:
+        """The groups among stars that have been through the cuts.
+
+        Parameters
+        ----------
+        stars
+            Any table. Stars outside the slabs of `regions` join no group.
+        region
+            The one region to search; `merge` then joins the groups of all regions. Without it, every region that
+            the stars occupy is searched and the groups are merged.
+        """
+        lon, lat = to_galactic(stars["ra"], stars["dec"])
+        points = np.column_stack([lon, lat, columns(stars, KINEMATICS)])
+        parallax = column(stars, "parallax")
+        regions = [region] if region else self.regions.holding(lon, lat, parallax)
+        groups = []
+        for each in regions:
+            rows = np.flatnonzero(each.spans(parallax))
+            rows = rows[each.covers(lon[rows], lat[rows])]
+            groups += [rows[group] for group in self._groups(points.take(rows, axis=0), each)]
+        candidates = [Candidate.of(stars.take(rows)) for rows in groups]
+        return candidates if region else merge(candidates)
+
+    def _groups(self, points: Floats, region: Region) -> list[Integers]:
+        """The rows of each large group among one region's (l, b, pmra, pmdec, parallax)."""
+        if len(points) < self.min_stars:
+            return []
+        plane = Plane(sum(region.lon) / 2, sum(region.lat) / 2)
+        points[:, 0], points[:, 1] = plane.project(points[:, 0], points[:, 1])
+        # The extents are those of a full region at this density, however little of it the stars cover.
+        side_deg = np.sqrt(self.regions.stars / field_density(points[:, :2]))
+        extents = np.array([side_deg, side_deg, self.motion_range, self.motion_range, np.ptp(region.parallax)])
+        labels = link(points * (WEIGHTS / extents), self.linking_factor * self.regions.stars**-0.2)
+        rows = np.flatnonzero(np.bincount(labels)[labels] >= self.min_stars)
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
+
+
+def field_density(positions: Floats) -> float:
+    """Stars per square degree at the typical covered place, which a cluster or a gap in the data hardly changes."""
+    sample = positions[:: len(positions) // DENSITY_SAMPLE + 1]
+    neighbours = min(NEIGHBOURS, len(sample) - 1)
+    reach = KDTree(sample).query(sample, [neighbours + 1])[0][:, 0]
+    areas = np.sort(np.pi * np.maximum(reach, 1e-6) ** 2 / neighbours)
+    # Weighting each star by the area that it has to itself turns a median over stars into one over places.
+    covered = np.minimum(areas, areas[int(0.9 * len(areas))]).cumsum()
+    return float(len(positions) / len(sample) / areas[np.searchsorted(covered, covered[-1] / 2)])

@@ -1,0 +1,123 @@
+"""The membership method of Chi et al. 2023: UPMASK labels the stars, and a weighted forest learns from the labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.errors import InputError
+from ocsearch.membership.forest import cross_validated
+from ocsearch.membership.upmask import Target, Upmask
+from ocsearch.regions import angle_deg
+from ocsearch.sky import Plane, to_galactic
+from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
+
+#: The field reaches this many half-member radii, but no less and no more than these lengths. The paper takes 50 pc.
+FIELD_RADII, FIELD_PC = 5.0, (12.0, 50.0)
+#: For a bare position.
+FIELD_DEG = 0.5
+#: A member may differ from the candidate by these, plus this many of its own errors.
+SLACK_MAS_YR, SLACK_KM_S, SLACK_MAS, SLACK_PC, SLACK_ERRORS = 0.3, 2.0, 0.1, 20.0, 3.0
+#: The forest sees this many of the stars that cannot be members; they are easy to tell apart.
+OTHER_STARS = 300
+#: Stands for a blank magnitude or colour, beyond every real one.
+BLANK = 99.0
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """The members of one candidate. Its probabilities assume even prior odds, so they are not calibrated."""
+
+    upmask: Upmask = Upmask()  # noqa: RUF009
+    #: UPMASK's probability above which a star is labelled a member (the paper).
+    label_probability: float = 0.8
+    #: How many trees judge each star.
+    trees: int = 25
+    #: A candidate with fewer members is rejected (the paper).
+    min_members: int = 10
+    #: Of the stars that could be members, only so many of the brightest are judged.
+    max_stars: int = 20_000
+
+    def __post_init__(self) -> None:
+        if min(self.trees, self.min_members, self.max_stars) < 1 or not 0 < self.label_probability < 1:
+            raise InputError(
+                "The hybrid needs trees, min_members and max_stars above 0, and 0 < label_probability < 1."
+            )
+
+    def radius_deg(self, candidate: Candidate) -> float:
+        """The radius of the field that it uses. Stars of a wider field are not judged."""
+        if np.isnan(candidate.parallax):
+            return float(np.fmax(FIELD_RADII * candidate.r50_deg, FIELD_DEG))
+        least, most = (angle_deg(size, candidate.parallax) for size in FIELD_PC)
+        return float(min(np.fmax(FIELD_RADII * candidate.r50_deg, least), most))
+
+    def __call__(self, field: Field, candidate: Candidate, rng: np.random.Generator) -> Membership:
+        """Judge the stars of a field.
+
+        Returns
+        -------
+        The membership, with the columns ``upmask_probability`` and ``hybrid_probability``. They are NaN, and
+        ``probability`` is 0, for stars that were not judged: those beyond `radius_deg` or `max_stars`.
+        """
+        plane = Plane(candidate.ra, candidate.dec)
+        x, y = plane.project(field.stars["ra"], field.stars["dec"])
+        rows = np.flatnonzero(np.hypot(x, y) <= self.radius_deg(candidate))
+        rows = rows[np.argsort(field.stars["source_id"].to_numpy()[rows])]
+        stars = field.stars.take(rows)
+        points = np.column_stack([x[rows], y[rows], _kinematics(stars, plane)])
+        suspects = _compatible(points[:, 2:], columns(stars, KINEMATIC_ERRORS), candidate)
+        flags: tuple[str, ...] = ()
+        if suspects.sum() > self.max_stars:
+            g_mag = column(stars, "phot_g_mean_mag")
+            bright = g_mag < np.sort(g_mag[suspects])[self.max_stars]
+            rows, stars, points, suspects = rows[bright], stars[bright], points[bright], suspects[bright]
+            flags += ("hybrid_bright_only",)
+
+        target = Target(suspects, candidate.r50_deg)
+        first = self.upmask(points[:, 0], points[:, 1], points[:, 2:4], rng, target)
+        labels = first > self.label_probability
+        if min(labels.sum(), (~labels).sum()) >= self.min_members:
+            second, threshold = self._forest(_features(stars, points, candidate), labels, suspects, rng), 0.5
+        else:
+            first = second = self.upmask(points[:, 0], points[:, 1], points[:, 2:], rng, target)
+            threshold, flags = self.label_probability, (*flags, "upmask_5d")
+
+        upmask, hybrid = np.full((2, len(x)), np.nan)
+        upmask[rows], hybrid[rows] = first, second
+        is_member = hybrid > threshold
+        rejection = "" if is_member.sum() >= self.min_members else f"fewer than {self.min_members} members"
+        extra = {"upmask_probability": upmask, "hybrid_probability": hybrid}
+        return Membership(np.nan_to_num(hybrid), is_member, extra, flags, rejection)
+
+    def _forest(self, features: Floats, labels: Mask, suspects: Mask, rng: np.random.Generator) -> Floats:
+        seen = suspects.copy()
+        seen[rng.permutation(np.flatnonzero(~suspects))[:OTHER_STARS]] = True
+        probability = np.zeros(len(labels))
+        probability[seen] = cross_validated(features[seen], labels[seen], self.trees, rng)
+        return probability * suspects
+
+
+def _kinematics(stars: Stars, plane: Plane) -> Floats:
+    """Motions along the plane's axes, which agree across a wide field or around a pole, and parallax."""
+    cos, sin = plane.twist(stars["ra"], stars["dec"])
+    pmra, pmdec = column(stars, "pmra"), column(stars, "pmdec")
+    return np.column_stack([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec, column(stars, "parallax")])
+
+
+def _compatible(kinematics: Floats, errors: Floats, candidate: Candidate) -> Mask:
+    """The stars that could be members. Without this, UPMASK returns the richest cluster of the field."""
+    offset = kinematics - (candidate.pmra, candidate.pmdec, candidate.parallax)
+    parallax = np.fmax(candidate.parallax, 0)
+    motion = SLACK_MAS_YR + SLACK_KM_S * parallax / KM_S_PER_AU_YR + SLACK_ERRORS * errors[:, :2].max(axis=1)
+    depth = SLACK_MAS + SLACK_PC * parallax**2 / 1000 + SLACK_ERRORS * errors[:, 2]
+    # Written as a negation, so that what the candidate leaves unknown excludes nobody.
+    return ~((np.hypot(offset[:, 0], offset[:, 1]) > motion) | (abs(offset[:, 2]) > depth))
+
+
+def _features(stars: Stars, points: Floats, candidate: Candidate) -> Floats:
+    """The paper's l, b, motions, parallax, G, BP and RP; BP - RP replaces the last two where a table has only that."""
+    lon, lat = map(float, to_galactic(candidate.ra, candidate.dec))
+    position = Plane(lon, lat).project(*to_galactic(stars["ra"], stars["dec"]))
+    bands = columns(stars, ("phot_bp_mean_mag", "phot_rp_mean_mag"), BLANK)
+    colour = bands if (bands != BLANK).any() else column(stars, "bp_rp", BLANK)
+    return np.column_stack([*position, points[:, 2:], column(stars, "phot_g_mean_mag"), colour])

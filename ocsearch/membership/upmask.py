@@ -1,0 +1,143 @@
+"""UPMASK (Krone-Martins & Moitinho 2014), with the Ripley, GUMM and KDE steps of Pera et al. 2021.
+
+Stars are grouped by their features alone; the groups that are also concentrated on the sky survive.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocsearch.errors import InputError
+from ocsearch.membership.gumm import gumm
+from ocsearch.membership.kde import DIMENSIONS, density
+from ocsearch.membership.kmeans import kmeans
+from ocsearch.membership.ripley import Ripley
+from ocsearch.stars import Floats, Integers, Mask
+
+#: Fewer stars than this describe neither a field nor a cluster.
+MIN_STARS = 10
+MAX_INNER_RUNS = 25
+#: A concentration more than this many of the target's radii away is another cluster.
+MAX_DRIFT = 1.5
+#: Densities are estimated from at most this many members, and this many field stars.
+MEMBER_SAMPLE, FIELD_SAMPLE = 500, 2000
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where to look, when the cluster that is wanted is known and the field may hold others."""
+
+    #: The stars that could belong to it. The rest are field stars.
+    suspects: Mask
+    #: Its half-member radius about x = y = 0; NaN lets it lie anywhere.
+    radius: float
+
+
+@dataclass(frozen=True)
+class Upmask:
+    """Membership of the one cluster in a field, from any features that its stars share. Errors play no part."""
+
+    outer_runs: int = 10
+    #: The mean size of the k-means groups (Pera et al. 2021).
+    group_stars: int = 25
+    #: The share of random groups that pass Ripley's test.
+    false_alarms: float = 0.01
+    #: GUMM drops the stars whose probability of belonging to its Gaussian is below this.
+    gumm_cut: float = 0.2
+    #: A run finds nobody unless GUMM beats a uniform field by this ln L.
+    min_gain: float = 15.0
+
+    def __post_init__(self) -> None:
+        if self.outer_runs < 1 or self.group_stars < 5 or not 0 < self.false_alarms < 1:
+            raise InputError(
+                "UPMASK needs outer_runs of 1 or more, group_stars of 5 or more, and 0 < false_alarms < 1."
+            )
+
+    def __call__(
+        self, x: Floats, y: Floats, features: Floats, rng: np.random.Generator, target: Target | None = None
+    ) -> Floats:
+        """Each star's probability, at even prior odds as in the papers: it ranks stars but is not calibrated.
+
+        Parameters
+        ----------
+        x, y
+            Positions on a plane.
+        features
+            Of shape (stars, 1 to 3), such as motions and parallax. A star with a blank one gets probability 0.
+        target
+            Without one, the members are those of the densest concentration.
+        """
+        points = np.column_stack([x, y, features]).astype(np.float64)
+        if not 2 < points.shape[1] <= DIMENSIONS:
+            raise ValueError(f"Expected 1 to {DIMENSIONS - 2} features; got {points.shape[1] - 2}.")
+        target = target or Target(np.ones(len(points), bool), np.nan)
+        rows = np.flatnonzero(np.isfinite(points).all(axis=1))
+        # Random draws go by row, so the rows are put in an order of their own.
+        rows = rows[np.lexsort(points[rows].T)]
+        probability = np.zeros(len(points))
+        if len(rows) >= 2 * MIN_STARS:
+            suspects = np.flatnonzero(target.suspects[rows])
+            probability[rows[suspects]] = self._probability(_standardised(points[rows]), suspects, target.radius, rng)
+        return probability
+
+    def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
+        others = np.delete(points, suspects, axis=0)
+        null = others if len(others) >= 10 * MIN_STARS else points
+        ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng)
+        runs = [self._survivors(points, suspects, ripley, rng) for _ in range(self.outer_runs)]
+        runs = [self._trimmed(points, rows, ripley, radius, rng) for rows in runs if len(rows) >= MIN_STARS]
+        runs = [rows for rows in runs if len(rows) >= MIN_STARS]
+        if not runs:
+            return np.zeros(len(suspects))
+        votes = np.bincount(np.concatenate(runs), minlength=len(points))
+        # The field hardly changes from run to run, so its density, the costlier one, is estimated once.
+        field = np.flatnonzero(2 * votes < len(runs))
+        if len(field) < MIN_STARS:
+            return votes[suspects] / self.outer_runs
+        in_field = density(points, _sample(field, FIELD_SAMPLE, rng), suspects)
+        in_cluster = np.array([density(points, _sample(rows, MEMBER_SAMPLE, rng), suspects) for rows in runs])
+        return (in_cluster / (in_cluster + in_field)).sum(axis=0) / self.outer_runs
+
+    def _survivors(self, points: Floats, rows: Integers, ripley: Ripley, rng: np.random.Generator) -> Integers:
+        """The inner loop: the rows that are left once every group is concentrated."""
+        for _ in range(MAX_INNER_RUNS):
+            if len(rows) < MIN_STARS:
+                break
+            labels = kmeans(points[rows, 2:], max(len(rows) // self.group_stars, 1), rng)
+            passed = ripley.passes(points[rows, 0], points[rows, 1], labels)
+            rows = rows[passed]
+            if passed.all():
+                break
+        return rows
+
+    def _trimmed(
+        self, points: Floats, rows: Integers, ripley: Ripley, radius: float, rng: np.random.Generator
+    ) -> Integers:
+        """The survivors that GUMM keeps: none if they gather nowhere, or away from the target."""
+        x, y = points[rows, 0], points[rows, 1]
+        if np.isnan(radius):
+            squared_radius = ripley.squared_radii[2]
+            fit = gumm(x, y, ripley.area, _densest(x, y, squared_radius, rng), np.sqrt(squared_radius))
+        else:
+            fit = gumm(x, y, ripley.area, (0.0, 0.0), radius)
+        if fit.gain < self.min_gain or np.hypot(fit.x, fit.y) > MAX_DRIFT * radius:
+            return rows[:0]
+        return rows[fit.probability > self.gumm_cut]
+
+
+def _standardised(points: Floats) -> Floats:
+    """With the features in units of their interquartile range, which a few fast stars cannot inflate."""
+    spread = np.ptp(np.quantile(points[:, 2:], [0.25, 0.75], axis=0), axis=0)
+    return points / np.r_[1, 1, np.where(spread > 0, spread, 1)]
+
+
+def _sample(rows: Integers, most: int, rng: np.random.Generator) -> Integers:
+    return rows if len(rows) <= most else rng.choice(rows, most, replace=False)
+
+
+def _densest(x: Floats, y: Floats, squared_radius: float, rng: np.random.Generator) -> tuple[float, float]:
+    """The position of the star with the most neighbours."""
+    rows = _sample(np.arange(len(x)), 200, rng)
+    x, y = x[rows], y[rows]
+    best = ((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < squared_radius).sum(axis=1).argmax()
+    return x[best], y[best]

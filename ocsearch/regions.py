@@ -1,0 +1,180 @@
+"""Overlapping regions in (l, b, parallax), as Chi et al. 2023 take them from Liu & Pang 2019.
+
+Stars are counted first and the sky is divided afterwards, so whoever plans never needs to hold them all.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ocsearch import pixels
+from ocsearch.area import Area
+from ocsearch.cuts import NO_CUTS, Cuts
+from ocsearch.errors import InputError
+from ocsearch.sky import from_galactic, lon_lat, separation_deg, to_galactic
+from ocsearch.sources.manifest import COUNT_ORDER
+from ocsearch.sources.parts import Selection
+from ocsearch.sources.store import Store
+from ocsearch.stars import Floats, Integers, Mask, Stars, column
+
+#: Stars are counted in this many rows of cells from pole to pole. Halving the sky then never splits a cell.
+ROWS = 512
+CELL_DEG = 180 / ROWS
+#: Wider regions would be distorted on a plane.
+MAX_SIDE_DEG = 45.0
+#: Smaller parallaxes say little of the distance, so sizes in parsecs are taken at this one.
+FARTHEST_PARALLAX = 0.2
+#: A parallax in mas, and about what share of the stars with G < 18 near the plane lie below it.
+_TYPICAL_PARALLAXES = np.array(
+    [
+        (-1, 0),
+        (0, 0.03),
+        (0.2, 0.22),
+        (0.4, 0.54),
+        (0.6, 0.73),
+        (1, 0.89),
+        (2, 0.975),
+        (4, 0.996),
+        (10, 0.9995),
+        (99, 1),
+    ]
+)
+
+
+def angle_deg(size_pc: float, parallax: float) -> float:
+    """The angle that a length spans at a parallax in mas."""
+    return float(np.degrees(size_pc * max(parallax, FARTHEST_PARALLAX) / 1000))
+
+
+@dataclass(frozen=True)
+class Region:
+    """A box in Galactic longitude and latitude (degrees) and parallax (mas)."""
+
+    #: Unique, and the same in every run on the same stars.
+    key: str
+    #: The box proper; `margin_deg` is added all round.
+    lon: tuple[float, float]
+    lat: tuple[float, float]
+    margin_deg: float
+    #: Overlap included.
+    parallax: tuple[float, float]
+    #: About how many stars it holds, without its overlaps.
+    cost: int
+    cuts: Cuts = NO_CUTS
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """(ra, dec) in degrees."""
+        ra, dec = from_galactic(np.mean(self.lon), np.mean(self.lat))
+        return float(ra), float(dec)
+
+    @property
+    def radius_deg(self) -> float:
+        """The radius of a cone about the centre that holds the region."""
+        corners = separation_deg(np.mean(self.lon), np.mean(self.lat), self.lon[0], self.lat)
+        return float(corners.max()) + 2 * self.margin_deg
+
+    def covers(self, lon: Floats, lat: Floats) -> Mask:
+        """Which Galactic positions lie in the box or its margin."""
+        inside = (lat >= self.lat[0] - self.margin_deg) & (lat <= self.lat[1] + self.margin_deg)
+        offset = abs(lon[inside] - np.mean(self.lon))
+        beyond = np.minimum(offset, 360 - offset) - np.ptp(self.lon) / 2
+        inside[inside] = beyond * np.cos(np.radians(lat[inside])) <= self.margin_deg
+        return inside
+
+    def spans(self, parallax: Floats) -> Mask:
+        """Which parallaxes lie in the slab or its overlap."""
+        return (parallax >= self.parallax[0]) & (parallax <= self.parallax[1])
+
+    def read(self, store: Store) -> Stars:
+        """The stars of the region and its overlaps that pass its cuts."""
+        # The store's limit is strict and single-precision; the slab's is neither.
+        stars = store.cone(*self.centre, self.radius_deg, self.parallax[0] - 1e-5, self.cuts.max_g)
+        stars = stars[self.spans(column(stars, "parallax"))]
+        return self.cuts(stars[self.covers(*to_galactic(stars["ra"], stars["dec"]))].reset_index(drop=True))[0]
+
+
+@dataclass(frozen=True)
+class Regions:
+    """How the sky is divided. A region depends on the density of stars there, not on how much sky the data cover."""
+
+    #: The paper's 180 million stars over its 64 x 8 x 8 divisions.
+    stars: int = 44_000
+    #: Eight slabs, from halving 0.2-7 mas where stars are most numerous. They are the same for every area.
+    parallax_edges: tuple[float, ...] = (0.2, 0.4125, 0.625, 0.8375, 1.05, 1.475, 1.9, 3.6, 7.0)
+    min_size_pc: float = 20.0
+    overlap_pc: float = 10.0
+    overlap_mas: float = 0.2
+
+    def __post_init__(self) -> None:
+        edges = np.array(self.parallax_edges)
+        if len(edges) < 2 or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
+            raise InputError(f"parallax_edges is {self.parallax_edges}: give two or more finite values, rising.")
+        if self.stars < 1 or min(self.min_size_pc, self.overlap_pc, self.overlap_mas) < 0:
+            raise InputError(f"{self} cannot divide the sky: stars must be positive, and no size negative.")
+
+    def __call__(self, store: Store, cuts: Cuts, area: Area | None = None) -> list[Region]:
+        """The regions of a store that reach into the area, from its counts alone.
+
+        They are the same regions as those of the whole store. It does not count by parallax, so each slab is
+        given its typical share; that moves the boxes' edges, but not the scale of the search within them.
+        """
+        occupied, stars = store.counts(selection=Selection(max_g=cuts.max_g))
+        lon, lat = to_galactic(*lon_lat(pixels.centres(occupied, COUNT_ORDER)))
+        wanted = (area or Area()).touches(occupied, COUNT_ORDER)
+        wanted &= abs(lat) < cuts.max_latitude_deg + pixels.size_deg(COUNT_ORDER)
+        row, centres = _cells(lon, lat)
+        edges = np.clip(self.parallax_edges, cuts.min_parallax, cuts.max_parallax)
+        counts = np.outer(np.bincount(row, stars), np.diff(np.interp(edges, *_TYPICAL_PARALLAXES.T)))
+        return [replace(region, cuts=cuts) for region in self._divide(centres, counts, np.bincount(row, wanted))]
+
+    def holding(self, lon: Floats, lat: Floats, parallax: Floats) -> list[Region]:
+        """The regions of the stars at these Galactic positions and parallaxes."""
+        row, centres = _cells(lon, lat)
+        # The first and last columns take the stars outside every slab.
+        width = len(self.parallax_edges) + 1
+        slab = np.searchsorted(self.parallax_edges, parallax, side="right")
+        counts = np.bincount(row * width + slab, minlength=len(centres) * width).reshape(-1, width)
+        return list(self._divide(centres, counts[:, 1:-1], np.ones(len(centres))))
+
+    def _divide(self, centres: Floats, counts: Floats | Integers, wanted: Floats | Integers) -> Iterator[Region]:
+        """The regions that hold a wanted cell, from the stars of each cell (rows) in each slab (columns)."""
+        sky = np.array([[0.0, 360.0], [-90.0, 90.0]])
+        for slab, (far, near) in enumerate(pairwise(self.parallax_edges)):
+            cells = np.column_stack([centres, counts[:, slab], wanted])
+            low = max(far - self.overlap_mas, self.parallax_edges[0])
+            high = min(near + self.overlap_mas, self.parallax_edges[-1])
+            for path, box, stars in self._halve(cells, sky, angle_deg(self.min_size_pc, near), ""):
+                lon, lat = map(tuple, box.tolist())
+                yield Region(f"{slab}-{path}", lon, lat, angle_deg(self.overlap_pc, near), (low, high), stars)
+
+    def _halve(self, cells: Floats, box: Floats, min_side_deg: float, path: str) -> Iterator[tuple[str, Floats, int]]:
+        """Halve a box until, filled at the density of its cells (l, b, stars, wanted), it holds about `stars`."""
+        stars = cells[:, 2].sum()
+        if stars == 0 or not cells[:, 3].any():
+            return
+        density = stars / (np.cos(np.radians(cells[:, 1])).sum() * CELL_DEG**2)
+        sides = np.ptp(box, axis=1) * (np.cos(np.radians(box[1].mean())), 1)
+        axis = int(sides.argmax())
+        crowded = density * sides.prod() > np.sqrt(2) * self.stars and sides[axis] >= 2 * max(min_side_deg, CELL_DEG)
+        if not crowded and np.ptp(box, axis=1).max() <= MAX_SIDE_DEG:
+            yield path, box, int(np.ceil(stars))
+            return
+        if not crowded:
+            axis = int(np.ptp(box, axis=1).argmax())
+        middle = box[axis].mean()
+        for half in (0, 1):
+            part = box.copy()
+            part[axis, 1 - half] = middle
+            yield from self._halve(cells[(cells[:, axis] > middle) == half], part, min_side_deg, f"{path}{half}")
+
+
+def _cells(lon: Floats, lat: Floats) -> tuple[Integers, Floats]:
+    """The row of each position's cell among the occupied ones, and the (l, b) of their centres."""
+    east = (lon / CELL_DEG).astype(np.int64) % (2 * ROWS)
+    cell = east * ROWS + np.minimum(((lat + 90) / CELL_DEG).astype(np.int64), ROWS - 1)
+    occupied = np.bincount(cell) > 0
+    corners = np.column_stack(np.divmod(np.flatnonzero(occupied), ROWS))
+    return occupied.cumsum()[cell] - 1, (corners + 0.5) * CELL_DEG - (0, 90)
