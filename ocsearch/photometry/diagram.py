@@ -1,0 +1,121 @@
+"""The colour-magnitude diagrams that can be fitted, and the members placed in one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocsearch.photometry.isochrones import BP, KS, RP, G, J
+from ocsearch.photometry.parameters import MIN_STARS
+from ocsearch.stars import Floats, Integers, Stars, column
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """A magnitude against a colour, with a model of the colour's error, since star tables carry none.
+
+    The error is ``floor`` and 0.1 exp(0.75 (m - ``faint``)) in quadrature, where m = magnitude + colour / 2 stands for
+    the blue band. Stars are taken to be complete down to the magnitude ``complete``.
+    """
+
+    magnitude: str
+    blue: str
+    red: str
+    floor: float
+    faint: float
+    complete: float
+
+    def place(self, stars: Stars) -> tuple[Floats, Floats]:
+        """Each star's magnitude and colour, NaN where it has none."""
+        colour = column(stars, self.blue) - column(stars, self.red)
+        if self.blue == BP:
+            colour = np.where(np.isnan(colour), column(stars, "bp_rp"), colour)
+        return column(stars, self.magnitude), colour
+
+
+DIAGRAMS = {
+    "gaia": Diagram(G, BP, RP, floor=0.015, faint=20.3, complete=17.5),
+    "2mass": Diagram(KS, J, KS, floor=0.03, faint=14.9, complete=13.5),
+}
+
+#: Stars less likely than this add time and no information.
+MIN_PROBABILITY = 0.2
+BIN_WIDTH = 0.75
+#: More stars than this sharpen the fit only beyond what the models can be trusted with.
+MAX_STARS = 450
+#: Gaia overestimates the flux of stars fainter than BP = 20.3 (Riello et al. 2021); this far beyond, by over a sigma.
+FAINT_MARGIN = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The stars to fit, in order of magnitude, and the magnitude bins within which they are compared with a model.
+
+    Attributes
+    ----------
+    background
+        Density at each star of stars that follow no isochrone, normalised within the star's bin.
+    edges
+        The faint edge of each bin. The first bin has no bright edge, so a model pays for bright stars that are not seen.
+    counts
+        Expected members in each bin, before any thinning.
+    """
+
+    magnitude: Floats
+    colour: Floats
+    probability: Floats
+    background: Floats
+    bin: Integers
+    edges: Floats
+    counts: Floats
+
+    def thinned(self, size: int) -> "Sample":
+        """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""
+        sizes = np.bincount(self.bin)
+        caps = np.arange(1, sizes.max() + 1)
+        cap = caps[max(np.searchsorted(np.minimum(sizes, caps[:, None]).sum(axis=1), size, side="right") - 1, 0)]
+        ends = np.cumsum(sizes)
+        keep = np.concatenate([np.linspace(end - n, end - 1, min(n, cap)) for n, end in zip(sizes, ends, strict=True)])
+        stars = (self.magnitude, self.colour, self.probability, self.background, self.bin)
+        magnitude, colour, probability, background, bins = (values[keep.round().astype(int)] for values in stars)
+        return Sample(magnitude, colour, probability, background, bins.astype(int), self.edges, self.counts)
+
+
+def select(diagram: Diagram, members: Stars, weights: Floats, g_limit: float) -> Sample | None:
+    """The members worth fitting, or None where too few have colours."""
+    magnitude, colour = diagram.place(members)
+    usable = np.isfinite(magnitude + colour) & (weights >= MIN_PROBABILITY) & ~(column(members, G) > g_limit)
+    order = np.flatnonzero(usable)[np.lexsort((weights[usable], colour[usable], magnitude[usable]))]
+    probability = np.minimum(weights[order], 1.0)
+    if probability.sum() < MIN_STARS:
+        return None
+    magnitude, colour = magnitude[order], colour[order]
+    # The cut is made in magnitude alone, so that it does not bend the sequence, and always leaves some stars.
+    reliable = np.count_nonzero(magnitude + colour / 2 < diagram.faint + FAINT_MARGIN)
+    n = max(reliable, int(np.searchsorted(np.cumsum(probability), 40)) + 1)
+    magnitude, colour, probability = magnitude[:n], colour[:n], probability[:n]
+    edges = _edges(magnitude, probability, diagram.complete)
+    bins = np.searchsorted(edges, magnitude)
+    background = _background(magnitude, colour, probability, edges, bins)
+    counts = np.bincount(bins, probability)
+    return Sample(magnitude, colour, probability, background, bins, edges, counts).thinned(MAX_STARS)
+
+
+def _edges(magnitude: Floats, probability: Floats, complete: float) -> Floats:
+    """One open bin for the 30 brightest members, or as few as 10 if the rest may be incomplete, then even bins."""
+    tenth, thirtieth = np.interp([10, 30], np.cumsum(probability), magnitude)
+    first, last = np.clip(complete, tenth, thirtieth), magnitude[-1] + 0.01
+    return np.linspace(last, first, round((last - first) / BIN_WIDTH) + 1)[::-1].copy()
+
+
+def _background(magnitude: Floats, colour: Floats, probability: Floats, edges: Floats, bins: Integers) -> Floats:
+    """Field stars, blue stragglers and bad photometry: a broad spread in colour about each bin's own stars."""
+    density = np.empty(len(magnitude))
+    for index in np.unique(bins):
+        here = bins == index
+        others = np.quantile(colour[here], np.linspace(0.05, 0.95, 10))
+        density[here] = np.mean(3 / 8 * (1 + ((colour[here, None] - others) / 0.25) ** 2 / 4) ** -2.5, axis=1) / 0.25
+    # In the open bin they thin out towards the bright end, as the stars themselves do.
+    depth = edges[0] - magnitude
+    scale = max(np.average(depth[bins == 0], weights=probability[bins == 0]), 0.5)
+    widths = np.diff(edges, prepend=edges[0] - 1)
+    return density * np.where(bins == 0, np.exp(-depth / scale) / scale, 1 / widths[bins])
