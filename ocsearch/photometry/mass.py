@@ -1,0 +1,102 @@
+"""A cluster's mass in living stars: those seen, their unresolved companions, and those too faint to see."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocsearch.measures import measure
+from ocsearch.photometry.instrument import completeness
+from ocsearch.photometry.isochrones import G, Isochrones
+from ocsearch.photometry.parameters import MIN_STARS, Parameters
+from ocsearch.photometry.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
+from ocsearch.stars import Floats, Stars, column
+
+#: The hydrogen-burning limit, in solar masses.
+LIGHTEST_STAR = 0.08
+#: Stars are counted down to the first G, where member lists are still nearly whole. The second is for clusters so far
+#: away that this would leave out most of their members.
+_COUNTING_LIMITS = (18.0, 20.0)
+#: Taken, with its error, where the fit gives no binary fraction.
+_USUAL_BINARY_FRACTION = (0.35, 0.15)
+_RATIOS = np.linspace(MIN_MASS_RATIO, 1, 13)[1::2]
+_G_STEP = 0.4
+
+
+@dataclass(frozen=True)
+class Mass:
+    """The mass of a cluster, in solar masses."""
+
+    mass: float = measure("solMass", "Mass in living stars, with companions and with stars too faint to see")
+    mass_error: float = measure("solMass", "Statistical error of mass")
+    mass_counted: float = measure("solMass", "The part of mass that is in counted members and their companions")
+    flags: tuple[str, ...] = ()
+
+
+def measure_mass(
+    members: Stars, weights: Floats, parameters: Parameters, isochrones: Isochrones, g_limit: float
+) -> Mass:
+    """Weigh the bright members by their G, and add the rest of Kroupa's mass function in proportion to their number.
+
+    Parameters
+    ----------
+    weights
+        Membership probabilities.
+    parameters
+        The isochrone fit. Without one the result is empty.
+    g_limit
+        The G down to which the table holds stars.
+    """
+    if not np.isfinite([parameters.log_age, parameters.distance_pc, parameters.a_v]).all():
+        return Mass()
+    g_mag, weights = column(members, G), np.asarray(weights, float)
+    if weights.sum() < MIN_STARS:
+        return Mass(flags=("too_few_for_mass",))
+    typical, faintest = np.quantile(g_mag, [0.5, 1], weights=weights, method="inverted_cdf")
+    limit = min(np.clip(typical, *_COUNTING_LIMITS), g_limit, faintest)
+    g_mag, weights = g_mag[g_mag <= limit], weights[g_mag <= limit]
+    if weights.sum() < MIN_STARS:
+        return Mass(flags=("too_few_for_mass",))
+
+    parameters = _with_defaults(parameters)
+    counted, unseen = _masses(g_mag, limit, parameters, isochrones)
+    mass = weights @ counted + weights.sum() * unseen
+    if np.isnan(mass):
+        return Mass(flags=("too_few_for_mass",))
+    # The unseen stars follow from a Poisson count; a counted star's mass is known to about a fifth, given its G.
+    variance = weights.sum() * unseen**2 + (weights * (1.04 - weights)) @ counted**2
+    for name in ("log_age", "distance_pc", "a_v", "binary_fraction"):
+        if (error := getattr(parameters, f"{name}_error")) > 0:
+            moved = replace(parameters, **{name: getattr(parameters, name) + error})
+            moved_counted, moved_unseen = _masses(g_mag, limit, moved, isochrones)
+            variance += (weights @ moved_counted + weights.sum() * moved_unseen - mass) ** 2
+    flags = ("mass_extrapolated",) if weights @ counted < 0.2 * mass else ()
+    return Mass(float(mass), float(np.sqrt(variance)), float(weights @ counted), flags)
+
+
+def _with_defaults(parameters: Parameters) -> Parameters:
+    if np.isnan(parameters.binary_fraction):
+        fraction, error = _USUAL_BINARY_FRACTION
+        parameters = replace(parameters, binary_fraction=fraction, binary_fraction_error=error)
+    return replace(parameters, metallicity=float(np.nan_to_num(parameters.metallicity)))
+
+
+def _masses(g_mag: Floats, limit: float, parameters: Parameters, isochrones: Isochrones) -> tuple[Floats, float]:
+    """The mean mass of a system at each G, and the mass that goes unseen for each system brighter than ``limit``."""
+    isochrone = isochrones.at(parameters.log_age, parameters.metallicity)
+    born = isochrone.initial_mass
+    edges = np.union1d(np.linspace(min(LIGHTEST_STAR, born[0]), born[0], 6), born)
+    primary = np.tile((edges[1:] + edges[:-1]) / 2, len(_RATIOS) + 1)
+    companion = primary * np.repeat([0, *_RATIOS], len(edges) - 1)
+    fraction = min(parameters.binary_fraction, 1)
+    systems = np.outer([1 - fraction, *[fraction / len(_RATIOS)] * len(_RATIOS)], -np.diff(imf_above(edges))).ravel()
+    mass = sum(part * np.interp(part, born, isochrone.mass / born) for part in (primary, companion))
+    model_g = apparent(system_magnitudes(isochrone, primary, companion), parameters.distance_pc, parameters.a_v)[G]
+    # The limit is softened over the spacing of the models, so that the mass changes smoothly with the distance.
+    seen = systems * np.clip((limit - model_g) / 0.2 + 0.5, 0, 1) * completeness(model_g) * (primary >= born[0])
+    if not seen.any():
+        return np.full(len(g_mag), np.nan), np.nan
+    bins = ((model_g - model_g.min()) / _G_STEP).astype(int)
+    number, total_g, total_mass = (np.bincount(bins, seen * values) for values in (1, model_g, mass))
+    filled = number > 0
+    counted = np.interp(g_mag, total_g[filled] / number[filled], total_mass[filled] / number[filled])
+    return counted, float((systems - seen) @ mass / seen.sum())
