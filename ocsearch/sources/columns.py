@@ -25,13 +25,13 @@ ASTROMETRY: Spellings = {
     "parallax": ("Plx", "plxcl"),
 }
 UNITS = {
-    **dict.fromkeys(("ra", "dec", "l", "b", "ecl_lat", "r50_deg", "radius_deg"), "deg"),
+    **dict.fromkeys(("ra", "dec", "l", "b", "ecl_lat", "r50_deg"), "deg"),
     **dict.fromkeys(("pmra", "pmdec", "pmra_error", "pmdec_error"), "mas/yr"),
     **dict.fromkeys(("parallax", "parallax_error"), "mas"),
     **dict.fromkeys(("radial_velocity", "radial_velocity_error"), "km/s"),
 }
 
-_BRACKETS = re.compile(r"(?<=\w)[\s_]*[(\[]([^()\[\]]*)[)\]]\s*$")
+_BRACKETS = re.compile(r"(?<=[\w*])[\s_]*[(\[]([^()\[\]]*)[)\]]\s*$")
 _BLANK = "(?:[-\u2013\u2014]+|nan|null|none|masked|<?n/?a>?)"
 _NO_NUMBER = r"(?:|\.+|\?|[+-]?(?:nan|inf|infinity)|\\N|#.*)"
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -54,7 +54,7 @@ def find_columns(
     """The user's name for each column that their table has. ``chosen`` holds the names that they gave themselves."""
     theirs = list(theirs)
     # VizieR's computed columns (_RA.icrs) share a key with the authors' own (RA_ICRS), which are the ones to use.
-    by_key = {key(name): name for name in reversed(sorted(theirs, key=lambda name: str(name).startswith("_")))}
+    by_key = {key(name): name for name in sorted(theirs, key=lambda name: str(name).startswith("_"))[::-1]}
     found = {}
     for name, others in spellings.items():
         present = [by_key[spelling] for spelling in map(key, (name, *others)) if spelling in by_key]

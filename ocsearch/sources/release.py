@@ -74,4 +74,4 @@ def _has_dr2_errors(stars: pd.DataFrame) -> bool:
         return False
     motion = np.sqrt(sample.pmra_error * sample.pmdec_error)
     usual = typical_errors(sample.phot_g_mean_mag.to_numpy())["parallax_error"]
-    return bool(np.median(motion / sample.parallax_error) > 1.35 and np.median(motion / usual) > 1.6)
+    return bool(np.median(motion / sample.parallax_error) > 1.25 and np.median(motion / usual) > 1.45)

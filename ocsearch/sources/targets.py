@@ -13,7 +13,7 @@ from ocsearch.sources.tables import naming, read_table
 SPELLINGS: Spellings = {
     **ASTROMETRY,
     "name": ("cluster", "cluster_name", "target", "object"),
-    "radius_deg": ("radius",),
+    "r50_deg": (),
     "file": ("path", "filename"),
 }
 
@@ -26,8 +26,8 @@ class Target:
     ----------
     ra, dec, pmra, pmdec, parallax
         In degrees, mas/yr and mas.
-    radius_deg
-        The cone to download.
+    r50_deg
+        The radius that holds half its members, which says how wide a cone it needs.
     file
         The table of its field, where the user already has one.
     """
@@ -38,7 +38,7 @@ class Target:
     pmra: float | None = None
     pmdec: float | None = None
     parallax: float | None = None
-    radius_deg: float | None = None
+    r50_deg: float | None = None
     file: Path | None = None
 
 

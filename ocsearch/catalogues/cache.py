@@ -1,0 +1,224 @@
+"""Downloads of the published lists, kept in the user's cache."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlencode
+
+import pandas as pd
+import pooch
+import pyarrow.parquet as pq
+import requests
+
+from ocsearch.catalogues.lists import entries_of
+from ocsearch.errors import InputError, ServiceError
+from ocsearch.sources.files import Reader
+from ocsearch.sources.tables import read_table
+
+VIZIER_URL = "https://vizier.cds.unistra.fr/viz-bin/votable"
+UCC_URL = "https://zenodo.org/records/20705026/files/UCC_cat.csv?download=1"
+CACHE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Publication:
+    """A list that can be fetched.
+
+    Parameters
+    ----------
+    vizier
+        Its table in VizieR, or a small catalogue of which it is one table; "" for the UCC.
+    rows
+        A reply with fewer rows is incomplete.
+    member_columns
+        For a list of members, the columns to ask for.
+    """
+
+    name: str
+    credit: str
+    vizier: str
+    rows: int
+    member_columns: str = ""
+
+
+_STARS = "RA_ICRS,DE_ICRS,pmRA,e_pmRA,pmDE,e_pmDE,Plx,e_Plx,Gmag,BP-RP"
+PUBLICATIONS = (
+    Publication("ucc", "Unified Cluster Catalogue, Perren et al. 2023", "", 17_780),
+    Publication("hunt2024", "Hunt & Reffert 2024", "J/A+A/686/A42/clusters", 7167),
+    Publication("globulars", "Vasiliev & Baumgardt 2021", "J/MNRAS/505/5978/tablea1", 170),
+    Publication("kharchenko2013", "Kharchenko et al. 2013 (MWSC)", "J/A+A/558/A53/catalog", 3006),
+    Publication("dias2002", "Dias et al. 2002", "B/ocl/clusters", 2167),
+    Publication("cantat_gaudin2020", "Cantat-Gaudin et al. 2020", "J/A+A/640/A1/table1", 2017),
+    Publication("dias2021", "Dias et al. 2021", "J/MNRAS/504/356/table12", 1741),
+    Publication("hao2021", "Hao et al. 2021", "J/A+A/652/A102", 3794),
+    Publication("hao2022", "Hao et al. 2022", "J/A+A/660/A4", 703),
+    Publication("castro_ginard2018", "Castro-Ginard et al. 2018", "J/A+A/618/A59", 23),
+    Publication("castro_ginard2019", "Castro-Ginard et al. 2019", "J/A+A/627/A35", 53),
+    Publication("castro_ginard2020", "Castro-Ginard et al. 2020", "J/A+A/635/A45", 570),
+    Publication("castro_ginard2022", "Castro-Ginard et al. 2022", "J/A+A/661/A118", 628),
+    Publication("he2022a", "He et al. 2022 (541 clusters in the disc)", "J/ApJS/260/8", 541),
+    Publication("he2022b", "He et al. 2022 (nearby clusters)", "J/ApJS/262/7", 886),
+    Publication("liu_pang2019", "Liu & Pang 2019", "J/ApJS/245/32", 504),
+    Publication("ferreira2020", "Ferreira et al. 2020", "J/MNRAS/496/2021", 25),
+    Publication("hunt2021", "Hunt & Reffert 2021", "J/A+A/646/A104", 41),
+    Publication("li2022", "Li et al. 2022", "J/ApJS/259/19", 61),
+    Publication("chi2023", "Chi et al. 2023", "J/ApJS/265/20", 46),
+    Publication(
+        "hunt2024_members", "Hunt & Reffert 2024", "J/A+A/686/A42/members", 1_200_000, f"Name,GaiaDR3,Prob,{_STARS}"
+    ),
+    Publication(
+        "cantat_gaudin2020_members",
+        "Cantat-Gaudin et al. 2020",
+        "J/A+A/640/A1/nodup",
+        200_000,
+        f"Cluster,GaiaDR2,proba,{_STARS}",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Holding:
+    """What the cache holds of one list: ``path`` is None if nothing, and ``error`` says why a download failed."""
+
+    name: str
+    credit: str
+    is_members: bool
+    path: Path | None = None
+    rows: int = 0
+    fetched: date | None = None
+    error: str = ""
+
+
+def cache_folder() -> Path:
+    """Where the lists are kept: under ``$OCSEARCH_CACHE``, or else in the user's own cache."""
+    root = Path(os.environ.get("OCSEARCH_CACHE") or pooch.os_cache("ocsearch")).expanduser()
+    return root / "catalogues" / f"v{CACHE_VERSION}"
+
+
+def holdings() -> list[Holding]:
+    """Every list that can be fetched, with what the cache holds of it. Touches no network."""
+    return [_holding(publication) for publication in PUBLICATIONS]
+
+
+def cached_catalogues() -> list[Path]:
+    """The lists of clusters in the cache. Touches no network."""
+    return [held.path for held in holdings() if held.path and not held.is_members]
+
+
+def cached_members() -> list[Path]:
+    """The lists of members in the cache. Touches no network."""
+    return [held.path for held in holdings() if held.path and held.is_members]
+
+
+def fetch(
+    names: Sequence[str] = (),
+    *,
+    members: bool = False,
+    refresh: bool = False,
+    vizier_url: str = VIZIER_URL,
+    ucc_url: str = UCC_URL,
+    timeout_s: float = 120.0,
+) -> Iterator[Holding]:
+    """Download the lists that the cache lacks, yielding each in turn. One that fails does not stop the rest.
+
+    Parameters
+    ----------
+    names
+        The lists to fetch; by default every list of clusters.
+    members
+        Also fetch the lists of members, which are large.
+    refresh
+        Download again what the cache holds. The old copy stays if that fails.
+    timeout_s
+        How long a server may stay silent.
+    """
+    known = [publication.name for publication in PUBLICATIONS]
+    for name in set(names).difference(known):
+        raise InputError(f"there is no list called {name!r}: choose from {', '.join(known)}")
+    for publication in PUBLICATIONS:
+        asked = members if publication.member_columns else not names
+        if not asked and publication.name not in names:
+            continue
+        failure = ""
+        if refresh or not _holding(publication).path:
+            try:
+                _download(publication, _url(publication, vizier_url) if publication.vizier else ucc_url, timeout_s)
+            except requests.RequestException as error:
+                cause = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
+                failure = f"the download failed ({cause}): try again later"
+            except ServiceError as error:
+                failure = f"{error}: try again later"
+            except OSError as error:
+                failure = f"cannot write to {cache_folder()} ({error.strerror}): set OCSEARCH_CACHE to another folder"
+        yield _holding(publication, failure)
+
+
+def _path(publication: Publication) -> Path:
+    return cache_folder() / f"{publication.name}.parquet"
+
+
+def _holding(publication: Publication, error: str = "") -> Holding:
+    about = (publication.name, publication.credit, bool(publication.member_columns))
+    path = _path(publication)
+    try:
+        return Holding(*about, path, pq.read_metadata(path).num_rows, date.fromtimestamp(path.stat().st_mtime), error)
+    except (OSError, ValueError):  # Absent or damaged: either way it has to be fetched.
+        return Holding(*about, error=error)
+
+
+def _url(publication: Publication, vizier_url: str) -> str:
+    columns = {"-out": publication.member_columns} if publication.member_columns else {"-out.all": "1"}
+    return f"{vizier_url}?{urlencode({'-source': publication.vizier, '-out.max': 'unlimited', **columns})}"
+
+
+def _download(publication: Publication, url: str, timeout_s: float) -> None:
+    """Put a list in the cache, but only once it has been read back whole."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=cache_folder()) as scratch:
+        reply, checked = Path(scratch, "reply"), Path(scratch, "checked.parquet")
+        pooch.HTTPDownloader(timeout=timeout_s, chunk_size=2**16)(url, reply, None)
+        tables = _vizier_tables(reply) if publication.vizier else _ucc_tables(reply)
+        # A catalogue's table of clusters is shorter than its tables of members.
+        for table in sorted((table for table in tables if len(table) >= publication.rows), key=len):
+            # Parquet has no units, so they go into the names, as in "r50 [deg]".
+            units = table.attrs.get("units", {})
+            table.rename(columns={name: f"{name} [{unit}]" for name, unit in units.items() if unit}).to_parquet(checked)
+            if _is_usable(checked, publication):
+                checked.replace(_path(publication))
+                return
+    raise ServiceError(f"the reply holds no usable table of {publication.rows:,} rows or more")
+
+
+def _vizier_tables(reply: Path) -> list[pd.DataFrame]:
+    from astropy.io import votable
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            document = votable.parse(reply, verify="ignore")
+    except ValueError as error:
+        raise ServiceError("the reply is cut short, or is a maintenance page") from error
+    if any(info.value in ("OVERFLOW", "ERROR") for info in document.iter_info() if info.name == "QUERY_STATUS"):
+        raise ServiceError("VizieR says that its reply is incomplete")
+    return [read_table(element.to_table(use_names_over_ids=True)) for element in document.iter_tables()]
+
+
+def _ucc_tables(reply: Path) -> list[pd.DataFrame]:
+    try:
+        table = read_table(reply)
+    except InputError as error:
+        raise ServiceError("the reply is cut short, or is a maintenance page") from error
+    return [table] if reply.read_bytes().endswith(b"\n") else []
+
+
+def _is_usable(path: Path, publication: Publication) -> bool:
+    try:
+        if publication.member_columns:
+            return "cluster" in Reader().read_members(path)[0]
+        names = entries_of(read_table(path), publication.name).names
+        return names.nunique() > len(names) / 2  # A table of members repeats its clusters' names.
+    except InputError:
+        return False

@@ -1,0 +1,93 @@
+"""How often the cross-match gives the right name, and how often a name to a cluster that has none.
+
+python scripts/validate_crossmatch.py [SHARED]
+"""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.catalogues import Catalogue, read_catalogues
+from ocsearch.catalogues.lists import name_key
+from ocsearch.crossmatch import Astrometry, CrossMatch
+from ocsearch.sky import from_galactic, to_galactic
+
+RULES = {"default": CrossMatch(), "chi2023": CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True)}
+
+
+def measured(rows: pd.DataFrame) -> list[Astrometry]:
+    """Rows as clusters of 50 members with typical dispersions."""
+    values = rows[["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg"]].to_numpy()
+    return [Astrometry(*row, np.hypot(0.08, 0.1 * row[4]), 0.06, 50) for row in values]
+
+
+def perturbed(cluster: Astrometry, rng: np.random.Generator) -> Astrometry:
+    """The cluster as another search, perhaps of a small field, would measure it."""
+    east, north = rng.normal(0, 0.2 * cluster.r50_deg, 2)
+    motion = rng.normal(0, np.hypot(0.03, 0.03 * cluster.parallax), 2)
+    return replace(
+        cluster,
+        ra=cluster.ra + east / np.cos(np.radians(cluster.dec)),
+        dec=cluster.dec + north,
+        pmra=cluster.pmra + motion[0],
+        pmdec=cluster.pmdec + motion[1],
+        parallax=cluster.parallax + rng.normal(0, 0.02),
+        r50_deg=cluster.r50_deg * 2 ** rng.uniform(-1.3, 1),
+    )
+
+
+def report(label: str, clusters: list[Astrometry], catalogue: Catalogue, names: list[str] | None = None) -> None:
+    """Print, for each rule, the shares that are known and rightly named, and the time."""
+    for rule, cross_match in RULES.items():
+        start = time.process_time()
+        matches = [cross_match(cluster, catalogue) for cluster in clusters]
+        cost = (time.process_time() - start) / len(clusters)
+        known = np.mean([match.match_status == "known" for match in matches])
+        line = f"{label:38} {rule:8} {len(clusters):5} clusters  known {known:.3f}  {cost * 1000:.1f} ms each"
+        if names:
+            right = [name_key(match.known_name) == name_key(name) for match, name in zip(matches, names, strict=True)]
+            line += f"  named right {np.mean(right):.3f}"
+        print(line)
+
+
+def main(shared: Path) -> None:
+    lists, scoreboard = shared / "data" / "catalogues", shared / "scoreboard" / "data"
+    rng = np.random.default_rng(0)
+    start = time.process_time()
+    ucc = read_catalogues([lists / "UCC_cat.csv"])
+    print(f"the UCC loads in {time.process_time() - start:.2f} s")
+    every = read_catalogues(sorted(lists.rglob("*.?sv")))
+    assert ucc and every
+
+    patch = pd.read_csv(scoreboard / "patch_clusters.csv")
+    report("simulated clusters, UCC", measured(patch), ucc)
+    report("simulated clusters, every list", measured(patch), every)
+
+    real = pd.read_csv(scoreboard / "real_clusters.csv").query("sure")
+    clusters = [perturbed(cluster, rng) for cluster in measured(real) * 20]
+    report("real clusters perturbed, UCC", clusters, ucc, list(real.name) * 20)
+    report("real clusters perturbed, every list", clusters, every, list(real.name) * 20)
+
+    trusted = ucc.entries.query("trust >= 0.5")
+    names = [names.split(";")[0] for names in trusted.names]
+    report("trusted UCC entries perturbed, UCC", [perturbed(one, rng) for one in measured(trusted)], ucc, names)
+    # A step along the plane keeps a motion typical of the place, but leaves no true counterpart.
+    lon, lat = to_galactic(trusted.ra, trusted.dec)
+    ra, dec = from_galactic(lon + 1 + 6 * trusted.r50_deg, lat)
+    report("the same moved aside, UCC", measured(trusted.assign(ra=ra, dec=dec)), ucc)
+    ucc_rows = pd.read_csv(lists / "UCC_cat.csv")
+    distinct = ucc.entries[ucc.entries.ra.isin(ucc_rows.query("P_dup == 0 and UTI < 0.5").RA_ICRS)][::5]
+    report("doubtful but distinct entries, UCC", measured(distinct), ucc, list(distinct.names.str.split(";").str[0]))
+    main_names = {name_key(name): name for name in names}
+    for other in ("HUNT2024", "CANTAT2020"):
+        rows = every.entries[every.entries.catalogue == other]
+        theirs = rows.names.map(lambda names: main_names.get(name_key(names.split(";")[0]))).dropna()
+        report(f"trusted, as {other} has them, UCC", measured(rows.loc[theirs.index]), ucc, list(theirs))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "../shared"))
