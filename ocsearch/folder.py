@@ -78,15 +78,16 @@ class Folder:
         if not overwrite:
             state = self.read_state()
             present = [name for name in outputs if _holds_something(self.path / name)]
-            if state is None and present:
-                raise InputError(f"{self.path} already holds {', '.join(present)} from something else: {WAYS_OUT}")
+            if state is None and (present or self._holds_results()):
+                what = ", ".join(present) or "results"
+                raise InputError(f"{self.path} already holds {what} of unknown origin: {WAYS_OUT}")
             changes = list(_differences(state["fingerprint"], wanted)) if state else []
             if state and not changes:
                 return state
             if state and (present or self._holds_results()):
                 more = f"; and {len(changes) - 3} more" if len(changes) > 3 else ""
                 raise InputError(f"{self.path} holds a different run ({'; '.join(changes[:3])}{more}): {WAYS_OUT}")
-        self._clear(outputs)
+        self._clear(outputs, keep=set(_texts(wanted)))
         state = {"format_version": FORMAT_VERSION, "fingerprint": wanted, "finished": False}
         self.write_state(state)
         return state
@@ -153,12 +154,16 @@ class Folder:
             for temporary in parent.glob(f"{TEMPORARY_PREFIX}*"):
                 temporary.unlink()
 
-    def _clear(self, outputs: Sequence[str]) -> None:
+    def _clear(self, outputs: Sequence[str], keep: set[str]) -> None:
+        doomed = self.recorded() | set(outputs)
+        for text in keep:
+            if os.path.isfile(text) and self.name_of(Path(text)) in doomed:  # noqa: PTH113 (any text may come)
+                raise InputError(f"{text} is an input, and --overwrite would delete it: choose another --out")
         # In this order a kill leaves the old run with tasks to redo, never old results under a new fingerprint.
         with suppress(InputError):
             if state := self.read_state():
                 self.write_state(state | {"finished": False})
-        self.remove(self.recorded() | set(outputs))
+        self.remove(doomed)
         for folder in (self.tasks, self.work, self.timings, self._journals):
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
@@ -175,6 +180,14 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"a fingerprint holds plain values, not {type(value).__name__}")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:

@@ -7,6 +7,7 @@ import faulthandler
 import os
 import socket
 import time
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -21,7 +22,9 @@ from ocsearch.worker import Executor, Job, one_thread
 MAX_RANKS_WITH_HELPER = 16
 # More workers than this on a core only take memory; the other ranks of that node sleep.
 MAX_WORKERS_PER_CORE = 2
-START_TIMEOUT_S = 300.0
+START_TIMEOUT_S = 30.0
+START_TIMEOUT_PER_RANK_S = 2.0
+OPEN_MPI, MPICH = "Open MPI's mpirun", "MPICH's mpirun"
 HELLO, WORK = 1, 2
 
 
@@ -39,11 +42,12 @@ def launch() -> Launch | None:
     env = os.environ
     # mpirun comes first: inside an allocation it starts its own daemons with srun, whose variables the ranks inherit.
     if "OMPI_COMM_WORLD_SIZE" in env:
-        return Launch("Open MPI's mpirun", int(env.get("OMPI_COMM_WORLD_RANK", 0)), int(env["OMPI_COMM_WORLD_SIZE"]))
+        return Launch(OPEN_MPI, int(env.get("OMPI_COMM_WORLD_RANK", 0)), int(env["OMPI_COMM_WORLD_SIZE"]))
     if "SLURM_PTY_PORT" in env and "MPI_LOCALNRANKS" not in env:
         return None  # The shell of `srun --pty` or `salloc`: a step, but one that nobody else is running.
     if "PMI_SIZE" in env:
-        return Launch("a PMI launcher (MPICH's mpirun, or srun)", int(env.get("PMI_RANK", 0)), int(env["PMI_SIZE"]))
+        launcher = MPICH if "MPI_LOCALNRANKS" in env else "srun or another PMI launcher"
+        return Launch(launcher, int(env.get("PMI_RANK", 0)), int(env["PMI_SIZE"]))
     # SLURM_NTASKS would not do: it is also set for a plain command in a batch script.
     if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         return Launch("srun", int(env.get("SLURM_PROCID", 0)), int(env["SLURM_STEP_NUM_TASKS"]))
@@ -114,25 +118,48 @@ def _mpi_pool(started: Launch) -> Iterator[Pool | None]:
 
 
 def _join_world(started: Launch) -> Any:
-    # MPI_Init waits for ever for a rank that never arrives, and no Python thread can run meanwhile.
-    faulthandler.dump_traceback_later(START_TIMEOUT_S, exit=True, file=2)
+    mpi = _load_library(started)
+    vendor = mpi.get_vendor()[0]
+    advice = (
+        "use the library's own mpirun (or the right `srun --mpi=`), or point MPI4PY_LIBMPI at the launcher's library"
+    )
+    if not mpi.Is_initialized():
+        # These two mismatches are caught beforehand, as MPI_Init would abort or print pages of its own.
+        if started.launcher == (MPICH if vendor == "Open MPI" else OPEN_MPI):
+            raise InputError(f"started by {started.launcher}, but the MPI library is {vendor}: {advice}")
+        _wait_until_every_rank_has_started(mpi, started.size or 1024)
+    if started.size not in (None, mpi.COMM_WORLD.size) or (started.size is None and mpi.COMM_WORLD.size == 1):
+        raise InputError(
+            f"{started.launcher} started {started.size or 'its'} processes, but the MPI library ({vendor}) "
+            f"sees {mpi.COMM_WORLD.size}: {advice}"
+        )
+    return mpi.COMM_WORLD
+
+
+def _load_library(started: Launch) -> Any:
     try:
-        from mpi4py import MPI
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "suspicious MPI execution environment")  # We refuse instead.
+            from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"started by {started.launcher}, but no MPI library loads: load your centre's MPI module, "
             "or install one with `pip install mpich`, or run without the launcher"
         ) from error
+    return MPI
+
+
+def _wait_until_every_rank_has_started(mpi: Any, size: int) -> None:
+    # MPICH waits for ever for a rank that died before MPI_Init, and no Python thread can run meanwhile.
+    # The watchdog prints this function's name.
+    faulthandler.dump_traceback_later(START_TIMEOUT_S + START_TIMEOUT_PER_RANK_S * size, exit=True, file=2)
+    try:
+        mpi.Init_thread(mpi.THREAD_FUNNELED)
     finally:
         faulthandler.cancel_dump_traceback_later()
-    world = MPI.COMM_WORLD
-    if started.size not in (None, world.size) or (started.size is None and world.size == 1 and started.rank > 0):
-        raise InputError(
-            f"{started.launcher} started {started.size} processes, but the MPI library ({MPI.get_vendor()[0]}) sees "
-            f"{world.size}: use that library's own mpirun (or the right `srun --mpi=`), or point MPI4PY_LIBMPI at the "
-            "launcher's library"
-        )
-    return world
 
 
 def _abort_at_exit() -> None:

@@ -134,12 +134,15 @@ class Pool:
         How many tasks can run at once.
     description : str
         What the workers are, such as "64 MPI ranks".
+    in_process : bool
+        The tasks run in the caller's own process.
     """
 
     def __init__(self, teams: Sequence[Team], description: str) -> None:
         self._teams = teams
         self.size = sum(team.size for team in teams)
         self.description = description
+        self.in_process = isinstance(teams[0], ThisProcess)
 
     def map(self, function: Callable[[Any], Any], arguments: Iterable[Any]) -> Generator[tuple[int, Any], None, None]:
         """Yield (position, result) for each argument, in order of completion. A result may be a `Failure`.

@@ -17,6 +17,7 @@ import pandas as pd
 
 from ocsearch.atomic import atomic_write, observing_writes
 from ocsearch.checkpoint import Checkpoints, Receipt, TaskFunction, checksum
+from ocsearch.errors import OcsearchError
 from ocsearch.folder import Folder
 from ocsearch.pool import Pool
 from ocsearch.progress import progress_bar
@@ -98,7 +99,8 @@ class Run:
         self._folder, self._state, self._pool, self._progress, self._outputs = folder, state, pool, progress, outputs
         self._task_files: dict[str, str] = {}
         self._own_files: set[str] = set()
-        self._stages: dict[str, dict[str, float]] = {}
+        self._dispatch_seconds: dict[str, float] = {}
+        self._start_seconds, self._stage_seconds = time.process_time(), 0.0
 
     @classmethod
     @contextmanager
@@ -145,7 +147,7 @@ class Run:
         """
         ordered = sorted(tasks, key=lambda task: (-task.cost, task.key))
         repeated = [key for key, count in Counter(task.key for task in ordered).items() if count > 1]
-        if repeated or name in self._stages:
+        if repeated or name in self._dispatch_seconds:
             raise ValueError(f"stage {name}: {f'the key {repeated[0]}' if repeated else 'the name'} is used twice")
         if self._state["finished"]:
             self._save(finished=False)
@@ -154,7 +156,9 @@ class Run:
         self.failures |= {f"{name}/{key}": reason for key, reason in failures.items()}
         for receipt in receipts.values():
             self._task_files |= receipt.files
-        self._stages[name] = {"started_cpu_seconds": started, "ended_cpu_seconds": time.process_time()}
+        own_tasks = sum(one.cpu_seconds for one in receipts.values() if self._pool.in_process and not one.reused)
+        self._dispatch_seconds[name] = time.process_time() - started - own_tasks
+        self._stage_seconds += time.process_time() - started
         return Stage(failures, self._keep_timings(name, ordered, receipts), receipts, checkpoints)
 
     def prune(self, subfolder: str) -> None:
@@ -168,9 +172,11 @@ class Run:
     def finish(self) -> None:
         """Record that the outputs are written. A run with failures stays unfinished: the next job retries them."""
         outputs = [name for name in self._outputs if (self.out / name).exists()]
+        if self._dispatch_seconds:
+            serial = time.process_time() - self._start_seconds - self._stage_seconds
+            seconds = {"start": self._start_seconds, "serial": serial, "dispatch": self._dispatch_seconds}
+            self._state["rank_0_cpu_seconds"] = seconds
         self._save(finished=not self.failures, outputs=outputs)
-        if self._stages:
-            self._save(workers=self._pool.size, stages=self._stages, cpu_seconds=time.process_time())
 
     def _perform(
         self, checkpoints: Checkpoints, function: TaskFunction, tasks: list[Task]
@@ -208,7 +214,12 @@ class Run:
         measured = ["cpu_seconds", "wall_seconds", "peak_memory_mb", "reused"]
         rows = [(key, costs[key], *(getattr(one, column) for column in measured)) for key, one in receipts.items()]
         timings = pd.DataFrame(rows, columns=["key", "cost", *measured])
-        with observing_writes(None), atomic_write(self._folder.timings / f"{name}.csv") as path:
+        # On a full disk the caller can do without this file, but not without the stage's failures.
+        with (
+            suppress(OcsearchError),
+            observing_writes(None),
+            atomic_write(self._folder.timings / f"{name}.csv") as path,
+        ):
             timings.to_csv(path, index=False, errors="backslashreplace")
         return timings
 

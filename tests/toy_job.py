@@ -1,0 +1,93 @@
+"""A two-stage job for the tests to launch and kill: toy_job.py OUT [JOBS]. TOY_FAULT names a fault to stage."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from ocsearch import parallel
+from ocsearch.atomic import atomic_write
+from ocsearch.errors import OcsearchError
+
+FAULT = os.environ.get("TOY_FAULT")
+TASKS = 24
+
+
+def rank():
+    launch = parallel.launch()
+    return launch.rank if launch else 0
+
+
+def note(out, kind):
+    """Leave this process's id where the test finds it."""
+    (out.parent / f"{kind}-{os.getpid()}.pid").touch()
+
+
+def draw(arguments):
+    import pandas as pd
+
+    from ocsearch.runner import task_rng
+
+    out, key = arguments
+    note(out, "rank" if rank() else "worker")
+    if FAULT == "slow":
+        time.sleep(600)
+    if FAULT == "raise" and key == "07":
+        raise ZeroDivisionError("toy")
+    if FAULT == "exit" and rank():
+        os._exit(0)
+    values = task_rng(1, key).random(5)
+    with atomic_write(out / "parts" / f"{key}.txt") as path:
+        path.write_text(str(values[0]))
+        time.sleep(float(os.environ.get("TOY_PAUSE_S", 0)))
+    return {"values": pd.DataFrame({"key": key, "value": values})}
+
+
+def add_parts(out):
+    import pandas as pd
+
+    total = sum(float(path.read_text()) for path in sorted(out.glob("parts/*.txt")) if path.name[0] != ".")
+    return {"values": pd.DataFrame({"key": ["total"], "value": [total]})}
+
+
+def give_up(*_):
+    raise RuntimeError("rank 0 gives up")
+
+
+def work(out, pool):
+    import pandas as pd
+
+    from ocsearch.runner import Run, Task
+
+    with Run.open(out, {"seed": 1}, pool, progress=True, outputs=["result.csv"]) as run:
+        note(out, "first")
+        if FAULT == "rank 0":
+            give_up()
+        signal.signal(signal.SIGUSR1, give_up)
+        first = run.stage("draw", draw, [Task(f"{n:02}", (out, f"{n:02}"), n) for n in range(TASKS)])
+        second = run.stage("add", add_parts, [Task("all", out)])
+        with atomic_write(out / "result.csv") as path:
+            pd.concat([*first.tables("values"), *second.tables("values")]).to_csv(path, index=False)
+        run.finish()
+    print(f"{pool.description}; reused {first.timings.reused.sum()}; failed {run.failures}")
+    return bool(run.failures)
+
+
+def main():
+    if FAULT == "import":
+        parallel.START_TIMEOUT_S = parallel.START_TIMEOUT_PER_RANK_S = 0.3
+        if rank() == 1:
+            raise ImportError("toy")
+    with parallel.workers(int(sys.argv[2]) if sys.argv[2:] else None) as pool:
+        if pool is not None:
+            return work(Path(sys.argv[1]), pool)
+    print(f"rank {rank()} loaded numpy: {'numpy' in sys.modules}\n", end="")
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except OcsearchError as error:
+        sys.exit(f"error: {error}")
