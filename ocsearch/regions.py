@@ -73,16 +73,20 @@ class Region:
     @property
     def radius_deg(self) -> float:
         """The radius of a cone about the centre that holds the region."""
-        corners = separation_deg(np.mean(self.lon), np.mean(self.lat), self.lon[0], self.lat)
-        return float(corners.max()) + 2 * self.margin_deg
+        reach, lat = self._padded()
+        return float(separation_deg(0.0, np.mean(self.lat), min(reach, 180.0), lat).max())
+
+    def _padded(self) -> tuple[float, Floats]:
+        """Half the width in longitude, and the range of latitude, margins included."""
+        lat = np.clip(np.add(self.lat, (-self.margin_deg, self.margin_deg)), -90, 90)
+        # The margin widens as the meridians close in, and around a pole takes in every longitude.
+        return float(np.ptp(self.lon) / 2 + self.margin_deg / np.cos(np.radians(abs(lat).max()))), lat
 
     def covers(self, lon: Floats, lat: Floats) -> Mask:
         """Which Galactic positions lie in the box or its margin."""
-        inside = (lat >= self.lat[0] - self.margin_deg) & (lat <= self.lat[1] + self.margin_deg)
-        offset = abs(lon[inside] - np.mean(self.lon))
-        beyond = np.minimum(offset, 360 - offset) - np.ptp(self.lon) / 2
-        inside[inside] = beyond * np.cos(np.radians(lat[inside])) <= self.margin_deg
-        return inside
+        reach, (low, high) = self._padded()
+        offset = abs(lon - np.mean(self.lon))
+        return (lat >= low) & (lat <= high) & ((offset <= reach) | (offset >= 360 - reach))
 
     def spans(self, parallax: Floats) -> Mask:
         """Which parallaxes lie in the slab or its overlap."""

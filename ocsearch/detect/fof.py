@@ -1,6 +1,7 @@
 """Friends-of-friends in position, parallax and motion, scaled as in Liu & Pang 2019."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,7 +11,7 @@ from ocsearch.detect.linking import link
 from ocsearch.detect.merge import merge
 from ocsearch.errors import InputError
 from ocsearch.regions import Region, Regions
-from ocsearch.sky import Plane, to_galactic
+from ocsearch.sky import ICRS_TO_GALACTIC, Plane, lon_lat, unit_vectors
 from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, column, columns
 
 #: Of x, y, pmra, pmdec and parallax, once each is scaled to the region's extent (Liu & Pang 2019).
@@ -46,28 +47,32 @@ class FriendsOfFriends:
             The one region to search; `merge` then joins the groups of all regions. Without it, every region that
             the stars occupy is searched and the groups are merged.
         """
-        lon, lat = to_galactic(stars["ra"], stars["dec"])
-        points = np.column_stack([lon, lat, columns(stars, KINEMATICS)])
+        directions, kinematics = unit_vectors(stars["ra"], stars["dec"]), columns(stars, KINEMATICS)
+        lon, lat = lon_lat(directions @ ICRS_TO_GALACTIC.T)
         parallax = column(stars, "parallax")
         regions = [region] if region else self.regions.holding(lon, lat, parallax)
         groups = []
-        for each in regions:
-            rows = np.flatnonzero(each.spans(parallax))
-            rows = rows[each.covers(lon[rows], lat[rows])]
-            groups += [rows[group] for group in self._groups(points.take(rows, axis=0), each)]
-        candidates = [Candidate.of(stars.take(rows)) for rows in groups]
+        for _, (first, *others) in groupby(regions, key=lambda each: each.parallax):
+            slab = np.flatnonzero(first.spans(parallax))
+            slab_lon, slab_lat = lon[slab], lat[slab]
+            for each in (first, *others):
+                rows = slab[each.covers(slab_lon, slab_lat)]
+                positions = np.degrees(directions.take(rows, axis=0) @ Plane(*each.centre).axes[:2].T)
+                groups += [rows[group] for group in self._groups(positions, kinematics.take(rows, axis=0), each)]
+        ids = stars["source_id"].to_numpy()
+        candidates = [Candidate.of(stars.take(rows[np.argsort(ids[rows])])) for rows in groups]
         return candidates if region else merge(candidates)
 
-    def _groups(self, points: Floats, region: Region) -> list[Integers]:
-        """The rows of each large group among one region's (l, b, pmra, pmdec, parallax)."""
-        if len(points) < self.min_stars:
+    def _groups(self, positions: Floats, kinematics: Floats, region: Region) -> list[Integers]:
+        """The rows of each large group among one region's stars, whose positions are degrees from its centre."""
+        if len(positions) < self.min_stars:
             return []
-        plane = Plane(sum(region.lon) / 2, sum(region.lat) / 2)
-        points[:, 0], points[:, 1] = plane.project(points[:, 0], points[:, 1])
         # The extents are those of a full region at this density, however little of it the stars cover.
-        side_deg = np.sqrt(self.regions.stars / field_density(points[:, :2]))
+        side_deg = np.sqrt(self.regions.stars / field_density(positions))
         extents = np.array([side_deg, side_deg, self.motion_range, self.motion_range, np.ptp(region.parallax)])
-        labels = link(points * (WEIGHTS / extents), self.linking_factor * self.regions.stars**-0.2)
+        points = np.hstack([positions, kinematics])
+        points *= WEIGHTS / extents
+        labels = link(points, self.linking_factor * self.regions.stars**-0.2)
         rows = np.flatnonzero(np.bincount(labels)[labels] >= self.min_stars)
         rows = rows[np.argsort(labels[rows], kind="stable")]
         return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []

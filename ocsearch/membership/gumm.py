@@ -1,59 +1,63 @@
 """GUMM: a Gaussian on a uniform background, fitted to positions on the sky (Pera et al. 2021)."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from ocsearch.kernels import kernel
 from ocsearch.stars import Floats
 
-MAX_ROUNDS = 100
-#: The fit stops when ln L gains less than this in a round.
-TOLERANCE = 0.02
+MAX_ROUNDS = 50
+#: The fit stops when ln L gains less than this a star in a round.
+TOLERANCE = 1e-3
 #: The Gaussian's variance is padded by this share of the field's area, so that it cannot collapse on a few stars.
 VARIANCE_FLOOR = 2e-5
 
 
 @dataclass(frozen=True)
 class Gumm:
-    """A fitted mixture."""
+    """The mixture on a field of a given area. ``share`` is the Gaussian's."""
 
-    #: Of each star's belonging to the Gaussian.
-    probability: Floats
-    #: The Gaussian's centre.
-    x: float
-    y: float
-    #: ln L over that of the background alone.
-    gain: float
+    area: float
+    centre: Floats
+    covariance: Floats
+    share: float = 0.5
 
+    @classmethod
+    def fit(cls, positions: Floats, area: float, centre: Floats, width: float) -> Self:
+        """Expectation-maximisation on positions of shape (stars, 2), from a round Gaussian at ``centre``."""
+        floor = VARIANCE_FLOOR * area * np.eye(2)
+        model, best = cls(area, centre, width**2 * np.eye(2) + floor), -np.inf
+        for _ in range(MAX_ROUNDS):
+            density = model.density(positions)
+            weights, likelihood = 1 - (1 - model.share) / density, np.log(density).sum()
+            total = weights.sum()
+            if likelihood - best < TOLERANCE * len(positions) or total < 1:
+                break
+            centre = weights @ positions / total
+            offsets = positions - centre
+            covariance = (offsets.T * weights) @ offsets / total + floor
+            model, best = cls(area, centre, covariance, min(total / len(positions), 0.999)), likelihood
+        return model
 
-def gumm(x: Floats, y: Floats, area: float, centre: tuple[float, float], width: float) -> Gumm:
-    """Fit stars spread over ``area`` by expectation-maximisation, from a round Gaussian at ``centre``."""
-    probability = np.empty(len(x))
-    dx, dy, gain = _fit(x - centre[0], y - centre[1], area, width**2 + VARIANCE_FLOOR * area, probability)
-    return Gumm(probability, centre[0] + dx, centre[1] + dy, gain)
+    def gaussian(self, positions: Floats) -> Floats:
+        """The Gaussian's density over that of a uniform field."""
+        (xx, xy), (_, yy) = self.covariance.tolist()
+        x, y = (positions - self.centre).T
+        determinant = xx * yy - xy**2
+        height = self.area / (2 * np.pi * determinant**0.5)
+        return height * np.exp((2 * xy * x * y - yy * x**2 - xx * y**2) / (2 * determinant))
 
+    def density(self, positions: Floats) -> Floats:
+        """The mixture's density over that of a uniform field."""
+        return 1 - self.share + self.share * self.gaussian(positions)
 
-@kernel
-def _fit(x: Floats, y: Floats, area: float, variance: float, probability: Floats) -> tuple[float, float, float]:
-    share, x0, y0, xx, xy, yy, gain = 0.5, 0.0, 0.0, variance, 0.0, variance, -np.inf
-    for _ in range(MAX_ROUNDS):
-        determinant = xx * yy - xy * xy
-        height = share * area / (2 * np.pi * np.sqrt(determinant))
-        previous, gain = gain, 0.0
-        total = sx = sy = sxx = sxy = syy = 0.0
-        for i in range(len(x)):
-            dx, dy = x[i] - x0, y[i] - y0
-            gaussian = height * np.exp(-0.5 * (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / determinant)
-            density = gaussian + 1 - share
-            weight = probability[i] = gaussian / density
-            gain += np.log(density)
-            total, sx, sy = total + weight, sx + weight * x[i], sy + weight * y[i]
-            sxx, sxy, syy = sxx + weight * x[i] ** 2, sxy + weight * x[i] * y[i], syy + weight * y[i] ** 2
-        if gain - previous < TOLERANCE or total < 1:
-            break
-        share, x0, y0 = min(total / len(x), 0.999), sx / total, sy / total
-        xx = sxx / total - x0 * x0 + VARIANCE_FLOOR * area
-        yy = syy / total - y0 * y0 + VARIANCE_FLOOR * area
-        xy = sxy / total - x0 * y0
-    return x0, y0, gain
+    def probability(self, positions: Floats) -> Floats:
+        """Each star's probability of belonging to the Gaussian."""
+        return 1 - (1 - self.share) / self.density(positions)
+
+    def gain(self, positions: Floats, field: Floats) -> float:
+        """ln L of the positions over that of a random draw from the field's, so that its shape and dust cancel."""
+        # A narrow Gaussian may fall between the field's stars, which says little of the density there.
+        crowding = max(self.gaussian(field).mean(), 0.5)
+        return float(np.log(1 - self.share + self.share * self.gaussian(positions) / crowding).sum())

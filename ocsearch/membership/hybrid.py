@@ -28,7 +28,8 @@ BLANK = 99.0
 class Hybrid:
     """The members of one candidate. Its probabilities assume even prior odds, so they are not calibrated."""
 
-    upmask: Upmask = Upmask()  # noqa: RUF009
+    #: Few groups are tested around a candidate, so the test can be milder than in a blind search.
+    upmask: Upmask = Upmask(false_alarms=0.05)  # noqa: RUF009
     #: UPMASK's probability above which a star is labelled a member (the paper).
     label_probability: float = 0.8
     #: How many trees judge each star.
@@ -73,7 +74,7 @@ class Hybrid:
             rows, stars, points, suspects = rows[bright], stars[bright], points[bright], suspects[bright]
             flags += ("hybrid_bright_only",)
 
-        target = Target(suspects, candidate.r50_deg)
+        target = Target(suspects, np.nan_to_num(candidate.r50_deg, nan=self.radius_deg(candidate) / FIELD_RADII))
         first = self.upmask(points[:, 0], points[:, 1], points[:, 2:4], rng, target)
         labels = first > self.label_probability
         if min(labels.sum(), (~labels).sum()) >= self.min_members:

@@ -16,8 +16,8 @@ from ocsearch.stars import Floats, Integers, Mask
 SHARES = np.linspace(0.05, 0.4, 8) ** 2
 PAIRS = 20_000
 #: The group sizes at which the critical value is simulated, and the trials at each. Smaller groups always fail.
-SIZES = np.array([5, 10, 20, 40])
-TRIALS = 600
+SIZES = np.array([5, 10, 20, 40, 80])
+TRIALS = 400
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ Stars are grouped by their features alone; the groups that are also concentrated
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ocsearch.errors import InputError
-from ocsearch.membership.gumm import gumm
+from ocsearch.membership.gumm import Gumm
 from ocsearch.membership.kde import DIMENSIONS, density
 from ocsearch.membership.kmeans import kmeans
 from ocsearch.membership.ripley import Ripley
@@ -17,6 +18,8 @@ from ocsearch.stars import Floats, Integers, Mask
 #: Fewer stars than this describe neither a field nor a cluster.
 MIN_STARS = 10
 MAX_INNER_RUNS = 25
+#: The inner loop stops when this share survives. Waiting for all to do so eats away a cluster that fills its field.
+SETTLED = 0.8
 #: A concentration more than this many of the target's radii away is another cluster.
 MAX_DRIFT = 1.5
 #: Densities are estimated from at most this many members, and this many field stars.
@@ -43,8 +46,8 @@ class Upmask:
     #: The share of random groups that pass Ripley's test.
     false_alarms: float = 0.01
     #: GUMM drops the stars whose probability of belonging to its Gaussian is below this.
-    gumm_cut: float = 0.2
-    #: A run finds nobody unless GUMM beats a uniform field by this ln L.
+    gumm_cut: float = 0.1
+    #: A run finds nobody unless GUMM beats the field by this ln L. On empty fields chance gives about 10.
     min_gain: float = 15.0
 
     def __post_init__(self) -> None:
@@ -82,10 +85,10 @@ class Upmask:
 
     def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
         others = np.delete(points, suspects, axis=0)
-        null = others if len(others) >= 10 * MIN_STARS else points
+        null = (others if len(others) >= 10 * MIN_STARS else points)[:, :2]
         ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng)
         runs = [self._survivors(points, suspects, ripley, rng) for _ in range(self.outer_runs)]
-        runs = [self._trimmed(points, rows, ripley, radius, rng) for rows in runs if len(rows) >= MIN_STARS]
+        runs = [rows[self._gathered(points[rows, :2], null, ripley, radius)] for rows in runs if len(rows) >= MIN_STARS]
         runs = [rows for rows in runs if len(rows) >= MIN_STARS]
         if not runs:
             return np.zeros(len(suspects))
@@ -99,30 +102,27 @@ class Upmask:
         return (in_cluster / (in_cluster + in_field)).sum(axis=0) / self.outer_runs
 
     def _survivors(self, points: Floats, rows: Integers, ripley: Ripley, rng: np.random.Generator) -> Integers:
-        """The inner loop: the rows that are left once every group is concentrated."""
+        """The inner loop: the rows that are left once nearly every group is concentrated."""
         for _ in range(MAX_INNER_RUNS):
             if len(rows) < MIN_STARS:
                 break
             labels = kmeans(points[rows, 2:], max(len(rows) // self.group_stars, 1), rng)
             passed = ripley.passes(points[rows, 0], points[rows, 1], labels)
             rows = rows[passed]
-            if passed.all():
+            if passed.mean() >= SETTLED:
                 break
         return rows
 
-    def _trimmed(
-        self, points: Floats, rows: Integers, ripley: Ripley, radius: float, rng: np.random.Generator
-    ) -> Integers:
-        """The survivors that GUMM keeps: none if they gather nowhere, or away from the target."""
-        x, y = points[rows, 0], points[rows, 1]
+    def _gathered(self, positions: Floats, null: Floats, ripley: Ripley, radius: float) -> Mask:
+        """Which survivors GUMM keeps: none if they gather nowhere, or away from the target."""
         if np.isnan(radius):
-            squared_radius = ripley.squared_radii[2]
-            fit = gumm(x, y, ripley.area, _densest(x, y, squared_radius, rng), np.sqrt(squared_radius))
+            width = np.sqrt(ripley.area) / 10
+            model = Gumm.fit(positions, ripley.area, _densest(positions, width), width)
         else:
-            fit = gumm(x, y, ripley.area, (0.0, 0.0), radius)
-        if fit.gain < self.min_gain or np.hypot(fit.x, fit.y) > MAX_DRIFT * radius:
-            return rows[:0]
-        return rows[fit.probability > self.gumm_cut]
+            model = Gumm.fit(positions, ripley.area, np.zeros(2), radius)
+        if model.gain(positions, null) < self.min_gain or np.hypot(*model.centre) > MAX_DRIFT * radius:
+            return np.zeros(len(positions), bool)
+        return model.probability(positions) > self.gumm_cut
 
 
 def _standardised(points: Floats) -> Floats:
@@ -135,9 +135,7 @@ def _sample(rows: Integers, most: int, rng: np.random.Generator) -> Integers:
     return rows if len(rows) <= most else rng.choice(rows, most, replace=False)
 
 
-def _densest(x: Floats, y: Floats, squared_radius: float, rng: np.random.Generator) -> tuple[float, float]:
-    """The position of the star with the most neighbours."""
-    rows = _sample(np.arange(len(x)), 200, rng)
-    x, y = x[rows], y[rows]
-    best = ((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < squared_radius).sum(axis=1).argmax()
-    return x[best], y[best]
+def _densest(positions: Floats, radius: float) -> Floats:
+    """The position of a star with the most neighbours."""
+    sample = positions[:: len(positions) // 200 + 1]
+    return sample[(cdist(sample, sample) < radius).sum(axis=1).argmax()]

@@ -1,0 +1,79 @@
+"""Time UPMASK against one HDBSCAN fit on the scoreboard's 48 planted fields, and score it against pyUPMASK.
+
+python scripts/benchmark_upmask.py [SHARED]
+
+It needs the extra ``benchmark``.
+"""
+
+import argparse
+import runpy
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from hdbscan import HDBSCAN
+from sklearn.preprocessing import robust_scale
+from threadpoolctl import threadpool_limits
+
+from ocsearch.membership.upmask import Upmask
+from ocsearch.sky import Plane, mean_position
+from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, columns
+
+THRESHOLD = 0.8
+#: pyUPMASK's time over HDBSCAN's on these fields, from the scoreboard's table of peers.
+PYUPMASK_IN_FITS = 28
+
+
+def points_of(stars: Stars) -> Floats:
+    x, y = Plane(*mean_position(stars["ra"], stars["dec"])).project(stars["ra"], stars["dec"])
+    return np.column_stack([x, y, columns(stars, KINEMATICS)])
+
+
+def upmask(points: Floats) -> Floats:
+    return Upmask(outer_runs=10)(points[:, 0], points[:, 1], points[:, 2:], np.random.default_rng(0))
+
+
+def f1(chosen: Integers, true: Integers) -> float:
+    return 2 * np.isin(chosen, true).sum() / (len(chosen) + len(true))
+
+
+def compare(stars: Stars, true: Integers, theirs: pd.DataFrame) -> dict[str, float]:
+    points, start = points_of(stars), time.process_time()
+    probability = upmask(points)
+    middle = time.process_time()
+    HDBSCAN(min_cluster_size=20, min_samples=10, cluster_selection_method="leaf", core_dist_n_jobs=1).fit(
+        robust_scale(points)
+    )
+    return {
+        "ours_s": middle - start,
+        "hdbscan_s": time.process_time() - middle,
+        "ours_f1": f1(stars["source_id"].to_numpy()[probability > THRESHOLD], true),
+        "theirs_f1": f1(theirs["source_id"][theirs["probability"] > THRESHOLD].to_numpy(), true),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", type=Path, nargs="?", default=Path("../shared"))
+    scoreboard = parser.parse_args().shared / "scoreboard"
+    data, planted_fields = scoreboard / "data", runpy.run_path(str(scoreboard / "score.py"))["planted_fields"]
+    theirs = pd.read_parquet(data / "planted_pyupmask.parquet")
+    # The empty fields go first, so that the kernels are compiled before anything is timed.
+    empty = [upmask(points_of(pd.read_parquet(path))) for path in sorted((data / "empty").glob("*.parquet"))]
+    with tempfile.TemporaryDirectory() as folder:
+        rows = pd.DataFrame(
+            compare(pd.read_parquet(path), true, theirs[theirs["case"] == case.case])
+            for path, case, true in planted_fields(data, Path(folder))
+        )
+    ours, hdbscan = rows["ours_s"].sum(), rows["hdbscan_s"].sum()
+    print(f"UPMASK {ours:.1f} CPU s, hdbscan {hdbscan:.1f}: {ours / hdbscan:.2f} times as long")
+    print(f"so about {PYUPMASK_IN_FITS * hdbscan / ours:.0f} times faster than pyUPMASK")
+    print(f"F1 at P > {THRESHOLD}: {rows['ours_f1'].mean():.3f}, pyUPMASK {rows['theirs_f1'].mean():.3f}")
+    print(f"members in {len(empty)} empty fields: {sum((each > THRESHOLD).sum() for each in empty)}")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
