@@ -62,9 +62,9 @@ def measure_mass(
     mass = weights @ counted + weights.sum() * unseen
     if np.isnan(mass):
         return Mass(flags=("too_few_for_mass",))
-    # The unseen stars follow from a Poisson count; a counted star's mass is known to about a fifth, given its G.
-    variance = weights.sum() * unseen**2 + (weights * (1.04 - weights)) @ counted**2
-    for name in ("log_age", "distance_pc", "a_v", "binary_fraction"):
+    # The unseen mass follows from a Poisson count and comes in lumps of about 0.5; G gives a star's mass to a fifth.
+    variance = weights.sum() * unseen * (unseen + 0.5) + (weights * (1.04 - weights)) @ counted**2
+    for name in ("log_age", "distance_pc", "a_v", "metallicity", "binary_fraction"):
         if (error := getattr(parameters, f"{name}_error")) > 0:
             moved = replace(parameters, **{name: getattr(parameters, name) + error})
             moved_counted, moved_unseen = _masses(g_mag, limit, moved, isochrones)
