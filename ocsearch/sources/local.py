@@ -1,0 +1,187 @@
+"""Users' own files and tables as parts of an ingest, read in batches where the format allows."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ocsearch.errors import InputError
+from ocsearch.sources import tables
+from ocsearch.sources.checks import row_limit_notes
+from ocsearch.sources.columns import find_columns, key
+from ocsearch.sources.files import SPELLINGS, Reader
+from ocsearch.sources.manifest import digest
+from ocsearch.sources.staging import BATCH_ROWS
+from ocsearch.sources.text import read_text
+from ocsearch.stars import OPTIONAL, REQUIRED, Provenance, Stars, conform
+
+#: A file up to this size is read in one piece, and known by its content; a larger one by its size and time.
+SMALL_BYTES = 32 * 2**20
+#: A long Parquet file is shared among the workers in parts of about this many rows.
+PART_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class FilePart:
+    """A file, or some row groups of a Parquet file."""
+
+    name: str
+    stamp: str
+    rows: int | None
+    path: Path
+    reader: Reader
+    groups: tuple[int, ...] = ()
+
+    def batches(self, scratch: Path) -> Iterator[tuple[Stars, Provenance]]:
+        """Its stars."""
+        rows = 0
+        for table in self.tables():
+            rows += len(table)
+            yield self.reader.clean(table)
+        if self.groups:
+            rows = pq.read_metadata(self.path).num_rows
+        yield no_stars(), Provenance(notes=row_limit_notes(rows))
+
+    def tables(self) -> Iterator[pd.DataFrame]:
+        """Its rows as they are in the file."""
+        with naming_damage():
+            if self.groups:
+                with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=2**20) as file:
+                    yield from parquet_tables(file, self.reader, self.groups)
+            elif self.path.stat().st_size <= SMALL_BYTES:
+                yield tables.read_table(self.path, self.reader.names)
+            else:
+                yield from _long_tables(self.path, self.reader.names)
+
+
+@dataclass(frozen=True, eq=False)
+class TablePart:
+    """Stars that are already in memory and in the contract's columns."""
+
+    name: str
+    stamp: str
+    rows: int
+    stars: Stars
+    provenance: Provenance
+
+    def batches(self, scratch: Path) -> Iterator[tuple[Stars, Provenance]]:
+        """Its stars."""
+        yield self.stars, self.provenance
+
+
+def table_parts(stars: Stars, provenance: Provenance) -> list[TablePart]:
+    """A table in pieces small enough to send to a worker."""
+    if not REQUIRED.keys() <= set(stars) or stars[list(REQUIRED)].isna().any(axis=None):
+        raise InputError(
+            "A table to ingest must have the required columns and no blanks: pass it through Reader.clean."
+        )
+    stars, pieces = conform(stars), []
+    for start in range(0, len(stars), BATCH_ROWS):
+        piece = stars.iloc[start : start + BATCH_ROWS]
+        known = provenance if start == 0 else Provenance(provenance.release, provenance.parallax_is_corrected)
+        stamp = digest(int(pd.util.hash_pandas_object(piece, index=False).sum()), list(piece), asdict(known))
+        pieces.append(TablePart(f"table {stamp}", stamp, len(piece), piece, known))
+    return pieces
+
+
+def file_parts(path: Path, reader: Reader) -> list[FilePart]:
+    """One part, or several for a long Parquet file."""
+    path = path.resolve()
+    stamp = digest(file_stamp(path), asdict(reader))
+    try:
+        footer = pq.read_metadata(path)
+    except (OSError, pa.ArrowException):  # Another format, or damage that its worker will name.
+        return [FilePart(str(path), stamp, None, path, reader)]
+    runs: dict[int, dict[int, int]] = {}
+    before = 0
+    for group in range(footer.num_row_groups):
+        rows = footer.row_group(group).num_rows
+        runs.setdefault(before // PART_ROWS, {})[group] = rows
+        before += rows
+    return [
+        FilePart(f"{path} (part {k})" if k > 1 else str(path), f"{stamp}-{k}", sum(run.values()), path, reader, (*run,))
+        for k, run in enumerate(runs.values() or [{}], 1)
+    ]
+
+
+def file_stamp(path: Path) -> str:
+    """Text that changes when a file does."""
+    status = path.stat()
+    if status.st_size > SMALL_BYTES:
+        return f"{path.name} {status.st_size} {int(status.st_mtime)}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def needed(theirs: Sequence[str], reader: Reader) -> list[str]:
+    """The fewest of a table's columns from which the reader gets all that it uses."""
+    found = find_columns(theirs, SPELLINGS, reader.columns)
+    wanted = {*REQUIRED, *OPTIONAL, "ref_epoch"}
+    if not {"ra", "dec"} <= found.keys():
+        wanted |= {"l", "b"}
+    if not {"source_id", "ref_epoch"} <= found.keys():
+        wanted.add("designation")
+    return [name for name in theirs if name in {found.get(ours) for ours in wanted}] or list(theirs[:1])
+
+
+def parquet_tables(file: pq.ParquetFile, reader: Reader, groups: Sequence[int] | None = None) -> Iterator[pd.DataFrame]:
+    """The needed columns of a Parquet file, in batches."""
+    header = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
+    units = tables._yaml_units(header.decode().splitlines()) if header else {}
+    batches = file.iter_batches(BATCH_ROWS, groups, needed(file.schema_arrow.names, reader), use_threads=False)
+    yield from in_batches((pa.table(batch) for batch in batches), units)
+
+
+def in_batches(pieces: Iterable[pa.Table], units: dict[str, str]) -> Iterator[pd.DataFrame]:
+    """Small Arrow tables gathered into data frames that are worth cleaning."""
+    waiting: list[pa.Table] = []
+    for piece in pieces:
+        waiting.append(piece)
+        if sum(map(len, waiting)) >= BATCH_ROWS // 2:
+            yield tables._from_arrow(pa.concat_tables(waiting), units)
+            waiting.clear()
+    if sum(map(len, waiting)):
+        yield tables._from_arrow(pa.concat_tables(waiting), units)
+
+
+def no_stars() -> Stars:
+    """A table with no rows."""
+    return pd.DataFrame(columns=list(REQUIRED)).astype(REQUIRED)
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    """Turn the complaints of a parser or a decompressor into one line."""
+    try:
+        yield
+    except tables._DAMAGE as error:
+        cause = " ".join(str(error).split())[:150]
+        raise InputError(f"it cannot be read ({cause}): save or download it again") from error
+
+
+def _long_tables(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """Plain FITS and UTF-8 text in batches. The other formats can only be read whole."""
+    from astropy.table import Table
+
+    with path.open("rb") as file:
+        is_fits = file.read(9) == b"SIMPLE  ="
+    if is_fits:
+        mapped = Table.read(path, format="fits", memmap=True, unit_parse_strict="silent")
+        for start in range(0, len(mapped), BATCH_ROWS):
+            yield tables.read_table(mapped[start : start + BATCH_ROWS], names)
+        return
+    with pa.input_stream(path) as stream:
+        head = stream.read(4000)
+    if b"\0" in head or any(mark in head for mark in tables._MARKS):
+        yield tables.read_table(path, names)
+        return
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8", errors="replace") as text:
+        batches, units, comments = read_text(text, {key(name) for name in names}, False)
+        if comments and comments[0].startswith("# %ECSV"):
+            units = tables._yaml_units(line[2:].rstrip() for line in comments[1:])
+        yield from in_batches(batches, units)

@@ -1,0 +1,180 @@
+"""The default search's regions: HEALPix pixels split by count, with wider ones for nearby stars."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import astropy_healpix as healpix
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ocsearch import pixels, sky
+from ocsearch.area import Area
+from ocsearch.errors import InputError
+from ocsearch.pixels import Cover
+from ocsearch.sources.manifest import COUNT_ORDER
+from ocsearch.sources.parts import Selection
+from ocsearch.sources.store import Store
+from ocsearch.stars import Floats, Integers, Mask, Stars
+
+
+@dataclass(frozen=True)
+class Tier:
+    """The clusters of one range of parallax (mas), and the stars, margin and coarsest order that their search needs."""
+
+    name: str
+    min_parallax: float
+    max_parallax: float
+    margin_deg: float
+    order: int
+    min_star_parallax: float = -np.inf
+    max_parallax_error: float = np.inf
+    min_parallax_over_error: float = -np.inf
+
+    def __post_init__(self) -> None:
+        if not (self.margin_deg > 0 and 0 <= self.order <= COUNT_ORDER):
+            raise InputError(f"The tier {self.name!r} needs a positive margin and an order from 0 to {COUNT_ORDER}.")
+
+    @property
+    def selection(self) -> Selection:
+        """The stars that it reads."""
+        return Selection(self.min_star_parallax, np.inf, self.max_parallax_error, self.min_parallax_over_error)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A core of HEALPix pixels, which no other tile of its tier shares, and a margin around it."""
+
+    key: str
+    tier: Tier
+    order: int
+    core: tuple[int, ...]
+    ra: float
+    dec: float
+    #: About how many stars `read` gives.
+    cost: int
+
+    @property
+    def min_parallax(self) -> float:
+        """The lowest parallax of the clusters for which it is responsible."""
+        return self.tier.min_parallax
+
+    @property
+    def max_parallax(self) -> float:
+        """The parallax from which clusters belong to the next tier."""
+        return self.tier.max_parallax
+
+    def read(self, store: Store, columns: Sequence[str] | None = None) -> Stars:
+        """The tier's stars in the core and the margin, which is overshot by about a tenth of its width."""
+        finest = pixels.order_for(self.tier.margin_deg / 8)
+        step_deg = pixels.size_deg(finest)
+        distance_deg = pixels.distance_to(self.core, self.order, step_deg)
+        # The edge is sampled, which overstates distances from it by up to half a step.
+        cover = Cover.within(distance_deg, float(np.hypot(self.tier.margin_deg, step_deg)), finest)
+        return store.read(cover, self.tier.selection, columns)
+
+    def owns(self, ra: ArrayLike, dec: ArrayLike, slack_deg: float = 0.0) -> Mask:
+        """Which positions lie in the core, or within ``slack_deg`` of it."""
+        if not slack_deg:
+            return np.isin(pixels.at(ra, dec, self.order), self.core)
+        return pixels.distance_to(self.core, self.order, slack_deg / 4)(sky.unit_vectors(ra, dec)) <= slack_deg
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Cuts a store into tiles, from its counts alone.
+
+    Parameters
+    ----------
+    max_stars
+        A pixel is split while it holds more than this with its margin, unless it is already no wider than the
+        margin, when splitting would multiply the work and hardly shrink the tiles.
+    """
+
+    max_stars: int = 600_000
+    tiers: tuple[Tier, ...] = (
+        Tier("far", -np.inf, 1.2, margin_deg=0.25, order=4),
+        Tier("middle", 1.2, 5.0, margin_deg=1.2, order=3, min_star_parallax=0.8, max_parallax_error=0.3),
+        Tier("near", 5.0, np.inf, margin_deg=12.0, order=1, min_star_parallax=3.3, min_parallax_over_error=8.0),
+    )
+
+    def __call__(self, store: Store, area: Area | None = None) -> list[Tile]:
+        """The tiles whose cores may reach into the area. They are the same tiles as those of the whole sky."""
+        return [
+            tile for tier in self.tiers for tile in self.cut(tier, *store.counts(selection=tier.selection), area=area)
+        ]
+
+    def cut(self, tier: Tier, cells: Integers, stars: Integers, area: Area | None = None) -> list[Tile]:
+        """One tier's tiles, from its counts in ascending pixels of order 9."""
+        area, census = area or Area(), _Census(cells, np.r_[0, np.cumsum(stars)])
+        cores = np.unique(cells >> 2 * (COUNT_ORDER - tier.order))
+        islands = [tile for core in _islands(cores, tier.order) if (tile := self._whole(tier, core, census))]
+        tiles = [tile for tile in islands if area.touches(tile.core, tier.order).any()]
+        cores = np.setdiff1d(cores, [pixel for tile in islands for pixel in tile.core]).astype(np.int64)
+        deepest = max(tier.order, pixels.order_for(tier.margin_deg, COUNT_ORDER))
+        for order in range(tier.order, deepest + 1):
+            cores = cores[(census.count(cores, order) > 0) & area.touches(cores, order)]
+            cost = census.count(cores, order) + census.around(cores, order, tier.margin_deg)
+            fits = (cost <= self.max_stars) | (order == deepest)
+            ra, dec = sky.lon_lat(pixels.centres(cores[fits], order))
+            for pixel, *rest in zip(cores[fits].tolist(), ra.tolist(), dec.tolist(), cost[fits].tolist(), strict=True):
+                tiles.append(Tile(f"{tier.name}-{order}-{pixel}", tier, order, (pixel,), *rest))
+            cores = pixels.children(cores[~fits])
+        return tiles
+
+    def _whole(self, tier: Tier, core: Integers, census: "_Census") -> Tile | None:
+        """An isolated field as a single tile, if it is small enough."""
+        cost = int(census.count(core, tier.order).sum())
+        if cost > self.max_stars:
+            return None
+        rows = np.concatenate([np.arange(*ends) for ends in zip(*census.rows(core, tier.order), strict=True)])
+        vectors = pixels.centres(census.cells[rows], COUNT_ORDER)
+        ra, dec = map(float, sky.lon_lat(vectors.mean(axis=0)))
+        if (vectors @ sky.unit_vectors(ra, dec)).min() < np.cos(np.radians(1.5 * pixels.size_deg(tier.order))):
+            return None
+        return Tile(f"{tier.name}-{tier.order}-{core[0]}-whole", tier, tier.order, tuple(core.tolist()), ra, dec, cost)
+
+
+@dataclass(frozen=True, eq=False)
+class _Census:
+    cells: Integers
+    running_total: Integers
+
+    def rows(self, cores: Integers, order: int) -> tuple[Integers, Integers]:
+        shift = 2 * (COUNT_ORDER - order)
+        return np.searchsorted(self.cells, cores << shift), np.searchsorted(self.cells, cores + 1 << shift)
+
+    def count(self, cores: Integers, order: int) -> Integers:
+        start, stop = self.rows(cores, order)
+        return self.running_total[stop] - self.running_total[start]
+
+    def around(self, cores: Integers, order: int, margin_deg: float) -> Integers:
+        """An estimate of the stars in each pixel's margin, from the density on two rings around it."""
+        width = np.radians(1.1 * margin_deg)
+        edge = pixels.outlines(cores, order, per_side=12)
+        outwards = np.cross(edge, _chords(edge))
+        outwards /= np.linalg.norm(outwards, axis=-1, keepdims=True)
+        sampled = pixels.order_for(margin_deg / 2, COUNT_ORDER)
+        stars = np.zeros(len(cores))
+        for offset in (width / 4, 3 * width / 4):
+            ring = edge * np.cos(offset) + outwards * np.sin(offset)
+            steradians = np.linalg.norm(_chords(ring), axis=-1) / 2 * width / 2
+            density = self.count(pixels.at(*sky.lon_lat(ring), sampled), sampled) * pixels.n_pixels(sampled) / 4 / np.pi
+            stars += (density * steradians).sum(axis=1)
+        return stars.astype(np.int64)
+
+
+def _chords(rings: Floats) -> Floats:
+    return np.roll(rings, -1, axis=1) - np.roll(rings, 1, axis=1)
+
+
+def _islands(cores: Integers, order: int) -> list[Integers]:
+    """Groups of pixels that touch no other group."""
+    # Where only three pixels meet, the missing neighbour is -1 and numpy hears of an invalid value.
+    with np.errstate(invalid="ignore"):
+        neighbours = healpix.neighbours(cores, 2**order, order="nested")
+    side, row = np.nonzero(np.isin(neighbours, cores))
+    links = coo_array((np.ones(len(row)), (row, np.searchsorted(cores, neighbours[side, row]))), (len(cores),) * 2)
+    count, labels = connected_components(links, directed=False)
+    return [cores[labels == label] for label in range(count)]
