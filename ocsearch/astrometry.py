@@ -99,7 +99,8 @@ def measure_astrometry(members: Stars, weights: Floats | None = None, release: s
     depth = min(along.dispersion / parallax, 2 * np.radians(np.median(radius))) if has_distance else 0.0
     across = _fit_motion(members, weights, plane, parallax, depth)
     pmra, pmdec, radial_motion = across.coefficients.tolist()
-    # In a deep cluster the motion belongs to the mean parallax, and shares its error.
+    # In a nearby cluster the motion belongs to the centre and to the mean parallax, and shares their errors.
+    motion_variance = motion_floor + (radial_motion * np.radians(centre_error)) ** 2
     scale_variance = depth**2 * (along.shares @ along.shares)
     pmra_std, pmdec_std = _observed_motion_std(members, weights, plane)
     return Astrometry(
@@ -112,9 +113,9 @@ def measure_astrometry(members: Stars, weights: Floats | None = None, release: s
         b=float(lat),
         b_error=centre_error,
         pmra=pmra,
-        pmra_error=sqrt(across.errors[0] ** 2 + motion_floor + scale_variance * pmra**2),
+        pmra_error=sqrt(across.errors[0] ** 2 + motion_variance + scale_variance * pmra**2),
         pmdec=pmdec,
-        pmdec_error=sqrt(across.errors[1] ** 2 + motion_floor + scale_variance * pmdec**2),
+        pmdec_error=sqrt(across.errors[1] ** 2 + motion_variance + scale_variance * pmdec**2),
         parallax=parallax + float(along.shares @ (given - corrected)),
         parallax_error=parallax_error,
         parallax_corrected=parallax,

@@ -59,7 +59,7 @@ class Sanders:
     #: How far from the given position the centre may be, unless the cluster itself is wider.
     search_arcmin: float = 3.0
     #: The ln L that tells a cluster from blank sky (scripts/benchmark_sanders.py blank).
-    min_evidence: float = 15.0
+    min_evidence: float = 18.0
 
     def __post_init__(self) -> None:
         if self.boundary not in ("r_clu", "r_c"):

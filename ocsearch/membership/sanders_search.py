@@ -65,7 +65,7 @@ class _Neighbourhood:
         cell = (ring.clip(max=shape[0] - 1) * shape[1] + self.error_class) * 2 + (chi2 < COMPATIBLE_CHI2)
         within = np.bincount(cell, minlength=np.prod(shape)).reshape(shape).cumsum(axis=0)
         # An aperture of 4 pc suits a nearby cluster.
-        tried = np.count_nonzero(APERTURES <= max(self.widest, 13.75 * cluster.centre[2]))
+        tried = np.count_nonzero(max(self.widest, 13.75 * cluster.centre[2]) >= APERTURES)
         inside, both = within[:tried], within[RING_STEPS : RING_STEPS + tried]
         gain = _ln_binomial(inside) + _ln_binomial(both - inside) - _ln_binomial(both)
         commoner = inside[..., 1] * both[..., 0] > inside[..., 0] * both[..., 1]
@@ -77,8 +77,8 @@ def find_clumps(field: Field, kinematics: Kinematics, candidate: Candidate, sear
     """Clumps that agree with the candidate's hints, each with a motion of its own, the most evident first."""
     points = 60 * np.column_stack([field.x, field.y])
     start = 60 * np.array(field.plane.project(candidate.ra, candidate.dec))
-    radius, size = np.hypot(*(points - start).T), 60 * np.nan_to_num(candidate.r50_deg)
-    near = radius <= max(np.sort(radius)[:NEIGHBOURS][-1], 6 * size)
+    radius, size = np.hypot(*(points - start).T), 60 * float(np.nan_to_num(candidate.r50_deg))
+    near = radius <= max(float(np.sort(radius)[:NEIGHBOURS][-1]), 6 * size)
     stars = kinematics[near]
     error = np.sqrt(stars.variances[:, :2].mean(axis=1))
     around = _Neighbourhood(points[near], stars, np.digitize(error, ERROR_CLASSES), max(5.0, 2 * size))
@@ -109,7 +109,8 @@ def _seeds(stars: Kinematics, error: Floats, radius: Floats, candidate: Candidat
     usable = ~against.any(axis=1) & (error < ERROR_CLASSES[-1])
     if not usable.any():
         return np.empty(0, int)
-    near = np.flatnonzero(usable & (radius <= max(reach, np.sort(radius[usable])[:MIN_SEEDS][-1])))
+    reach = float(np.sort(radius[usable])[:MIN_SEEDS].max(initial=reach))
+    near = np.flatnonzero(usable & (radius <= reach))
     return near[np.argsort(error[near] * (reach + 2 * radius[near]), kind="stable")[:MAX_SEEDS]]
 
 
@@ -121,7 +122,7 @@ def _refine(around: _Neighbourhood, position: Floats, cluster: Population) -> Cl
     """Fit the mixture in the best aperture, move to its members' peak, and choose the aperture again."""
     aperture = around.evidence(position, cluster)[1]
     radius = around.radii(position)
-    field = fit_field(around.stars[radius >= min(2 * aperture, np.median(radius))])
+    field = fit_field(around.stars[radius >= min(2 * aperture, float(np.median(radius)))])
     for _ in range(3):
         near = around.radii(position) <= 3 * aperture
         stars, points, share = around.stars[near], around.points[near], 0.3

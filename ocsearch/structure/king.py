@@ -13,7 +13,7 @@ from ocsearch.structure.rings import MIN_STARS, Rings, parsecs_per_arcmin, radii
 #: Radii are rounded to rings this much wider than the last: the unbinned likelihood, at a cost free of the star count.
 RING_GROWTH = 1.06
 GRID = 22
-#: The gain in ln L over a flat field that shows a cluster; blank sky reaches it about once in 1,000.
+#: The gain in ln L over a flat field that shows a cluster; none of 300 blank cones reached it.
 MIN_GAIN = 7.0
 #: A radius is bounded when the end of its range is worse by this in ln L (2 sigma).
 BOUNDED = 2.0
@@ -59,7 +59,8 @@ def fit_king(field: Field, selected: Mask, centre: tuple[float, float], distance
     if rings.counts.sum() < MIN_STARS:
         return King(flags=("king_not_fitted",))
 
-    cores, tidals = np.geomspace(least, extent, GRID), np.geomspace(4 * least, 10 * extent, GRID)
+    cores: Floats = np.geomspace(least, extent, GRID)
+    tidals: Floats = np.geomspace(4 * least, 10 * extent, GRID)
     coarse, _ = _likelihood(rings, cores, tidals)
     likely = coarse > coarse.max() - 8
     cores, tidals = _zoom(cores, likely.any(axis=1)), _zoom(tidals, likely.any(axis=0))
@@ -73,7 +74,7 @@ def fit_king(field: Field, selected: Mask, centre: tuple[float, float], distance
     flags: tuple[str, ...] = ()
     if gain[[0, -1]].max() > gain.max() - BOUNDED:
         core, core_error, flags = nan, nan, ("king_core_unconstrained",)
-    if gain[:, -1].max() > gain.max() - BOUNDED or tidal > extent:
+    if gain[:, -1].max() > gain.max() - BOUNDED or tidal > extent or tidal_error > tidal:
         tidal, tidal_error, flags = nan, nan, (*flags, "king_tidal_unconstrained")
     i, j = np.unravel_index(gain.argmax(), gain.shape)
     stars, scale = rings.counts.sum(), parsecs_per_arcmin(distance_pc)

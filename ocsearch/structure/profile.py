@@ -16,7 +16,7 @@ from ocsearch.structure.rings import MIN_STARS, Rings, parsecs_per_arcmin, radii
 MIN_RINGS, RINGS_WITHOUT_DISTANCE = 30, 100
 #: Where the background is taken, as fractions of the extent, when the cluster spills into the usual place.
 OUTER_WINDOW = (0.5, 1.0)
-#: A window still holds the cluster if its inner half is this much denser than its outer half, at 3 sigma.
+#: A window still holds the cluster if its inner half is this much denser than its outer half, beyond chance.
 FALLING_RATIO = 1.5
 TYPE_I_KAPPA = 3.0
 
@@ -94,7 +94,7 @@ class RadialProfile:
         if not _is_overdense(rings, r_clu, background):
             return replace(drawn, flags=("no_overdensity",))
         # Resampling the stars with a Poisson weight each is the same as redrawing each ring's count.
-        redrawn = self._read(rings, rng.poisson(rings.counts, (self.bootstraps, len(rings.counts))), window)
+        redrawn = self._read(rings, rng.poisson(_smoothed(rings), (self.bootstraps, len(rings.counts))), window)
         errors = np.diff(np.percentile(redrawn, [15.87, 84.13], axis=0), axis=0)[0] / 2
         others = np.concatenate([self._read(other, other.counts[None], window) for other in (halves, doubles)])
         shifts = np.abs(others[:, :3] - (r_c, r_clu, kappa)).max(axis=0)
@@ -120,8 +120,9 @@ class RadialProfile:
 
     def _window(self, rings: Rings) -> tuple[float, float] | None:
         """Where the background lies: the density is level there, and the cluster has ended further in."""
-        for window in (self.background_window, OUTER_WINDOW):
-            if _is_level(rings, *window):
+        # A cluster that has spilled into one window needs less proof that it fills the next.
+        for window, proof_sigmas in ((self.background_window, 3.0), (OUTER_WINDOW, 1.5)):
+            if _is_level(rings, *window, proof_sigmas):
                 r_clu = self._read(rings, rings.counts[None], window)[0, 1]
                 if r_clu <= window[0] * rings.edges[-1]:
                     return window
@@ -138,29 +139,43 @@ class RadialProfile:
         real_background = max(rings.counts[outer].sum(), 1) / areas.sum()
         scatter = np.sqrt(max(variance / real_background, 1 / areas.mean()) * background)
         excess = (rings.counts - real_background * rings.areas)[rings.between(0, window[0])].sum()
-        starts = _starts(rings, max(MIN_STARS, 1.5 * np.sqrt(max(excess, 0))))
+        # More stars a ring would steady the central density, but blur the core and so widen r_c.
+        starts = _starts(rings, max(MIN_STARS, 0.5 * np.sqrt(max(excess, 0))))
         wide = rings.joined(starts)
         radii, rows = wide.radii, []
         for counts, level, sigma in zip(np.add.reduceat(samples, starts, axis=1), background, scatter, strict=True):
-            fit = isotonic_regression(counts / wide.areas, weights=wide.areas, increasing=False)
-            steps = np.add.reduceat(radii * wide.areas, fit.blocks[:-1]) / fit.weights
-            density = fit.x[fit.blocks[:-1]]
-            r_c, r_clu = np.interp([-(density[0] + level) / 2, -level - self.sigmas * sigma], -density, steps, left=0)
+            density = isotonic_regression(counts / wide.areas, weights=wide.areas, increasing=False).x
+            # Between wide rings the density falls by factors, so it is its logarithm that is nearly straight.
+            crossings = np.log([(density[0] + level) / 2, level + self.sigmas * sigma])
+            r_c, r_clu = np.interp(-crossings, -np.log(np.maximum(density, level / 2)), radii, left=0)
             rows.append((r_c, r_clu, density[0] / level, level, sigma))
         return np.array(rows)
 
 
 def _starts(rings: Rings, stars: float, growth: float = 1.0) -> Integers:
-    """Where to join rings so that each holds ``stars`` or doubles the radius, and grows it by ``growth``."""
+    """Where to join rings: each holds ``stars`` or doubles the area within it, and spans a factor ``growth``."""
     starts, held, area = [0], 0, 0.0
     edges, remaining = rings.edges.tolist(), np.cumsum(rings.areas[::-1])[::-1].tolist()
     for index, (count, more) in enumerate(zip(rings.counts[:-1].tolist(), rings.areas.tolist(), strict=False), 1):
         held, area, inner = held + count, area + more, edges[starts[-1]]
-        full = held >= stars or (inner > 0 and area > 0 and edges[index] >= 2 * inner)
+        full = held >= stars or (inner > 0 and area > 0 and edges[index] >= 1.4 * inner)
         if full and edges[index] >= growth * inner and remaining[index] > 0:
             starts.append(index)
             held, area = 0, 0.0
     return np.array(starts)
+
+
+def _smoothed(rings: Rings) -> Floats:
+    """The counts that the density within 25% of each radius would give.
+
+    Redrawn from the counts themselves, a radius sticks to a chance step in the profile and its error is far too small.
+    """
+    bounds = np.outer((0.8, 1.25), rings.radii)
+    counts, areas = (
+        np.diff(np.interp(bounds**2, rings.edges**2, np.append(0, np.cumsum(values))), axis=0)[0]
+        for values in (rings.counts, rings.areas)
+    )
+    return rings.areas * counts / np.maximum(areas, 1e-300)
 
 
 def _drawn(rings: Rings, width: float) -> Structure:
@@ -169,7 +184,7 @@ def _drawn(rings: Rings, width: float) -> Structure:
     return Structure(ring_width=width, radii=wide.radii, densities=wide.counts / wide.areas, density_errors=errors)
 
 
-def _is_level(rings: Rings, inner: float, outer: float) -> bool:
+def _is_level(rings: Rings, inner: float, outer: float, sigmas: float) -> bool:
     """Whether the density has stopped falling between these fractions of the extent."""
     near, far = rings.between(inner, (inner + outer) / 2), rings.between((inner + outer) / 2, outer)
     if not (near.any() and far.any()):
@@ -177,14 +192,14 @@ def _is_level(rings: Rings, inner: float, outer: float) -> bool:
     n_near, n_far = rings.counts[near].sum(), rings.counts[far].sum()
     ratio = rings.areas[near].sum() / rings.areas[far].sum()
     excess = n_near - ratio * n_far
-    return bool(n_near <= FALLING_RATIO * ratio * n_far or excess <= 3 * np.sqrt(ratio * (n_near + n_far)))
+    return bool(n_near <= FALLING_RATIO * ratio * n_far or excess <= sigmas * np.sqrt(ratio * (n_near + n_far)))
 
 
 def _is_overdense(rings: Rings, r_clu: float, background: float) -> bool:
-    """Whether the stars within r_clu are 3.5 sigma too many.
+    """Whether the stars within r_clu are 4 sigma too many.
 
     Small central rings are far noisier than those that set the threshold, so blank sky often crosses it.
     """
     inside = rings.radii <= r_clu
     count, expected = rings.counts[inside].sum(), background * rings.areas[inside].sum()
-    return bool(count > expected and 2 * (xlogy(count, count / expected) - count + expected) > 3.5**2)
+    return bool(count > expected and 2 * (xlogy(count, count / expected) - count + expected) > 4**2)
