@@ -114,7 +114,7 @@ def test_what_is_unknown_stays_empty():
 def test_the_position_agrees_with_astropy_and_the_jacobi_radius_with_oorts_constants():
     result = dynamics(cluster(distance_pc=200, tidal_radius_pc=8), mass=Mass(1000, 300))
     frame = Galactocentric(galcen_distance=8178 * units.pc)
-    expected = SkyCoord(117, -26, distance=200 * units.pc, unit="deg").transform_to(frame).cartesian.xyz.value
+    expected = SkyCoord(117, -26, 200, unit=("deg", "deg", "pc")).transform_to(frame).cartesian.xyz.value
     found = result.galactocentric_x_pc, result.galactocentric_y_pc, result.galactocentric_z_pc
     assert found == pytest.approx(expected, abs=0.5)
     a, b = 15.3e-3, -11.9e-3

@@ -15,6 +15,7 @@ from ocsearch.photometry.populations_fit import (
     AGE,
     BINARIES,
     DIFFERENTIAL,
+    DUST,
     GAP,
     OUTLIERS,
     SPIN,
@@ -205,6 +206,11 @@ def _search(comparison: Comparison, kind: Kind, starts: list[Floats], low: Float
         for gap in gaps
         if max(abs(age - best.values[AGE]), abs(gap - best.values[GAP])) > _SCAN_STEP / 2
     ]
-    if not rivals:
-        return best
-    return max(best, comparison.climb(kind, max(rivals, key=_HEIGHT).values, low, high), key=_HEIGHT)
+    if rivals:
+        best = max(best, comparison.climb(kind, max(rivals, key=_HEIGHT).values, low, high), key=_HEIGHT)
+    # Older looks like dustier, and a few subgiants break that ridge into separate peaks.
+    for step in (-0.1, 0.1):
+        along = best.values.copy()
+        along[[AGE, DUST]] += step, -step
+        best = max(best, comparison.climb(kind, along, low, high), key=_HEIGHT)
+    return best
