@@ -147,7 +147,7 @@ class Regions:
         """The regions that hold a wanted cell, from the stars of each cell (rows) in each slab (columns)."""
         sky = np.array([[0.0, 360.0], [-90.0, 90.0]])
         for slab, (far, near) in enumerate(pairwise(self.parallax_edges)):
-            cells = np.column_stack([centres, counts[:, slab], wanted])
+            cells = np.column_stack([centres, counts[:, slab], wanted]).astype(float)
             low = max(far - self.overlap_mas, self.parallax_edges[0])
             high = min(near + self.overlap_mas, self.parallax_edges[-1])
             for path, box, stars in self._halve(cells, sky, angle_deg(self.min_size_pc, near), ""):

@@ -1,5 +1,7 @@
 """Time UPMASK against one HDBSCAN fit on the scoreboard's 48 planted fields, and score it against pyUPMASK.
 
+Then run FoF and the hybrid on real fields, against the published members.
+
 python scripts/benchmark_upmask.py [SHARED]
 
 It needs the extra ``benchmark``.
@@ -9,6 +11,7 @@ import argparse
 import runpy
 import tempfile
 import time
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +20,16 @@ from hdbscan import HDBSCAN
 from sklearn.preprocessing import robust_scale
 from threadpoolctl import threadpool_limits
 
+from ocsearch.candidates import Field
+from ocsearch.cuts import Cuts
+from ocsearch.detect.fof import FriendsOfFriends
+from ocsearch.membership.hybrid import Hybrid
 from ocsearch.membership.upmask import Upmask
 from ocsearch.sky import Plane, mean_position
-from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, columns
+from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, columns, conform
 
 THRESHOLD = 0.8
+REAL_FIELDS = ("m67", "king11", "ngc188_g18", "m46_g18", "ngc1980_g18", "ngc2158_g18", "ngc2323")
 #: pyUPMASK's time over HDBSCAN's on these fields, from the scoreboard's table of peers.
 PYUPMASK_IN_FITS = 28
 
@@ -54,6 +62,19 @@ def compare(stars: Stars, true: Integers, theirs: pd.DataFrame) -> dict[str, flo
     }
 
 
+def real_members(data: Path, name: str) -> str:
+    """The hybrid's members of a field's largest FoF group, among the stars that pass the paper's cuts."""
+    stars = Cuts(max_latitude_deg=inf)(conform(pd.read_parquet(data / "real" / f"{name}.parquet")))[0]
+    listed = pd.read_parquet(data / "real_members.parquet")
+    published = stars["source_id"].isin(listed["source_id"][listed["field"] == name]).to_numpy()
+    candidate, start = FriendsOfFriends()(stars)[0], time.process_time()
+    found = Hybrid()(Field.around(stars, candidate.ra, candidate.dec), candidate, np.random.default_rng(0)).is_member
+    return (
+        f"{name}: FoF {len(candidate.source_ids)}, members {found.sum()}, published {published.sum()}, "
+        f"both {(found & published).sum()}, {time.process_time() - start:.2f} CPU s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path, nargs="?", default=Path("../shared"))
@@ -72,6 +93,8 @@ def main() -> None:
     print(f"so about {PYUPMASK_IN_FITS * hdbscan / ours:.0f} times faster than pyUPMASK")
     print(f"F1 at P > {THRESHOLD}: {rows['ours_f1'].mean():.3f}, pyUPMASK {rows['theirs_f1'].mean():.3f}")
     print(f"members in {len(empty)} empty fields: {sum((each > THRESHOLD).sum() for each in empty)}")
+    for name in REAL_FIELDS:
+        print(real_members(data, name))
 
 
 if __name__ == "__main__":

@@ -6,14 +6,18 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from ocsearch.area import Area
 from ocsearch.candidates import Candidate
 from ocsearch.cuts import NO_CUTS, Cuts
 from ocsearch.detect.fof import FriendsOfFriends, field_density
 from ocsearch.detect.linking import link
 from ocsearch.detect.merge import merge
 from ocsearch.errors import InputError
+from ocsearch.ingestion import ingest
+from ocsearch.parallel import workers
 from ocsearch.regions import Regions
 from ocsearch.sky import Plane, from_galactic, separation_deg, to_galactic
+from ocsearch.sources.store import Store
 from ocsearch.stars import conform
 
 MEMBERS = 200
@@ -152,3 +156,22 @@ def test_row_order_does_not_matter():
     (first,), (second,) = FriendsOfFriends()(stars), FriendsOfFriends()(stars.sample(frac=1, random_state=0))
     assert np.array_equal(first.source_ids, second.source_ids)
     assert (first.ra, first.r50_deg) == (second.ra, second.r50_deg)
+
+
+def test_a_store_gives_the_groups_of_its_table(tmp_path):
+    fields = [sky(0, 0), sky(180, 5, seed=1, parallax=2.0), sky(90, 40, seed=2)]
+    stars = conform(pd.concat(each.assign(source_id=each["source_id"] + i * 10**6) for i, each in enumerate(fields)))
+    with workers(1) as pool:
+        ingest([stars], tmp_path, pool)
+    store, cuts, fof = Store.open(tmp_path), Cuts(), FriendsOfFriends()
+    regions = fof.regions(store, cuts)
+    tables = [region.read(store) for region in regions]
+    passed = cuts(stars)[0]
+    assert np.array_equal(np.unique(pd.concat(tables)["source_id"]), passed["source_id"])
+    found = merge(each for table, region in zip(tables, regions, strict=True) for each in fof(table, region))
+    expected = fof(passed)
+    assert len(found) == len(expected) == 2
+    for ours in found:
+        assert min(len(np.setxor1d(ours.source_ids, other.source_ids)) for other in expected) <= 4
+    some = fof.regions(store, cuts, Area(box=(179, 181, 4, 6)))
+    assert set(some) == {region for region in regions if 90 < np.mean(region.lon) < 270}
