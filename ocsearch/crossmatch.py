@@ -142,13 +142,13 @@ class CrossMatch:
         # An entry that the UCC doubts may be any part of another.
         limit = 1.5 if one.trust < ESTABLISHED else 1.0
         alike = (apart < limit) & ~(np.fmax(motion, parallax) > 2.5 * limit)
-        same = alike | _share_a_name(entries, entries[[closest]])
-        if one.trust >= ESTABLISHED:  # Two entries that the UCC trusts are two clusters, however close.
-            other = entries.trust >= ESTABLISHED
-            other[closest] = False
-            same &= ~other & ~(_share_a_name(entries, entries[other]) & ~_share_a_name(entries, entries[[closest]]))
-        same[closest] = True
-        return same
+        itself = np.arange(len(entries)) == closest
+        namesakes = _share_a_name(entries, itself)
+        if not one.trust >= ESTABLISHED:
+            return alike | namesakes | itself
+        # Two entries that the UCC trusts are two clusters, however close, and each keeps its own namesakes.
+        others = (entries.trust >= ESTABLISHED) & ~itself
+        return (alike & ~_share_a_name(entries, others) | namesakes) & ~others | itself
 
 
 def _size(cluster: Astrometry) -> float:
@@ -163,9 +163,9 @@ def _differences(entries: np.recarray, one: Astrometry, sigmas: Floats) -> tuple
     return motion / sigmas[0], np.abs(entries.parallax - one.parallax) / sigmas[1]
 
 
-def _share_a_name(entries: np.recarray, others: np.recarray) -> Mask:
-    """Which entries have the main name of one of ``others``, or have as their own one of those others' names."""
-    theirs = [names.split(";") for names in others.names]
+def _share_a_name(entries: np.recarray, others: Mask) -> Mask:
+    """Which entries share a name with one of the entries ``others``, and it is the main name of either."""
+    theirs = [names.split(";") for names in entries.names[others]]
     main, every = {name_key(names[0]) for names in theirs}, {name_key(name) for names in theirs for name in names}
     keys = ([name_key(name) for name in names.split(";")] for names in entries.names)
     return np.array([own[0] in every or not main.isdisjoint(own) for own in keys], bool)
@@ -173,4 +173,4 @@ def _share_a_name(entries: np.recarray, others: np.recarray) -> Mask:
 
 def _ruled_out(entries: np.recarray, agrees: Mask) -> Mask:
     """Which entries name a cluster whose motion, known from another list, does not agree."""
-    return _share_a_name(entries, entries[~agrees & np.isfinite(entries.pmra)]) if agrees.any() else agrees
+    return _share_a_name(entries, ~agrees & np.isfinite(entries.pmra)) if agrees.any() else agrees

@@ -13,7 +13,17 @@ import pandas as pd
 
 from ocsearch.errors import InputError
 from ocsearch.sky import unit_vectors
-from ocsearch.sources.columns import ASTROMETRY, Spellings, every_spelling, find_columns, key, numbers, positions, texts
+from ocsearch.sources.columns import (
+    ASTROMETRY,
+    Spellings,
+    every_spelling,
+    find_columns,
+    key,
+    labels,
+    numbers,
+    positions,
+    texts,
+)
 from ocsearch.sources.tables import naming, read_table
 from ocsearch.stars import KINEMATICS, Floats
 
@@ -82,8 +92,8 @@ def read_catalogues(paths: Iterable[str | Path]) -> Catalogue | None:
 def entries_of(table: pd.DataFrame, list_name: str) -> pd.DataFrame:
     """One list in the columns of `Catalogue`."""
     # The UCC has "name" too, without capitals or spaces.
-    chosen = {"name": name for name in table.columns if str(name).strip().lower() == "name(s)"}
-    found = find_columns(table.columns, SPELLINGS, chosen)
+    plural = [name for name in table.columns if re.sub(r"\W", "", str(name)).lower() == "names"]
+    found = find_columns(table.columns, SPELLINGS, {"name": plural[0]} if plural else None)
     position = positions(table, found)
     if position is None or "name" not in found:
         raise InputError("a list of clusters needs the columns name, ra and dec (or l and b): rename its columns")
@@ -93,7 +103,7 @@ def entries_of(table: pd.DataFrame, list_name: str) -> pd.DataFrame:
     entries = pd.DataFrame({"names": _names(table, found, list_name), "ra": position[0], "dec": position[1]})
     for name in (*KINEMATICS, "n_members", "trust"):
         entries[name] = numbers(table, found[name], name) if name in found else np.nan
-    entries["r50_deg"] = _sizes(table, found["r50_deg"]) if "r50_deg" in found else np.nan
+    entries["r50_deg"] = _sizes(table, found) if "r50_deg" in found else np.nan
     entries["kind"] = _kinds(table, found)
     entries["catalogue"] = list_name
     placed = entries.dropna(subset=["ra", "dec"])
@@ -105,21 +115,23 @@ def entries_of(table: pd.DataFrame, list_name: str) -> pd.DataFrame:
 
 
 def _names(table: pd.DataFrame, found: Mapping[str, str], list_name: str) -> pd.Series:
-    names = texts(table[found["name"]])
+    names = labels(table[found["name"]])
     # A bare number means nothing outside its list.
     prefix = key(found["name"]).upper() if key(found["name"]) in _SERIES else list_name
     names = names.mask(names.str.fullmatch("[0-9]+"), prefix + " " + names)
     names = names.mask(names == "", f"unnamed in {list_name}")
     if "other_names" in found:
-        names = names + ";" + texts(table[found["other_names"]])
+        names = names + ";" + labels(table[found["other_names"]])
     names = names.str.replace(r"[_\s]+", " ", regex=True).str.replace(" ?[,;] ?", ";", regex=True)
     return names.str.strip(";").astype(str)
 
 
-def _sizes(table: pd.DataFrame, their: str) -> Floats:
+def _sizes(table: pd.DataFrame, found: Mapping[str, str]) -> Floats:
     """Half-member radii in degrees."""
+    their = found["r50_deg"]
     sizes = table[[their]]
-    if str(their).strip().lower() in _ARCMIN and not sizes.attrs.get("units", {}).get(their):
+    is_ucc = "trust" in found and str(their).lower().endswith("50")
+    if (is_ucc or str(their).lower() in _ARCMIN) and not sizes.attrs.get("units", {}).get(their):
         sizes.attrs["units"] = {their: "arcmin"}
     radii = numbers(sizes, their, "r50_deg") / (4 if key(their) == "diam" else 1)
     return np.where(radii > 0, radii, np.nan)

@@ -36,7 +36,7 @@ def resolve_name(
 
 def _from_lists(name: str, catalogue: Catalogue) -> Target | None:
     wanted = name_key(name)
-    # Only entries that hold the name's last word or number need a closer look.
+    # Only entries that hold the name's number need a closer look.
     last = wanted.split()[-1]
     entries = catalogue.entries
     if last.isdigit():

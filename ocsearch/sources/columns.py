@@ -1,6 +1,7 @@
 """From a user's columns to the contract's: their names, the numbers in their cells, and their units."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
@@ -57,9 +58,9 @@ def find_columns(
     by_key = {key(name): name for name in sorted(theirs, key=lambda name: str(name).startswith("_"))[::-1]}
     found = {}
     for name, others in spellings.items():
-        present = [by_key[spelling] for spelling in map(key, (name, *others)) if spelling in by_key]
-        if present:
-            found[name] = present[0]
+        if spelling := next((spelling for spelling in (name, *others) if key(spelling) in by_key), None):
+            # Case does matter where a table has both: Gaia's Gmag and Pan-STARRS's gmag.
+            found[name] = spelling if spelling in theirs else by_key[key(spelling)]
     for name, their in (chosen or {}).items():
         if their not in theirs and key(their) not in by_key:
             raise InputError(f"--column {name}={their}: the table has no column {their!r}; check its spelling")
@@ -71,6 +72,15 @@ def texts(cells: pd.Series) -> pd.Series:
     """Cells as trimmed text, with "" for every way of writing a blank."""
     text = cells.astype("string[pyarrow]").fillna("").str.strip()
     return text.mask(text.str.fullmatch(_BLANK, case=False), "")
+
+
+def labels(cells: pd.Series) -> pd.Series:
+    """Cells as names: one Unicode form, single spaces, and nothing that a terminal would act on."""
+    text = texts(cells)
+    odd = text[text.str.contains("[^ -~]|  ")].unique()
+    plain = (re.sub(r"\x1b\[[0-9;]*m", "", unicodedata.normalize("NFKC", name)) for name in odd)
+    tidy = {name: re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", new).strip() for name, new in zip(odd, plain, strict=True)}
+    return text.map(tidy).fillna(text).astype(str) if tidy else text.astype(str)
 
 
 def numbers(table: pd.DataFrame, their: str, name: str) -> Floats:

@@ -9,12 +9,22 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.errors import InputError
-from ocsearch.sources import checks
-from ocsearch.sources.columns import ASTROMETRY, Spellings, every_spelling, find_columns, key, numbers, positions, texts
-from ocsearch.sources.ids import NO_ID, fingerprints, read_ids, shared_by_different_stars
+from ocsearch.sources import checks, rows
+from ocsearch.sources.columns import (
+    ASTROMETRY,
+    Spellings,
+    every_spelling,
+    find_columns,
+    key,
+    labels,
+    numbers,
+    positions,
+    texts,
+)
+from ocsearch.sources.ids import NO_ID, read_ids
 from ocsearch.sources.release import find_release, standard_name
 from ocsearch.sources.tables import TooManyRows, naming, read_table
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, OPTIONAL, REQUIRED, Provenance, Stars, conform, typical_errors
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, OPTIONAL, REQUIRED, Provenance, Stars, conform
 
 _CORRECTED = ("parallax_corrected", "corrected_parallax", "parallax_corr", "Plx_corr")
 SPELLINGS: Spellings = {
@@ -28,6 +38,7 @@ SPELLINGS: Spellings = {
     "pmra_error": ("e_pmRA", "pmra_err"),
     "pmdec_error": ("e_pmDE", "e_pmdec", "pmdec_err"),
     "phot_g_mean_mag": ("Gmag", "G"),
+    "bp_rp": ("BPmag-RPmag",),
     "phot_bp_mean_mag": ("BPmag", "BP"),
     "phot_rp_mean_mag": ("RPmag", "RP"),
     "pmra_pmdec_corr": ("pmRApmDEcor",),
@@ -54,11 +65,6 @@ _POSSIBLE = {
     "parallax": (-90, 800),
     "bp_rp": (-9, 9.9),
     "radial_velocity": (-990, 990),
-}
-_NEEDED = {
-    "no position": ["ra", "dec"],
-    "no parallax or proper motion": list(KINEMATICS),
-    "no G magnitude": ["phot_g_mean_mag"],
 }
 _MEANINGS = {"ra": "positions", "dec": "positions", "parallax": "parallaxes", "phot_g_mean_mag": "G magnitudes"}
 
@@ -104,7 +110,8 @@ class Reader:
             twins = checks.near_twins(stars)
             left_out = Counter(provenance.left_out) + Counter({"repeated row": int(twins.sum())})
             stars = stars[~twins].reset_index(drop=True)
-            notes = checks.check_field(stars, len(table))
+            listed = _membership(table, find_columns(table.columns, SPELLINGS, self.columns))
+            notes = checks.check_field(stars, left_out, listed.get("probability"))
             return stars, replace(provenance, left_out=dict(left_out), notes={**provenance.notes, **notes})
 
     def clean(self, table: pd.DataFrame) -> tuple[Stars, Provenance]:
@@ -143,14 +150,14 @@ class Reader:
     ) -> tuple[pd.DataFrame, Provenance]:
         """Give ``stars``, which has the rows of ``table``, its ids and errors, and leave out what cannot be used."""
         stars["source_id"], notes = _ids(table, found)
-        stars, left_out = _without_blanks(stars)
+        stars, left_out = rows.without_blanks(stars)
         if "ra" in stars:
-            stars, id_notes = _with_sound_ids(stars)
-            notes = notes if "ids_damaged" in notes and "ids_repeat" not in id_notes else notes | id_notes
-        unique = _without_repeats(stars)
+            stars, id_notes = rows.with_sound_ids(stars)
+            notes |= id_notes
+        unique = rows.without_repeats(stars)
         left_out["repeated row"] = len(stars) - len(unique)
         release, release_notes = find_release(table, found, unique, self.release)
-        unique, error_notes = _with_errors(unique, release)
+        unique, error_notes = rows.with_errors(unique, release)
         corrected = self.parallax_is_corrected or key(found.get("parallax")) in map(key, _CORRECTED)
         counts = {reason: count for reason, count in left_out.items() if count}
         return unique, Provenance(release, corrected, counts, notes | release_notes | error_notes)
@@ -178,9 +185,9 @@ def _membership(table: pd.DataFrame, found: Mapping[str, str]) -> dict[str, Any]
     """The columns that only a member list has."""
     extra: dict[str, Any] = {}
     if "cluster" in found:
-        names = texts(table[found["cluster"]])
+        names = labels(table[found["cluster"]])
         if len(names) == 1 or not names.is_unique:  # Otherwise they are the stars' own names.
-            extra["cluster"] = names.astype(str)
+            extra["cluster"] = names
     if "probability" in found:
         probability = numbers(table, found["probability"], "probability")
         extra["probability"] = probability / 100 if (probability > 1.5).any() else probability
@@ -197,69 +204,5 @@ def _ids(table: pd.DataFrame, found: Mapping[str, str]) -> tuple[Any, dict[str, 
             read, spoiled = read_ids(table[found[name]])
             ids, damaged = np.where(ids == NO_ID, read, ids), damaged | spoiled
     if (damaged & (ids == NO_ID)).any():
-        return ids, {"ids_damaged": "Ids were rounded by a float or a spreadsheet; negative ones stand in for them."}
+        return ids, {"ids_damaged": "Ids were rounded by a float or a spreadsheet, so they are not used."}
     return ids, {}
-
-
-def _without_blanks(stars: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Leave out each row that lacks what the table's other rows have, counting it under its first reason."""
-    faults = {
-        reason: np.logical_or.reduce([np.isnan(stars[name].to_numpy()) for name in names])
-        for reason, names in _NEEDED.items()
-        if set(names) <= set(stars)
-    }
-    if "ra" not in stars:
-        faults["no id"] = stars.source_id.to_numpy() == NO_ID
-    if "is_member" in stars:
-        faults["not a member"] = ~stars.pop("is_member").to_numpy(bool)
-    kept, left_out = np.ones(len(stars), bool), {}
-    for reason, fault in faults.items():
-        left_out[reason] = int((kept & fault).sum())
-        kept &= ~fault
-    return stars if kept.all() else stars[kept], left_out
-
-
-def _with_sound_ids(stars: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Put fingerprints in place of ids that are missing, or that several stars share."""
-    ids, notes = stars.source_id.to_numpy(), {}
-    unsound = ids == NO_ID
-    if (ids < 0).any():
-        notes["ids_made_up"] = "Stars without an id were given negative ones, which are not Gaia's."
-    shared = np.zeros(len(ids), bool)
-    shared[~unsound] = shared_by_different_stars(stars.loc[~unsound, ["source_id", "ra", "dec"]])
-    if shared.any():
-        notes["ids_repeat"] = "Different stars share an id; negative ids, which are not Gaia's, stand in for those."
-    if (unsound | shared).any():
-        stars = stars.assign(source_id=np.where(unsound | shared, fingerprints(stars), ids))
-    return stars, notes
-
-
-def _without_repeats(stars: pd.DataFrame) -> pd.DataFrame:
-    """Keep one row for each id and for each set of astrometry (in each cluster), whatever the rows' order."""
-    marks = stars[[name for name in ("cluster", "source_id") if name in stars]]
-    keys = [marks, marks.assign(source_id=fingerprints(stars))] if "ra" in stars else [marks]
-    repeated = np.logical_or.reduce([frame.duplicated(keep=False) for frame in keys])
-    if not repeated.any():
-        return stars
-    rows = stars[repeated]
-    rank = rows.reindex(columns=["probability", "source_id"]).assign(filled=rows.count(axis=1))
-    rank["content"] = pd.util.hash_pandas_object(rows, index=False)
-    best_first = rank.sort_values(list(rank), ascending=False).index
-    dropped = np.logical_or.reduce([frame.loc[best_first].duplicated() for frame in keys])
-    return stars.drop(index=best_first[dropped])
-
-
-def _with_errors(stars: pd.DataFrame, release: str) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Estimate from G the errors that the table does not give."""
-    if not {*KINEMATICS, "phot_g_mean_mag"} <= set(stars):
-        return stars, {}
-    errors = stars.reindex(columns=KINEMATIC_ERRORS).astype(np.float32)
-    blank = errors.isna()
-    if not blank.any(axis=None):
-        return stars.assign(**errors), {}
-    usual = pd.DataFrame(typical_errors(stars.phot_g_mean_mag.to_numpy(), release), index=stars.index)
-    # A star whose parallax is poor for its magnitude has a poor motion too.
-    estimated = usual.mul((errors / usual).mean(axis=1).fillna(1), axis=0).astype(np.float32)
-    what = " and ".join(dict.fromkeys("motion" if "pm" in name else "parallax" for name in errors if blank[name].any()))
-    note = f"The table lacks errors in {what}, so they were estimated from G."
-    return stars.assign(**errors.fillna(estimated)), {"errors_estimated": note}

@@ -24,7 +24,7 @@ def read_ids(cells: pd.Series) -> tuple[Integers, Mask]:
         values = cells.to_numpy(np.float64, na_value=np.nan)
         exact = (np.abs(values) < (2**24 if cells.dtype.itemsize < 8 else 10**15)) & (values == np.round(values))
         return np.where(exact, values, NO_ID).astype(np.int64), ~exact & ~np.isnan(values)
-    if pd.api.types.is_integer_dtype(cells):
+    if pd.api.types.is_integer_dtype(cells) and not (cells.dtype.kind == "u" and cells.max() >= 2**63):
         ids, damaged = cells.astype("Int64").to_numpy(np.int64, na_value=NO_ID), np.zeros(len(cells), bool)
     else:
         text = texts(cells)
@@ -43,9 +43,10 @@ def _rounded(ids: Integers) -> Mask:
     not_gaia = ids[long & (ids & 127 != 0)]
     if len(not_gaia) and not (not_gaia % 10).any():
         return long & (ids % 10 == 0)
-    # Above 2**60 a float holds at most every other Gaia id: 20 in a row happen once in a million.
+    # Above 2**60 a float holds only some of Gaia's ids. It is no chance if it holds all, against a million to one.
     longest = ids >= 2**60
-    if longest.sum() >= 20 and not (ids[longest] & 255).any():
+    step = np.spacing(ids[longest].astype(np.float64))
+    if np.log2(step / 128).sum() >= 20 and not (ids[longest] & (step.astype(np.int64) - 1)).any():
         return longest
     return np.zeros(len(ids), bool)
 

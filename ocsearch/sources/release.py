@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.errors import InputError
-from ocsearch.sources.columns import numbers, texts
+from ocsearch.sources.columns import texts
 from ocsearch.stars import typical_errors
 
 EPOCHS = {2015.0: "DR1", 2015.5: "DR2", 2016.0: "DR3", 2017.5: "DR4"}
@@ -15,7 +15,7 @@ RELEASES = ("DR2", "DR3", "DR4")
 
 
 def standard_name(release: str) -> str:
-    """ "DR3" for "dr3" or "EDR3", which has the same astrometry."""
+    """A release's name in capitals. EDR3 is DR3, since it has the same astrometry."""
     name = release.strip().upper().removeprefix("E")
     if name not in RELEASES:
         raise InputError(f"Gaia {release} is not a release that can be used: choose DR2, EDR3, DR3 or DR4")
@@ -62,16 +62,20 @@ def _stated(table: pd.DataFrame, found: Mapping[str, str]) -> set[str]:
             starts = " ".join(texts(table[found[name]].astype("string[pyarrow]").str[:9].drop_duplicates()))
             if stated := set(re.findall(r"GAIA[ _]?E?(DR\d)", starts.upper())):
                 return stated
-    epochs = pd.unique(numbers(table, found["ref_epoch"], "ref_epoch")) if "ref_epoch" in found else ()
-    return {EPOCHS[epoch] for epoch in epochs if epoch in EPOCHS}
+    epochs = " ".join(map(str, table[found["ref_epoch"]].unique())) if "ref_epoch" in found else ""
+    years = (float(year.replace(",", ".")) for year in re.findall(r"\d+(?:[.,]\d+)?", epochs))
+    return {EPOCHS[year] for year in years if year in EPOCHS}
 
 
 def _has_dr2_errors(stars: pd.DataFrame) -> bool:
-    """DR2 spans 22 months and DR3 34, so its motions are worse, both outright and beside its own parallaxes."""
+    """DR2 spans 22 months and DR3 34, so its motions are worse, both outright and beside its own parallaxes.
+
+    No EDR3 field or member list at hand passes both limits (``scripts/validate_reading.py``).
+    """
     names = ["pmra_error", "pmdec_error", "parallax_error", "phot_g_mean_mag"]
     sample = stars.iloc[:: len(stars) // 5000 + 1].reindex(columns=names).dropna()
     if len(sample) < 30:
         return False
     motion = np.sqrt(sample.pmra_error * sample.pmdec_error)
     usual = typical_errors(sample.phot_g_mean_mag.to_numpy())["parallax_error"]
-    return bool(np.median(motion / sample.parallax_error) > 1.25 and np.median(motion / usual) > 1.45)
+    return bool(np.median(motion / sample.parallax_error) > 1.3 and np.median(motion / usual) > 1.45)

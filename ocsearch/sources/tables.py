@@ -1,5 +1,6 @@
 """The one place where a user's file becomes a table."""
 
+import csv
 import io
 import lzma
 import warnings
@@ -19,8 +20,14 @@ from ocsearch.sources.columns import key
 from ocsearch.sources.text import read_text
 
 #: The formats that astropy reads, by a mark near the start of the file.
-_MARKS = {b"SIMPLE  =": "fits", b"<VOTABLE": "votable", b"Byte-by-byte Description": "ascii.mrt"}
-_DAMAGE = (OSError, ValueError, TypeError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException)
+_MARKS = {
+    b"SIMPLE  =": "fits",
+    b"<VOTABLE": "votable",
+    b"Byte-by-byte Description": "ascii.mrt",
+    b"\\fixlen": "ascii.ipac",
+    b"double|": "ascii.ipac",
+}
+_DAMAGE = (OSError, ValueError, TypeError, EOFError, csv.Error, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
 class TooManyRows(InputError):

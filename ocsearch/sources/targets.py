@@ -7,7 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from ocsearch.errors import InputError
-from ocsearch.sources.columns import ASTROMETRY, Spellings, every_spelling, find_columns, numbers, positions, texts
+from ocsearch.sources.columns import (
+    ASTROMETRY,
+    Spellings,
+    every_spelling,
+    find_columns,
+    labels,
+    numbers,
+    positions,
+    texts,
+)
 from ocsearch.sources.tables import naming, read_table
 
 SPELLINGS: Spellings = {
@@ -57,7 +66,7 @@ def read_targets(path: str | Path) -> list[Target]:
             values["ra"], values["dec"] = position
         elif "name" not in found or found.keys() & {"ra", "dec"}:
             raise InputError("its first line must name the columns: name, or ra and dec, or all three")
-        words = {name: texts(table[found[name]]) for name in ("name", "file") if name in found}
+        words = {name: read(table[found[name]]) for name, read in (("name", labels), ("file", texts)) if name in found}
         rows = values.drop(columns=["l", "b"], errors="ignore").assign(**words).to_dict("records")
         targets = [_target(row, number, Path(path).parent) for number, row in enumerate(rows, 1)]
         if not targets:

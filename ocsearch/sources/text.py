@@ -1,4 +1,7 @@
-"""Tables in delimited text. pyarrow parses them; this module only says where the header is."""
+"""Tables in delimited text. pyarrow parses them; this module only says which lines are the header and the rows.
+
+No library's sniffer will do: given VizieR's comments, DuckDB's takes a row for the header and drops those above it.
+"""
 
 import csv
 import io
@@ -19,7 +22,7 @@ LINES_AT_ONCE = 20_000
 
 #: Not a comment (though "#N/A" may start a row), and more than a rule, a fence or bare separators.
 _HAS_DATA = re.compile(r"(?!\s*#(?!N/A|[A-Z/0]+[!?]))\W*\w")
-_UNIT = re.compile(r"\W*(deg|degrees?|rad|h:m:s|arcsec|arcmin|mas|mag)\b[^,;]{0,8}")
+_UNIT = re.compile(r"\W*(deg|degrees?|rad|h:m:s|arcsec|arcmin|mas|mas\W+yr.*|mag)\W*")
 
 
 def read_text(
@@ -36,10 +39,10 @@ def read_text(
     if not any(map(str.strip, head)):
         raise InputError("the file is empty: save or download it again")
     at = _header_line(head, wanted)
-    separator, names = _split(head[at])
+    separator, names = _header(head[at], wanted)
     body = filter(_HAS_DATA.match, chain(head[at + 1 :], stream))
     first = list(islice(body, 1))
-    cells = _split(first[0], separator)[1] if first else []
+    cells = _cells(first[0], separator) if first else []
     has_units = any(map(_UNIT.fullmatch, cells)) and not any(re.match(r"[+-]?\.?\d+[.,]", cell) for cell in cells)
     # Downloads that were joined end to end repeat the header and the units.
     headings = {head[at], *(first if has_units else ())}
@@ -47,30 +50,40 @@ def read_text(
     if separator == " ":
         rows = (" ".join(line.split()) + "\n" for line in rows)
     elif pad_rows:
-        rows = (line.rstrip("\n") + separator * (len(names) - len(_split(line, separator)[1])) + "\n" for line in rows)
+        rows = (_padded(line, separator, len(names)) for line in rows)
     units = dict(zip(names, cells, strict=True)) if has_units and len(cells) == len(names) else {}
     return _batches(rows, names, separator, wanted), units, head[:at]
 
 
 def _header_line(lines: list[str], wanted: Collection[str]) -> int:
-    """The first line that names most of the wanted columns; TOPCAT and numpy write it as a comment."""
-    # A header comes before the rows, so there is no need to look far into them.
-    plain = [i for i, line in enumerate(lines) if _HAS_DATA.match(line)]
-    last = plain[:30][-1] if plain else len(lines) - 1
-    known = [len({key(name) for name in _split(line)[1]}.intersection(wanted)) for line in lines[: last + 1]]
-    eligible = {*plain[:30], *(i - 1 for i in plain[:1] if i), *(i for i, count in enumerate(known) if count > 1)}
-    return max(sorted(eligible) or [last], key=lambda i: (known[i], i in plain[:30]))
+    """The first line that names most of the wanted columns, among the first few that are not comments.
+
+    TOPCAT and numpy write the header as the last comment, so that one counts too.
+    """
+    plain = list(islice((i for i, line in enumerate(lines) if _HAS_DATA.match(line)), 30))
+    comments = [i for i, line in enumerate(lines[: plain[0] if plain else None]) if line.strip("# \n")]
+    named = {i: {key(name) for name in _header(lines[i], wanted)[1]} for i in plain + comments[-1:]}
+    return max(named, key=lambda i: len(named[i].intersection(wanted)), default=0)
 
 
-def _split(line: str, separator: str = "") -> tuple[str, list[str]]:
-    """A line's separator, unless given, and its cells."""
-    if not separator:
-        line = line.lstrip("# ")
-        separator = max(",;\t|", key=line.count)
-        if separator not in line and len(line.split()) > 1 and key(line) not in ("sourceid", "clustername"):
-            separator = " "
+def _header(line: str, wanted: Collection[str]) -> tuple[str, list[str]]:
+    """The separator and the names that a line has, if it is the header."""
+    line = line.lstrip("# ")
+    separator = max(",;\t|", key=line.count)
+    if separator not in line and " " in line.strip() and key(line) not in wanted:
+        separator = " "
+    return separator, _cells(line, separator)
+
+
+def _cells(line: str, separator: str) -> list[str]:
     line = line.strip() if separator == " " else line.rstrip("\n")
-    return separator, [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def _padded(line: str, separator: str, width: int) -> str:
+    if line.count('"') % 2:  # Part of a cell with a line break in it.
+        return line
+    return line.rstrip("\n") + separator * (width - len(_cells(line, separator))) + "\n"
 
 
 def _batches(rows: Iterable[str], names: list[str], separator: str, wanted: Collection[str]) -> Iterator[pa.Table]:
