@@ -81,11 +81,11 @@ class Area:
         finer = min(order + 2, pixels.FINEST)
         inner = (cells[:, None] << 2 * (finer - order)) + np.arange(4 ** (finer - order))
         ra, dec = sky.lon_lat(pixels.centres(inner, finer))
-        return self.overlaps(ra, dec, pixels.radius_deg(finer) + slack_deg).any(axis=1)
+        return np.logical_or.reduce(self.overlaps(ra, dec, pixels.radius_deg(finer) + slack_deg), axis=1)
 
     def cells(self, order: int, slack_deg: float = 0.0) -> Integers:
         """All the pixels of an order that it `touches`, ascending."""
-        cells = np.flatnonzero(self.touches(np.arange(12), 0, slack_deg))
+        cells: Integers = np.flatnonzero(self.touches(np.arange(12), 0, slack_deg))
         for finer in range(1, order + 1):
             cells = pixels.children(cells)
             cells = cells[self.touches(cells, finer, slack_deg)]

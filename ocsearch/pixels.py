@@ -94,7 +94,8 @@ class Cover:
 
         ``distance_deg`` gives the angle from unit vectors to the shape's edge, negative inside it.
         """
-        starts, stops, pixels = [], [], np.arange(12)
+        starts, stops = [], []
+        pixels: Integers = np.arange(12)
         for order in range(finest + 1):
             beyond = distance_deg(centres(pixels, order)) - reach_deg
             touches = beyond <= radius_deg(order)

@@ -108,7 +108,7 @@ class Tiling:
     def cut(self, tier: Tier, cells: Integers, stars: Integers, area: Area | None = None) -> list[Tile]:
         """One tier's tiles, from its counts in ascending pixels of order 9."""
         area, census = area or Area(), _Census(cells, np.r_[0, np.cumsum(stars)])
-        cores = np.unique(cells >> 2 * (COUNT_ORDER - tier.order))
+        cores: Integers = np.unique(cells >> 2 * (COUNT_ORDER - tier.order))
         islands = [tile for core in _islands(cores, tier.order) if (tile := self._whole(tier, core, census))]
         tiles = [tile for tile in islands if area.touches(tile.core, tier.order).any()]
         cores = np.setdiff1d(cores, [pixel for tile in islands for pixel in tile.core]).astype(np.int64)

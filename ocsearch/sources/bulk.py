@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -78,8 +78,17 @@ def bulk_parts(folder: str, files: Mapping[str, str], area: Area, reader: Reader
         if np.searchsorted(cells, first) < np.searchsorted(cells, last, side="right"):
             stamp = digest(md5 or file_stamp(Path(folder, name)), asdict(reader))
             parts.append(BulkPart(f"{folder}/{name}", stamp, md5, reader, web))
+    return parts
+
+
+def local_parts(folder: str, names: Sequence[str], area: Area, reader: Reader, web: Web) -> list[BulkPart]:
+    """Those of some files in a folder that may hold stars of the area."""
+    sums = md5_sums(folder, web) or {}
+    parts = bulk_parts(folder, {name: sums.get(name, "") for name in names}, area, reader, web)
     if unlisted := sum(not part.md5 for part in parts):
         logger.warning("%d bulk file(s) in %s are in no %s, so only gzip checks them", unlisted, folder, MD5_LIST)
+    if absent := sum(not Path(part.name).exists() for part in bulk_parts(folder, sums, area, reader, web)):
+        logger.warning("%s lacks %d of the files in its %s, so the sky will have gaps", folder, absent, MD5_LIST)
     return parts
 
 

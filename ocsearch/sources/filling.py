@@ -104,7 +104,8 @@ class Filling:
                 advance(isinstance(result, Failure))
         # A stored shard that is being split must stay unless every piece of it was written.
         spoiled = {tasks[k].replaces or k: one.reason for k, one in results.items() if isinstance(one, Failure)}
-        merged, failed = [], {}
+        merged = []
+        failed: dict[str, str] = {}
         for k, task in enumerate(tasks):
             if reason := spoiled.get(task.replaces or k):
                 failed |= dict.fromkeys(task.inputs, reason)

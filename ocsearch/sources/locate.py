@@ -90,6 +90,5 @@ def _files(paths: list[Path], area: Area, reader: Reader, web: Web) -> list[Part
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; check its permissions") from error
     for folder, names in bulk_names.items():
-        sums = bulk.md5_sums(folder, web) or {}
-        parts += bulk.bulk_parts(folder, {name: sums.get(name, "") for name in names}, area, reader, web)
+        parts += bulk.local_parts(folder, names, area, reader, web)
     return parts

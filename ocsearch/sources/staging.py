@@ -105,7 +105,9 @@ def stage(store: Path, area: Area, part: Part) -> Staged:
 
 
 def _read(part: Part, area: Area, entry: Entry, place: Path) -> Staged:
-    provenances, kinds, columns, files, groups = [], set(), set(), {}, []
+    provenances, kinds, groups = [], set(), []
+    columns: set[str] = set()
+    files: dict[str, str] = {}
     for stars, provenance in part.batches(place):
         inside = area.contains(stars["ra"], stars["dec"])
         provenances += [provenance, Provenance(left_out={"outside the area": int((~inside).sum())})]

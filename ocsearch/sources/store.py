@@ -129,8 +129,8 @@ class Store:
                 rows = rows[inside(stars["ra"][rows], stars["dec"][rows])]
             pieces.append({name: stars[name][rows] for name in names})
         joined = parts.join(pieces, names)
-        rows = once_each(joined)
-        return pd.DataFrame({name: joined.pop(name)[rows] for name in names}, copy=False)
+        order = once_each(joined)
+        return pd.DataFrame({name: joined.pop(name)[order] for name in names}, copy=False)
 
     @cached_property
     def _index(self) -> Columns:

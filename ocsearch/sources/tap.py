@@ -13,6 +13,8 @@ from ocsearch.errors import ServiceError
 from ocsearch.sources.tables import read_table
 from ocsearch.sources.web import Refused
 
+_NOT_TAP = "the reply is cut short or is not TAP's, as happens during maintenance"
+
 
 def run_job(
     session: requests.Session, url: str, query: str, max_rows: int, timeout_s: float
@@ -24,7 +26,10 @@ def run_job(
     # Real archives break the standards in many harmless ways.
     with warnings.catch_warnings(action="ignore"):
         try:
-            job = AsyncTAPJob.create(url, query, maxrec=max_rows, session=session)
+            created = AsyncTAPJob.create(url, query, maxrec=max_rows, session=session)
+            if not created.job_id:  # pyvo takes any well-formed page for a job.
+                raise ServiceError(_NOT_TAP)
+            job = created
             job.run()
             deadline, pause_s = time.monotonic() + timeout_s, 0.05
             while (phase := job.phase) not in ("COMPLETED", "ERROR", "ABORTED"):
@@ -42,7 +47,7 @@ def run_job(
                 raise error.cause from None
             raise ServiceError(_one_line(error)) from error
         except (ValueError, IndexError, AttributeError, EOFError, urllib3.exceptions.HTTPError) as error:
-            raise ServiceError("the reply is cut short or is not TAP's, as happens during maintenance") from error
+            raise ServiceError(_NOT_TAP) from error
         finally:
             if job is not None:  # Finished jobs count against the user's quota, and abandoned ones go on running.
                 with suppress(DALServiceError, ServiceError):

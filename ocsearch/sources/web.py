@@ -140,12 +140,12 @@ class _Session(requests.Session):
         self._timeout_s = timeout_s
         self._replies: list[requests.Response] = []
 
-    def request(self, *args: Any, **options: Any) -> requests.Response:  # type: ignore[override]
-        reply = super().request(*args, **options | {"timeout": self._timeout_s})
+    def request(self, *args: Any, **options: Any) -> requests.Response:
+        options["timeout"] = self._timeout_s
+        reply = super().request(*args, **options)
         self._replies.append(reply)
         status = reply.status_code
-        is_page = "html" in reply.headers.get("Content-Type", "") and status in (200, 503)
-        if is_page:
+        if "html" in reply.headers.get("Content-Type", "") and status in (200, 503):
             raise ServiceError("it sent a web page in place of data, so it is probably down for maintenance")
         if status in (403, 404):
             raise NotFound(f"HTTP {status}: check the address")
