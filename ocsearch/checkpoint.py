@@ -4,7 +4,6 @@ One file for each task: an uncompressed zip, for its checksums, of one Parquet f
 """
 
 import hashlib
-import io
 import json
 import resource
 import sys
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ocsearch.atomic import atomic_write, naming_disk_faults, observing_writes
 from ocsearch.errors import OcsearchError
@@ -78,7 +79,9 @@ class Checkpoints:
         """One table of a finished task."""
         try:
             with zipfile.ZipFile(self.path(key)) as archive:
-                return pd.read_parquet(io.BytesIO(archive.read(f"{table}.parquet")))
+                content = pa.BufferReader(archive.read(f"{table}.parquet"))
+            # Rank 0 reads every task's tables in turn, and pandas.read_parquet adds much to the cost of small ones.
+            return pq.ParquetFile(content, pre_buffer=False).read(use_threads=False).to_pandas(use_threads=False)
         except DAMAGE as error:
             raise OcsearchError(f"{self.path(key)} is corrupt or gone: repeat the command to redo {key}") from error
 

@@ -28,8 +28,8 @@ def kernel(function: Function) -> Function:
     on a cold cache, one compiles and the others wait. If the package is read-only, the user's cache folder is used.
     """
     dispatcher: Any = numba.njit(function, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
-    if not is_jitted(dispatcher):  # NUMBA_DISABLE_JIT is set.
-        return dispatcher
+    if dispatcher is function:  # NUMBA_DISABLE_JIT is set.
+        return function
     try:
         shared = dispatcher._cache = _SharedCache(function)
     except RuntimeError:  # No folder can be written, so each process has to compile.

@@ -23,7 +23,7 @@ MAX_RANKS_WITH_HELPER = 16
 # More workers than this on a core only take memory; the other ranks of that node sleep.
 MAX_WORKERS_PER_CORE = 2
 START_TIMEOUT_S = 30.0
-START_TIMEOUT_PER_RANK_S = 2.0
+START_TIMEOUT_PER_RANK_S = 1.0
 OPEN_MPI, MPICH = "Open MPI's mpirun", "MPICH's mpirun"
 HELLO, WORK = 1, 2
 

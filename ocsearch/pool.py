@@ -134,15 +134,15 @@ class Pool:
         How many tasks can run at once.
     description : str
         What the workers are, such as "64 MPI ranks".
-    in_process : bool
-        The tasks run in the caller's own process.
+    waiting_cpu_seconds : float
+        CPU time that this process has spent on getting results, which includes any tasks that it did itself.
     """
 
     def __init__(self, teams: Sequence[Team], description: str) -> None:
         self._teams = teams
         self.size = sum(team.size for team in teams)
         self.description = description
-        self.in_process = isinstance(teams[0], ThisProcess)
+        self.waiting_cpu_seconds = 0.0
 
     def map(self, function: Callable[[Any], Any], arguments: Iterable[Any]) -> Generator[tuple[int, Any], None, None]:
         """Yield (position, result) for each argument, in order of completion. A result may be a `Failure`.
@@ -177,12 +177,13 @@ class Pool:
                 team.interrupt()
 
     def _receive(self) -> tuple[tuple[Team, int], Any]:
-        started = time.monotonic()
+        started, cpu = time.monotonic(), time.process_time()
         while True:
             # Short naps while results come thick and fast, longer ones during long tasks.
-            nap_s = min((time.monotonic() - started) / 50, 0.02)
+            nap_s = min(0.0002 + (time.monotonic() - started) / 50, 0.02)
             for team in self._teams:
                 if reply := team.receive(nap_s):
+                    self.waiting_cpu_seconds += time.process_time() - cpu
                     return (team, reply[0]), reply[1]
 
 

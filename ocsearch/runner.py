@@ -151,13 +151,13 @@ class Run:
             raise ValueError(f"stage {name}: {f'the key {repeated[0]}' if repeated else 'the name'} is used twice")
         if self._state["finished"]:
             self._save(finished=False)
-        checkpoints, started = Checkpoints(self._folder, name), time.process_time()
+        checkpoints = Checkpoints(self._folder, name)
+        started, waited = time.process_time(), self._pool.waiting_cpu_seconds
         receipts, failures = self._perform(checkpoints, function, ordered)
         self.failures |= {f"{name}/{key}": reason for key, reason in failures.items()}
         for receipt in receipts.values():
             self._task_files |= receipt.files
-        own_tasks = sum(one.cpu_seconds for one in receipts.values() if self._pool.in_process and not one.reused)
-        self._dispatch_seconds[name] = time.process_time() - started - own_tasks
+        self._dispatch_seconds[name] = time.process_time() - started - (self._pool.waiting_cpu_seconds - waited)
         self._stage_seconds += time.process_time() - started
         return Stage(failures, self._keep_timings(name, ordered, receipts), receipts, checkpoints)
 

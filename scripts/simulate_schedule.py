@@ -2,7 +2,7 @@
 
 import argparse
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from ocsearch.folder import Folder
 from ocsearch.parallel import MAX_RANKS_WITH_HELPER
 
 
-def stage_seconds(durations: Sequence[float], workers: int, dispatch_seconds: float) -> float:
+def stage_seconds(durations: Iterable[float], workers: int, dispatch_seconds: float) -> float:
     """How long tasks take if rank 0 hands them out in this order, spending ``dispatch_seconds`` on each."""
     free_at, clock = [0.0] * workers, 0.0
     for duration in durations:

@@ -33,7 +33,10 @@ def started(folder, ranks=0, jobs=2, **variables):
         try:
             yield job
         finally:
-            job.terminate()
+            job.terminate()  # First gently, so that a launcher takes its ranks along.
+            with suppress(subprocess.TimeoutExpired):
+                job.wait(5)
+            job.kill()
 
 
 def ended(job):
@@ -137,6 +140,8 @@ def test_an_error_on_rank_0_ends_busy_ranks(tmp_path):
 
 @pytest.mark.parametrize("fault", ["import", "exit"])
 def test_a_rank_that_leaves_ends_the_job(tmp_path, fault):
+    if fault == "import" and shutil.which("prterun", path=Path(shutil.which(MPIRUN[0]) or "").parent):
+        pytest.skip("Open MPI 5's launcher can deadlock when one rank exits while another connects")
     assert run(tmp_path, ranks=2, TOY_FAULT=fault)[0] != 0
 
 

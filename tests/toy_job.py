@@ -36,7 +36,7 @@ def draw(arguments):
     if FAULT == "raise" and key == "07":
         raise ZeroDivisionError("toy")
     if FAULT == "exit" and rank():
-        os._exit(0)
+        os._exit(3)
     values = task_rng(1, key).random(5)
     with atomic_write(out / "parts" / f"{key}.txt") as path:
         path.write_text(str(values[0]))
