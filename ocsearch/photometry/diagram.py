@@ -13,8 +13,17 @@ from ocsearch.stars import Floats, Integers, Stars, column
 class Diagram:
     """A magnitude against a colour, with a model of the colour's error, since star tables carry none.
 
-    The error is ``floor`` and 0.1 exp(0.75 (m - ``faint``)) in quadrature, where m = magnitude + colour / 2 stands for
-    the blue band. Stars are taken to be complete down to the magnitude ``complete``.
+    Attributes
+    ----------
+    floor, faint
+        The error is ``floor`` and 0.1 exp(0.75 (blue - ``faint``)) in quadrature, where the blue magnitude is taken
+        as magnitude + 0.33 colour + 0.08 colour².
+    blue_limit
+        Measured blue magnitudes level off here: Gaia drops the transits with least flux (Riello et al. 2021).
+    cool_error
+        How far the models' colours may be off, for each magnitude by which a star is redder than the Sun.
+    complete
+        Down to this magnitude, members are not lost for being faint.
     """
 
     magnitude: str
@@ -22,6 +31,8 @@ class Diagram:
     red: str
     floor: float
     faint: float
+    blue_limit: float
+    cool_error: float
     complete: float
 
     def place(self, stars: Stars) -> tuple[Floats, Floats]:
@@ -33,8 +44,8 @@ class Diagram:
 
 
 DIAGRAMS = {
-    "gaia": Diagram(G, BP, RP, floor=0.015, faint=20.3, complete=17.5),
-    "2mass": Diagram(KS, J, KS, floor=0.03, faint=14.9, complete=13.5),
+    "gaia": Diagram(G, BP, RP, floor=0.015, faint=20.3, blue_limit=21.7, cool_error=0.1, complete=17.5),
+    "2mass": Diagram(KS, J, KS, floor=0.03, faint=15.0, blue_limit=np.inf, cool_error=0.04, complete=13.5),
 }
 
 #: Stars less likely than this add time and no information.
@@ -42,7 +53,7 @@ MIN_PROBABILITY = 0.2
 BIN_WIDTH = 0.75
 #: More stars than this sharpen the fit only beyond what the models can be trusted with.
 MAX_STARS = 450
-#: Gaia overestimates the flux of stars fainter than BP = 20.3 (Riello et al. 2021); this far beyond, by over a sigma.
+#: Beyond a diagram's ``faint`` by this much, a colour says more of the instrument than of the star.
 FAINT_MARGIN = 0.7
 
 
@@ -55,7 +66,7 @@ class Sample:
     background
         Density at each star of stars that follow no isochrone, normalised within the star's bin.
     edges
-        The faint edge of each bin. The first bin has no bright edge, so a model pays for bright stars that are not seen.
+        The faint edge of each bin. The first has no bright edge, so a model pays for bright stars that are not seen.
     counts
         Expected members in each bin, before any thinning.
     """
@@ -72,7 +83,7 @@ class Sample:
         """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""
         sizes = np.bincount(self.bin)
         caps = np.arange(1, sizes.max() + 1)
-        cap = caps[max(np.searchsorted(np.minimum(sizes, caps[:, None]).sum(axis=1), size, side="right") - 1, 0)]
+        cap = max(np.count_nonzero(np.minimum(sizes, caps[:, None]).sum(axis=1) <= size), 1)
         ends = np.cumsum(sizes)
         keep = np.concatenate([np.linspace(end - n, end - 1, min(n, cap)) for n, end in zip(sizes, ends, strict=True)])
         stars = (self.magnitude, self.colour, self.probability, self.background, self.bin)
@@ -90,13 +101,13 @@ def select(diagram: Diagram, members: Stars, weights: Floats, g_limit: float) ->
         return None
     magnitude, colour = magnitude[order], colour[order]
     # The cut is made in magnitude alone, so that it does not bend the sequence, and always leaves some stars.
-    reliable = np.count_nonzero(magnitude + colour / 2 < diagram.faint + FAINT_MARGIN)
+    reliable = np.count_nonzero(magnitude + colour * (0.33 + 0.08 * colour) < diagram.faint + FAINT_MARGIN)
     n = max(reliable, int(np.searchsorted(np.cumsum(probability), 40)) + 1)
     magnitude, colour, probability = magnitude[:n], colour[:n], probability[:n]
     edges = _edges(magnitude, probability, diagram.complete)
     bins = np.searchsorted(edges, magnitude)
     background = _background(magnitude, colour, probability, edges, bins)
-    counts = np.bincount(bins, probability)
+    counts = np.bincount(bins, probability).astype(float)
     return Sample(magnitude, colour, probability, background, bins, edges, counts).thinned(MAX_STARS)
 
 

@@ -29,7 +29,7 @@ def draw_masses(n: int, low: float, high: float, rng: np.random.Generator) -> Fl
 
 def system_magnitudes(isochrone: Isochrone, mass: Floats, companion_mass: Floats) -> dict[str, Floats]:
     """Absolute magnitudes of unresolved pairs, by initial mass. A companion lighter than the models is dark."""
-    magnitudes = {}
+    magnitudes: dict[str, Floats] = {}
     for band, values in isochrone.magnitudes.items():
         primary = np.interp(mass, isochrone.initial_mass, values)
         companion = np.interp(companion_mass, isochrone.initial_mass, values, left=np.inf)
