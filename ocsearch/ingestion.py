@@ -25,7 +25,7 @@ from ocsearch.sources.web import is_url
 #: Parts are merged after every so many, so that few stars are ever on the disk twice.
 PARTS_AT_ONCE = 256
 #: On the disk, with every column of the contract (scripts/benchmark_ingest.py), and while waiting to be merged.
-STORED_BYTES, WAITING_BYTES = 85, 108
+STORED_BYTES, WAITING_BYTES = 80, 108
 
 
 @dataclass(frozen=True)

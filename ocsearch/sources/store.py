@@ -139,9 +139,9 @@ class Store:
     def _groups(self, cover: Cover, selection: Selection) -> list[tuple[Path, list[int]]]:
         index, bits = self._index, parts.layer_bits(selection)
         wanted = parts.take(index, (index["layer"] & bits == bits) & cover.touches(index["first"], index["last"]))
-        files = {shard.start: shard.file for shard in self.manifest.shards}
+        shards = {shard.start: shard for shard in self.manifest.shards}
         return [
-            (self.path / files[start], wanted["group"][wanted["shard"] == start].tolist())
+            (self.path / shards[start].file, wanted["group"][wanted["shard"] == start].tolist())
             for start in np.unique(wanted["shard"]).tolist()
         ]
 
