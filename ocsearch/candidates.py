@@ -25,6 +25,8 @@ class Candidate:
     r50_deg: float = nan
     #: The stars that proposed it, sorted.
     source_ids: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    #: ln of the likelihood ratio against there being no cluster; NaN until it is tested.
+    evidence: float = nan
 
     @classmethod
     def of(cls, stars: Stars) -> Self:

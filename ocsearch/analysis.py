@@ -1,0 +1,196 @@
+"""The one path from a candidate to a cluster, for every recipe and both commands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocsearch import crossmatch
+from ocsearch.astrometry import Astrometry, comoving, measure_astrometry
+from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.cluster import ClusterInField, Detection, Label, Rejection
+from ocsearch.config import Config
+from ocsearch.detect.search import LEAST_STARS, tested
+from ocsearch.detect.significance import significance
+from ocsearch.detection import is_weak
+from ocsearch.dynamics import measure_dynamics
+from ocsearch.membership.sanders import SandersMembership, sanders_probabilities
+from ocsearch.photometry.classes import classify
+from ocsearch.photometry.infrared import fit_infrared
+from ocsearch.photometry.mass import measure_mass
+from ocsearch.photometry.parameters import Parameters, Sightline
+from ocsearch.photometry.populations import Population
+from ocsearch.references import references
+from ocsearch.stars import Provenance, Stars, column
+from ocsearch.structure import King, Structure, fit_king
+
+#: A cluster fills its field when that is no wider than this many half-member radii.
+FILLING_RADII = 3.0
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Finds a candidate's members, decides whether it is a cluster, and measures it."""
+
+    config: Config
+    provenance: Provenance
+
+    def radius_deg(self, candidate: Candidate) -> float:
+        """How far around a candidate it needs the stars."""
+        return getattr(self.config, self.config.membership).radius_deg(candidate)
+
+    def __call__(
+        self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], label: Label, rng: np.random.Generator
+    ) -> ClusterInField | Rejection:
+        """Analyse a candidate among ``stars``, which have been through the cuts; ``rivals`` are clusters near it."""
+        if is_weak(candidate, self.config):
+            return weak_rejection(candidate, label, self.config)
+        field = self._field(stars, candidate.ra, candidate.dec, self.radius_deg(candidate))
+        if len(field.stars) < LEAST_STARS:
+            return rejection(candidate, label, f"fewer than {LEAST_STARS} stars around it")
+        membership = self._membership(field, candidate, rivals, rng)
+        if membership.rejection:
+            return rejection(candidate, label, membership.rejection)
+        detection = self._detection(field, membership, candidate.evidence)
+        if detection.cluster_probability < self.config.min_cluster_probability:
+            return replace(rejection(candidate, label, "the identification forest doubts it"), detection=detection)
+        return self._measure(field, self._with_other_methods(field, membership, rng), detection, label, rng)
+
+    def given_members(
+        self, members: Stars, probability: np.ndarray, stars: Stars | None, label: Label, rng: np.random.Generator
+    ) -> ClusterInField:
+        """Measure the user's own members, which are never rejected. ``stars`` is their field, if there is one."""
+        candidate = Candidate.of(members[probability >= 0.5])
+        field = self._field(members if stars is None else stars, candidate.ra, candidate.dec, np.inf)
+        given = np.zeros(len(field.stars))
+        given[field.stars["source_id"].searchsorted(members["source_id"])] = probability
+        membership = Membership(given, given >= 0.5, flags=("members_given",))
+        if stars is None:
+            return self._measure(field, membership, Detection(), label, rng, has_field=False)
+        return self._measure(field, membership, self._detection(field, membership, np.nan), label, rng)
+
+    def _field(self, stars: Stars, ra: float, dec: float, radius_deg: float) -> Field:
+        field = Field.around(stars, ra, dec, radius_deg)
+        return replace(field, stars=self.config.zero_point(field.stars, self.provenance))
+
+    def _membership(
+        self, field: Field, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
+    ) -> Membership:
+        match self.config.membership:
+            case "mixture":
+                return self.config.mixture(field, candidate, rivals)
+            case "hybrid":
+                return self.config.hybrid(field, candidate, rng)
+            case "sanders":
+                return self.config.sanders(field, candidate, rng, self.config.profile)
+
+    def _with_other_methods(self, field: Field, membership: Membership, rng: np.random.Generator) -> Membership:
+        """Add the papers' probabilities as columns, for comparison. They decide nothing."""
+        columns = dict(membership.columns)
+        if self.config.membership == "mixture":
+            columns |= self.config.hybrid(field, Candidate.of(field.stars[membership.is_member]), rng).columns
+        if "p_mu" not in columns:
+            columns |= sanders_probabilities(field, membership.is_member)
+        return replace(membership, columns=columns)
+
+    def _detection(self, field: Field, membership: Membership, evidence: float) -> Detection:
+        if np.isnan(evidence):
+            evidence = tested(Candidate.of(field.stars[membership.is_member]), field).evidence
+        return Detection(significance(evidence), evidence)
+
+    def _measure(
+        self,
+        field: Field,
+        membership: Membership,
+        detection: Detection,
+        label: Label,
+        rng: np.random.Generator,
+        has_field: bool = True,
+    ) -> ClusterInField:
+        config, known = self.config, references(self.config.inputs)
+        members, weights = field.stars[membership.is_member], membership.probability[membership.is_member]
+        astrometry = measure_astrometry(members, weights, self.provenance.release)
+        g_limit = float(np.quantile(column(field.stars, "phot_g_mean_mag"), 0.998))
+        sightline = Sightline(
+            astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
+        )
+        fit = config.likelihood_fit if config.fit == "likelihood" else config.nearest_fit
+        fitted = fit(members, weights, sightline, known.isochrones)
+        parameters = _with_parallax_distance(fitted, astrometry) if config.membership == "sanders" else fitted
+        distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
+        mass = measure_mass(members, weights, fitted, known.isochrones, g_limit)
+        shape = self._shape(field, membership, astrometry, distance_pc, rng) if has_field else (Structure(), King())
+        flags = (*self.provenance.notes, *membership.flags, *(_coverage(field, astrometry) if has_field else ()))
+        return ClusterInField(
+            label=label,
+            match=config.crossmatch(_for_matching(astrometry), known.catalogue),
+            detection=replace(detection, flags=flags),
+            astrometry=astrometry,
+            parameters=parameters,
+            cmd_class=classify(members, fitted, known.isochrones),
+            infrared=fit_infrared(fit, members, weights, sightline, known.isochrones, fitted),
+            structure=shape[0],
+            king=shape[1],
+            mass=mass,
+            dynamics=measure_dynamics(
+                members, weights, astrometry.ra, astrometry.dec, distance_pc,
+                astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass,
+            ),
+            population=(
+                config.population_check(members, weights, fitted, sightline, known.isochrones, rng)
+                if config.populations
+                else Population()
+            ),
+            field=field,
+            membership=membership,
+            fitted=fitted,
+        )  # fmt: skip
+
+    def _shape(
+        self, field: Field, membership: Membership, astrometry: Astrometry, distance_pc: float, rng: np.random.Generator
+    ) -> tuple[Structure, King]:
+        if isinstance(membership, SandersMembership):
+            return membership.structure, fit_king(field, membership.selected, membership.centre, distance_pc)
+        # The members were chosen partly by position, so a profile of theirs would only return the prior.
+        selected, centre = comoving(field.stars, astrometry), (astrometry.ra, astrometry.dec)
+        return self.config.profile(field, selected, centre, distance_pc, rng), fit_king(
+            field, selected, centre, distance_pc
+        )
+
+
+def rejection(candidate: Candidate, label: Label, reason: str) -> Rejection:
+    """A candidate's row of ``rejected.ecsv``."""
+    detection = Detection(significance(candidate.evidence), candidate.evidence)
+    motion = candidate.pmra, candidate.pmdec, candidate.parallax
+    return Rejection(label, detection, reason, candidate.ra, candidate.dec, *motion, candidate.r50_deg)
+
+
+def weak_rejection(candidate: Candidate, label: Label, config: Config) -> Rejection:
+    """The row of a candidate that `is_weak`."""
+    return rejection(candidate, label, f"significance under {config.min_significance:g}")
+
+
+def _with_parallax_distance(fitted: Parameters, astrometry: Astrometry) -> Parameters:
+    """Cui et al. publish the inverse of the mean parallax. Where that is too near zero, the isochrone's stays."""
+    distance, error = astrometry.distance_parallax_pc, astrometry.distance_parallax_pc_error
+    if np.isnan(distance):
+        return replace(fitted, flags=(*fitted.flags, "distance_from_isochrone"))
+    near, far = (distance / (1 + sign * error / distance) for sign in (1, -1))
+    return replace(fitted, distance_pc=distance, distance_pc_error=error, distance_pc_p16=near, distance_pc_p84=far)
+
+
+def _coverage(field: Field, astrometry: Astrometry) -> tuple[str, ...]:
+    """Flags for a cluster that the table does not hold whole."""
+    if np.sqrt(field.footprint.area_deg2 / np.pi) < FILLING_RADII * astrometry.r50_deg:
+        return ("fills_field",)
+    x, y = field.plane.project(astrometry.ra, astrometry.dec)
+    edges = np.linspace(0, 2 * astrometry.r50_deg, 9)
+    covered = field.footprint.ring_areas(float(x), float(y), edges).sum() / (np.pi * edges[-1] ** 2)
+    return ("at_edge",) if covered < 0.9 else ()
+
+
+def _for_matching(found: Astrometry) -> crossmatch.Astrometry:
+    return crossmatch.Astrometry(
+        found.ra, found.dec, found.pmra, found.pmdec, found.parallax, found.r50_deg,
+        float(np.hypot(found.pmra_std, found.pmdec_std) / np.sqrt(2)), found.parallax_std, found.n_members,
+    )  # fmt: skip

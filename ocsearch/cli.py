@@ -1,0 +1,39 @@
+"""The command line."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from ocsearch import __version__, terminal
+from ocsearch.errors import OcsearchError
+from ocsearch.field import field
+from ocsearch.ingest import catalogues, ingest
+from ocsearch.survey import survey
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (field, survey, ingest, catalogues):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"ocsearch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _ocsearch(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_version)] = False,
+) -> None:
+    """Find open star clusters in Gaia data, say which stars belong to them, and measure them."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A fault that the user can mend is one line, and status 2."""
+    try:
+        app(arguments, prog_name="ocsearch")
+    except OcsearchError as fault:
+        terminal.error(str(fault))
+        sys.exit(2)

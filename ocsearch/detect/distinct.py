@@ -1,0 +1,57 @@
+"""One candidate for each cluster: drop what is another's second sighting, its outskirts or its crowded core."""
+
+from collections.abc import Iterable
+from math import hypot, radians
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ocsearch.candidates import Candidate
+from ocsearch.mixture.model import Model, motion_mas_yr
+from ocsearch.sky import Plane, unit_vectors
+
+#: A cluster's outskirts reach this many half-member radii.
+OUTSKIRTS = 6.0
+
+
+def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """The candidates that are no part of a stronger one, strongest first, whatever their order."""
+    ranked = sorted(candidates, key=lambda each: (-each.evidence, each.ra, each.dec))
+    is_kept = np.ones(len(ranked), bool)
+    for index, near in enumerate(neighbours(ranked)):
+        if is_kept[index]:
+            for other in near:
+                is_kept[other] &= other < index or not _is_part(ranked[other], ranked[index])
+    return [candidate for candidate, kept in zip(ranked, is_kept, strict=True) if kept]
+
+
+def neighbours(candidates: list[Candidate]) -> list[list[int]]:
+    """For each candidate, the others that overlap its outskirts on the sky and move roughly as it does."""
+    if not candidates:
+        return []
+    ra, dec, r50_deg, parallax = np.array([(c.ra, c.dec, c.r50_deg, c.parallax) for c in candidates]).T
+    directions = unit_vectors(ra, dec)
+    near: list[set[int]] = [set() for _ in candidates]
+    for index, others in enumerate(KDTree(directions).query_ball_point(directions, OUTSKIRTS * np.radians(r50_deg))):
+        others = np.array(others)
+        for other in others[np.abs(parallax[others] - parallax[index]) < 0.5 + 0.25 * parallax[index]].tolist():
+            near[index].add(other)
+            near[other].add(index)
+    return [sorted(others - {index}) for index, others in enumerate(near)]
+
+
+def _is_part(weak: Candidate, strong: Candidate) -> bool:
+    plane = Plane(strong.ra, strong.dec)
+    part, whole = Model.of(weak, plane), Model.of(strong, plane)
+    apart_deg, step = hypot(part.x, part.y), part.mean - whole.mean
+    # Across a nearby cluster, depth and perspective change the motion too.
+    angle = radians(hypot(apart_deg, strong.r50_deg))
+    speed = hypot(*whole.mean[:2], motion_mas_yr(30, strong.parallax))
+    motion = hypot(0.06, motion_mas_yr(1, strong.parallax), 0.7 * angle * speed)
+    unlike = hypot(hypot(*step[:2]) / motion, step[2] / hypot(0.04, (0.02 + angle) * strong.parallax))
+    share = max(weak.evidence, 0) / max(strong.evidence, 1)
+    is_same = apart_deg < 1.2 * (weak.r50_deg + strong.r50_deg) and unlike < 2.5
+    is_outskirts = apart_deg < OUTSKIRTS * strong.r50_deg and unlike < 2 and share < 0.15
+    # Crowding spoils the astrometry of some stars in a rich core, and several may err in the same way.
+    is_core = max(apart_deg, weak.r50_deg / 2) < strong.r50_deg and abs(step[2]) < 0.3 and share < 0.04
+    return is_same or is_outskirts or is_core

@@ -1,0 +1,107 @@
+"""The default search: scan for peaks, then let the mixture decide which are real."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocsearch.candidates import Candidate, Field
+from ocsearch.detect.scan import Peaks, is_seed, scan
+from ocsearch.mixture.background import Background
+from ocsearch.mixture.colours import with_colours
+from ocsearch.mixture.cone import Cone
+from ocsearch.mixture.fit import Fit, fit_cluster, fit_cone
+from ocsearch.mixture.model import Model
+from ocsearch.mixture.sample import Sample
+from ocsearch.stars import Mask
+
+#: Fewer stars cannot show what the field is like.
+LEAST_STARS = 30
+#: The test reads the brightest stars around a peak; a cluster then claims its faint members too.
+TESTED_STARS, CLAIMED_STARS = 12_000, 200_000
+#: Evidence from astrometry alone under which a fit is abandoned, and under which colours cannot rescue it.
+HOPELESS, BEYOND_RESCUE = -18.0, -12.0
+#: Evidence from which a cluster gives up its stars before the next peak is tested.
+CLAIMING = 5.0
+#: The field is fitted again when clusters turn out to hold this share of its seeds.
+CROWDED_SHARE = 0.08
+
+
+@dataclass(frozen=True)
+class Search:
+    """Find candidates, and give each its evidence.
+
+    Parameters
+    ----------
+    least_score
+        The scan's score from which a peak is tested. Lower is slower, and finds little more.
+    """
+
+    least_score: float = 4.5
+
+    def __call__(
+        self, field: Field, proposals: Sequence[Candidate] = (), parallaxes: tuple[float, float] = (-np.inf, np.inf)
+    ) -> list[Candidate]:
+        """Test the peaks within a range of parallax, then another detector's ``proposals``."""
+        if len(field.stars) < LEAST_STARS:
+            return []
+        sample = Sample.of(field)
+        others = [Model.of(proposal, field.plane) for proposal in proposals]
+        taken, seeds = np.zeros(len(sample)), is_seed(sample)
+        for _ in range(3):
+            background = Background.fit(sample, taken)
+            fits, background = _test(scan(sample, background, self.least_score, parallaxes), others, sample, background)
+            before, taken = taken, 1 - background.free
+            if (taken - before)[seeds].sum() <= CROWDED_SHARE * (1 - before)[seeds].sum():
+                break
+        return [_candidate(fit, sample, field) for fit in fits if parallaxes[0] < fit.model.mean[2] < parallaxes[1]]
+
+
+def tested(candidate: Candidate, field: Field) -> Candidate:
+    """A candidate from elsewhere, refitted and given its evidence, unless the field is too small to test it."""
+    if len(field.stars) < LEAST_STARS:
+        return candidate
+    sample = Sample.of(field)
+    taken = np.isin(field.stars["source_id"].to_numpy()[sample.rows], candidate.source_ids)
+    background = Background.fit(sample, taken * (taken.mean() > CROWDED_SHARE / 2) * 1.0)
+    fit = fit_cluster(Model.of(candidate, field.plane), sample, background, TESTED_STARS)
+    return _candidate(with_colours(fit, sample, background, rounds=1), sample, field)
+
+
+def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Background) -> tuple[list[Fit], Background]:
+    """Fit each guess in turn against the field and the clusters found before it."""
+    waiting = np.ones(len(sample), bool)
+    fits: list[Fit] = []
+    for guess in (each for guesses in (_guesses(peaks, sample, waiting), others) for each in guesses):
+        fit = fit_cluster(guess, sample, background, TESTED_STARS, give_up_below=HOPELESS)
+        waiting[fit.cone.stars[fit.odds > 0.15]] = False
+        if fit.evidence < BEYOND_RESCUE:
+            continue
+        fit = with_colours(fit, sample, background, rounds=1)
+        fits.append(fit)
+        if fit.evidence >= CLAIMING:
+            whole = fit
+            if fit.cone.is_trimmed:
+                whole = fit_cone(fit.model, Cone.around(fit.model, sample, background, CLAIMED_STARS), steps=5)
+                whole = with_colours(whole, sample, background, rounds=1)
+            background = background.without(whole.cone.stars, whole.probability)
+            waiting[whole.cone.stars[whole.odds > 0.15]] = False
+    return fits, background
+
+
+def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:
+    """A model at each peak that is still ``waiting``; each strikes out the lower peaks that are like it."""
+    x, y, values = sample.x[peaks.stars], sample.y[peaks.stars], sample.values[:, peaks.stars]
+    variances = sample.errors[:3, peaks.stars]
+    for index, (star, radius) in enumerate(zip(peaks.stars, peaks.radius_deg, strict=True)):
+        if waiting[star]:
+            guess = Model.at(x[index], y[index], 0.7 * radius, values[:, index].copy())
+            near = np.flatnonzero((x - guess.x) ** 2 + (y - guess.y) ** 2 < radius**2)
+            total = variances[:, near] + (variances[:, index] + guess.spread()[:3])[:, None]
+            waiting[peaks.stars[near[((values[:, near] - guess.mean[:, None]) ** 2 / total).sum(axis=0) < 4]]] = False
+            yield guess
+
+
+def _candidate(fit: Fit, sample: Sample, field: Field) -> Candidate:
+    ids = field.stars["source_id"].to_numpy()[sample.rows[fit.cone.stars[fit.odds > 1]]]
+    return replace(fit.model.candidate(field.plane), source_ids=np.sort(ids), evidence=fit.evidence)

@@ -1,0 +1,12 @@
+"""Evidence as a Gaussian sigma, and as a rate of false clusters. scripts/calibrate_significance.py measures both."""
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+#: In a cluster-free field, a star seeds a candidate with an evidence above E with a chance of exp(-OFFSET - E / SCALE).
+OFFSET, SCALE = 10.5, 2.5
+
+
+def significance(evidence: float) -> float:
+    """The sigma at which a Gaussian's upper tail is the chance that one field star seeds so strong a candidate."""
+    return float(-ndtri_exp(np.minimum(-OFFSET - evidence / SCALE, np.log(0.5))))

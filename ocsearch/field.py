@@ -1,0 +1,72 @@
+"""The command `ocsearch field`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ocsearch import options, parallel, terminal
+from ocsearch.options import absolute, absolutes
+
+TARGET = "One candidate, or a cone to download"
+
+
+def field(
+    files: Annotated[list[Path] | None, Argument(help="Tables of Gaia stars, one field each.")] = None,
+    out: options.Out = options.DEFAULT_OUT,
+    name: Annotated[str | None, Option(help="A cluster's name.", rich_help_panel=TARGET)] = None,
+    ra: Annotated[float | None, Option(help="Degrees.", rich_help_panel=TARGET)] = None,
+    dec: Annotated[float | None, Option(help="Degrees.", rich_help_panel=TARGET)] = None,
+    radius: Annotated[
+        float | None, Option(help="Of the download, in degrees; 0.75 or more by default.", rich_help_panel=TARGET)
+    ] = None,
+    pmra: Annotated[float | None, Option(help="mas/yr.", rich_help_panel=TARGET)] = None,
+    pmdec: Annotated[float | None, Option(help="mas/yr.", rich_help_panel=TARGET)] = None,
+    parallax: Annotated[float | None, Option(help="mas.", rich_help_panel=TARGET)] = None,
+    targets: Annotated[Path | None, Option(help="A table of names or positions to score.")] = None,
+    members: Annotated[Path | None, Option(help="Measure these members, and choose none.")] = None,
+    recipe: options.Recipe = None,
+    config_file: options.ConfigFile = None,
+    catalogues: options.Catalogues = None,
+    model: options.Model = None,
+    isochrones: options.IsochroneFile = None,
+    populations: options.Populations = False,
+    seed: options.Seed = None,
+    columns: options.Columns = None,
+    release: options.Release = None,
+    corrected: options.Corrected = False,
+    with_2mass: options.With2mass = False,
+    archive_url: options.ArchiveUrl = None,
+    jobs: options.Jobs = None,
+    no_figures: options.NoFigures = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Find and measure every cluster in downloaded fields, or score the candidates that you name."""
+    is_one_task = len(files or ()) <= 1 and not (targets or members or config_file)
+    with parallel.workers(1 if is_one_task else jobs) as pool:
+        if pool is None:
+            return
+        from ocsearch.config import configure
+        from ocsearch.field_run import run_fields
+
+        config = configure(
+            config_file,
+            recipe=recipe,
+            seed=seed,
+            populations=populations or None,
+            figures=False if no_figures else None,
+            reader=options.reader_settings(columns, release, corrected),
+            archive={"url": archive_url, "with_2mass": with_2mass or None},
+            inputs={
+                "sources": absolutes(files),
+                "catalogues": absolutes(catalogues),
+                "model": absolute(model),
+                "isochrones": absolute(isochrones),
+                "members": absolute(members),
+                "targets": absolute(targets),
+                "target": {"name": name, "ra": ra, "dec": dec, "pmra": pmra, "pmdec": pmdec, "parallax": parallax},
+                "radius_deg": radius,
+            },
+        )
+        summary = run_fields(options.with_cached_catalogues(config), out, pool, progress=True, overwrite=overwrite)
+        terminal.finish(summary, out)

@@ -1,0 +1,100 @@
+"""One table of stars in memory: every cluster in it, the one that a hint points to, or the user's own members."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+from math import inf, isnan
+
+import pandas as pd
+
+from ocsearch.analysis import Analysis, rejection
+from ocsearch.candidates import Candidate, Field
+from ocsearch.cluster import ClusterInField, Label, Rejection, row
+from ocsearch.config import Config
+from ocsearch.detect.search import tested
+from ocsearch.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
+from ocsearch.errors import InputError
+from ocsearch.runner import task_rng
+from ocsearch.sky import separation_deg
+from ocsearch.stars import REQUIRED, Provenance, Stars, conform
+
+Outcome = ClusterInField | Rejection
+
+LEAST_MEMBERS = 5
+
+
+@dataclass(frozen=True)
+class FieldSearch:
+    """``label.cluster_id`` is the prefix of the ids that it gives."""
+
+    stars: Stars
+    analysis: Analysis
+    label: Label
+
+    @classmethod
+    def of(cls, stars: Stars, provenance: Provenance, config: Config, label: Label) -> "FieldSearch":
+        """Apply the recipe's cuts, but for the one in latitude: the user chose this field."""
+        stars, left_out = replace(config.cuts, max_latitude_deg=inf)(stars)
+        return cls(stars, Analysis(config, replace(provenance, left_out={**provenance.left_out, **left_out})), label)
+
+    def everything(self) -> list[Outcome]:
+        """A blind search, strongest candidate first."""
+        config = self.analysis.config
+        candidates = detect(self.stars, config)
+        pairs = enumerate(zip(candidates, rivals(candidates, config), strict=True), 1)
+        outcomes = [self._analyse(candidate, near, number) for number, (candidate, near) in pairs]
+        found = [index for index, outcome in enumerate(outcomes) if isinstance(outcome, ClusterInField)]
+        for index in compress(found, repeats(pd.DataFrame([row(outcomes[index]) for index in found])) if found else ()):
+            outcomes[index] = rejection(candidates[index], outcomes[index].label, REPEAT)
+        return outcomes
+
+    def at(self, hint: Candidate) -> Outcome:
+        """The one candidate that a hint points to."""
+        config = self.analysis.config
+        if not (separation_deg(hint.ra, hint.dec, self.stars["ra"], self.stars["dec"]) < 0.5).any():
+            raise InputError(f"No usable star lies near ra {hint.ra:g}, dec {hint.dec:g}: check the position.")
+        if config.membership == "sanders":
+            return self._analyse(hint, [], 1)
+        candidates = detect(self.stars, config)
+        agreeing = [pair for pair in zip(candidates, rivals(candidates, config), strict=True) if agrees(pair[0], hint)]
+        if agreeing:
+            return self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
+        if isnan(hint.pmra + hint.pmdec + hint.parallax):
+            return rejection(hint, self._label(1), "no peak near the position")
+        candidate = tested(hint, Field.around(self.stars, hint.ra, hint.dec))
+        if not agrees(candidate, hint):
+            return rejection(hint, self._label(1), "no peak at this position, motion and parallax")
+        return self._analyse(candidate, [], 1)
+
+    def _analyse(self, candidate: Candidate, near: list[Candidate], number: int) -> Outcome:
+        config = self.analysis.config
+        return self.analysis(self.stars, candidate, near, self._label(number), task_rng(config.seed, str(number)))
+
+    def _label(self, number: int) -> Label:
+        return replace(self.label, cluster_id=f"{self.label.cluster_id}c{number}")
+
+
+def _remoteness(candidate: Candidate, hint: Candidate, config: Config) -> tuple[bool, float]:
+    """Of several clusters over one position, the user means the compact one that is centred on it."""
+    apart = float(separation_deg(candidate.ra, candidate.dec, hint.ra, hint.dec))
+    return is_weak(candidate, config), apart + 0.3 * candidate.r50_deg
+
+
+def measure_members(listed: pd.DataFrame, stars: Stars | None, analysis: Analysis, label: Label) -> Outcome:
+    """Measure one cluster of a user's list, in its field if there is one. What the list lacks comes from the field."""
+    probability = listed.set_index("source_id").get("probability", pd.Series(1.0, listed["source_id"])).fillna(1.0)
+    if stars is not None:
+        members = stars[stars["source_id"].isin(listed["source_id"])]
+    elif set(REQUIRED) <= set(listed):
+        members = conform(listed)
+    else:
+        raise InputError("The list of members has no astrometry or no G: give the file of their field as well.")
+    weights = probability[members["source_id"]].to_numpy(float)
+    if (weights >= 0.5).sum() < LEAST_MEMBERS:
+        where = "" if stars is None else " in the field, by source_id"
+        return Rejection(label, reason=f"fewer than {LEAST_MEMBERS} of the listed members are usable{where}")
+    if len(members) < len(listed):
+        note = {"members_missing": f"{len(listed) - len(members)} listed members are not in the field."}
+        analysis = replace(
+            analysis, provenance=replace(analysis.provenance, notes={**analysis.provenance.notes, **note})
+        )
+    return analysis.given_members(members, weights, stars, label, task_rng(analysis.config.seed, label.target))

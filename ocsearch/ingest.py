@@ -1,0 +1,88 @@
+"""The commands that fetch: `ocsearch ingest` for stars and `ocsearch catalogues` for lists of clusters."""
+
+import os
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ocsearch import options, parallel, terminal
+
+
+def ingest(
+    sources: Annotated[
+        list[str], Argument(help="Files, folders or URLs, or the words gaia-bulk, gaia-hats and gaia-archive.")
+    ],
+    store: options.Store = None,
+    config_file: options.ConfigFile = None,
+    box: options.Box = None,
+    cone: options.Cone = None,
+    healpix: options.Healpix = None,
+    columns: options.Columns = None,
+    release: options.Release = None,
+    corrected: options.Corrected = False,
+    with_2mass: options.With2mass = False,
+    archive_url: options.ArchiveUrl = None,
+    forget_missing: Annotated[
+        bool, Option("--forget-missing", help="Stop marking the store partial for parts that failed earlier.")
+    ] = False,
+    jobs: options.Jobs = None,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Fill the star store that `ocsearch survey` searches. The same command resumes it."""
+    with parallel.workers(jobs) as pool:
+        if pool is None:
+            return
+        from ocsearch import ingestion
+        from ocsearch.config import configure
+        from ocsearch.survey_cost import ingest_cost
+
+        config = configure(
+            config_file,
+            area=options.area_settings(box, cone, healpix),
+            reader=options.reader_settings(columns, release, corrected),
+            archive={"url": archive_url, "with_2mass": with_2mass or None},
+        )
+        folder, how = (
+            store or config.inputs.store or options.DEFAULT_STORE,
+            (config.reader, config.archive, config.area),
+        )
+        if dry_run:
+            estimate = ingestion.estimate(sources, folder, *how, workers=jobs or os.cpu_count() or 1)
+            terminal.show_figures(ingest_cost(estimate, config))
+            return
+        report = ingestion.ingest(sources, folder, pool, True, *how, forget_missing=forget_missing)
+        terminal.say(f"{folder} holds {report.n_stars:,} stars; {report.added:,} were added.")
+        terminal.show_left_out("Left out", report.left_out)
+        terminal.show_failures(report.failures)
+        if report.missing:
+            terminal.warn(f"The store is PARTIAL: it lacks {len(report.missing)} parts. Run their ingest again.")
+            raise Exit(1)
+
+
+def catalogues(
+    names: Annotated[list[str] | None, Argument(help="Only these lists.")] = None,
+    members: Annotated[bool, Option("--members", help="Also the member lists that `train` needs.")] = False,
+    refresh: Annotated[bool, Option("--refresh", help="Download again what the cache holds.")] = False,
+    only_list: Annotated[bool, Option("--list", help="Only say what the cache holds.")] = False,
+    vizier_url: Annotated[str | None, Option(help="A mirror of VizieR.")] = None,
+    ucc_url: Annotated[str | None, Option(help="Another address of the Unified Cluster Catalogue.")] = None,
+) -> None:
+    """Download the published lists of clusters into your cache, and say what is there."""
+    from ocsearch.catalogues import cache
+
+    failures = {}
+    if not only_list:
+        urls = {"vizier_url": vizier_url or cache.VIZIER_URL, "ucc_url": ucc_url or cache.UCC_URL}
+        for holding in cache.fetch(names or (), members=members, refresh=refresh, **urls):  # type: ignore[arg-type]
+            terminal.progress(f"{holding.name}: {'failed' if holding.error else 'ready'}")
+            if holding.error:
+                failures[holding.name] = holding.error
+    rows = [
+        (one.name, one.credit, f"{one.rows:,}" if one.path else "-", str(one.fetched or "-"))
+        for one in cache.holdings()
+    ]
+    terminal.show_table(("list", "credit", "rows", "fetched"), rows)
+    terminal.say(f"The cache is {cache.cache_folder()}")
+    terminal.show_failures(failures)
+    if failures:
+        raise Exit(1)

@@ -1,0 +1,62 @@
+"""Membership probabilities from the mixture: position, motion, parallax and colour, with each star's own errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.mixture.background import Background
+from ocsearch.mixture.colours import with_colours
+from ocsearch.mixture.cone import REACH
+from ocsearch.mixture.fit import Fit, fit_cluster
+from ocsearch.mixture.model import Model, angle_deg
+from ocsearch.mixture.sample import Sample
+
+MOST_STARS = 400_000
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Calibrated probabilities: of the stars given 0.7, about seven in ten are members.
+
+    Parameters
+    ----------
+    member_probability
+        Above this a star is a member.
+    min_members
+        With fewer members the candidate is rejected (Chi et al. 2023).
+    """
+
+    member_probability: float = 0.5
+    min_members: int = 10
+
+    def radius_deg(self, candidate: Candidate) -> float:
+        """The radius of the field to pass."""
+        return min(max((REACH + 1) * candidate.r50_deg, np.clip(angle_deg(25, candidate.parallax), 0.2, 0.35)), 45)
+
+    def __call__(self, field: Field, candidate: Candidate, rivals: Sequence[Candidate] = ()) -> Membership:
+        """Judge the stars of a field, which the ``rivals``, other clusters in it, compete for."""
+        sample = Sample.of(field)
+        models = [Model.of(each, field.plane) for each in (candidate, *rivals)]
+        # The first background still holds the clusters' own stars; the second is fitted without them.
+        background = Background.fit(sample)
+        fits: list[Fit] = []
+        for model in models:
+            fits.append(fit_cluster(model, sample, _without(background, fits), MOST_STARS))
+        background = Background.fit(sample, 1 - _without(background, fits).free)
+        for index in reversed(range(len(fits))):
+            rest = _without(background, fits[:index] + fits[index + 1 :])
+            fits[index] = fit_cluster(fits[index].model, sample, rest, MOST_STARS)
+            fits[index] = with_colours(fits[index], sample, rest, rounds=1 if index else 3)
+        probability = np.zeros(len(sample))
+        probability[sample.rows[fits[0].cone.stars]] = fits[0].probability
+        is_member = probability > self.member_probability
+        rejection = f"fewer than {self.min_members} members" if is_member.sum() < self.min_members else ""
+        return Membership(probability, is_member, rejection=rejection)
+
+
+def _without(background: Background, fits: Sequence[Fit]) -> Background:
+    for fit in fits:
+        background = background.without(fit.cone.stars, fit.probability)
+    return background

@@ -1,0 +1,108 @@
+"""The field: how stars of each magnitude are spread in motion and parallax.
+
+A mixture of Student t components, each widened by the star's own errors (extreme deconvolution, Bovy et al. 2011).
+No component may be as cold as a cluster, so a cluster stands out even where it fills the field.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ocsearch.mixture.sample import BINS, Sample
+from ocsearch.mixture.student import PACK, UNPACK, density, derivatives
+from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers
+
+#: Least width of a component: the youngest disc stars still differ by 6 km/s, and lie at all distances.
+LEAST_KM_S, LEAST_MAS_YR, LEAST_DEPTH, LEAST_MAS = 6.0, 0.15, 0.15, 0.02
+STARS_A_BIN = 2000
+STARS_A_SLAB = 500
+MOST_SLABS = 7
+STEPS = 30
+
+
+@dataclass(frozen=True)
+class Background:
+    """The field as one candidate cluster sees it, star by star."""
+
+    #: The probability density of the star's motion and parallax if it is not that cluster's.
+    density: Floats
+    #: The probability that no other cluster holds the star.
+    free: Floats
+
+    @classmethod
+    def fit(cls, sample: Sample, taken: Floats | None = None) -> Self:
+        """Model the field of a sample; ``taken`` is each star's probability of being in any cluster."""
+        chosen = np.concatenate([_thinned(np.flatnonzero(sample.g_bin == index), sample) for index in range(BINS)])
+        weights = np.ones(len(chosen)) if taken is None else 1 - taken[chosen]
+        values, errors = sample.values.take(chosen, 1), sample.errors.take(chosen, 1)
+        shares, means, spreads = _fit(values, errors, sample.g_bin[chosen], np.maximum(weights, 1e-6))
+        total = np.zeros(len(sample))
+        for share, mean, spread in zip(shares, means, spreads, strict=True):
+            total += share[sample.g_bin] * density(sample.values, sample.errors, mean, spread)[0]
+        return cls(total, np.ones(len(sample)))
+
+    def without(self, stars: Integers, probability: Floats) -> Self:
+        """The background once a cluster has claimed these stars: its density joins the field's."""
+        total, free, left = self.density.copy(), self.free.copy(), np.maximum(1 - probability, 1e-9)
+        total[stars] /= left
+        free[stars] *= left
+        return type(self)(total, free)
+
+
+def _thinned(stars: Integers, sample: Sample) -> Integers:
+    """An even selection by row, so that it does not depend on where the field points."""
+    stars = stars[np.argsort(sample.rows[stars])]
+    return stars[:: len(stars) // STARS_A_BIN + 1]
+
+
+def _fit(values: Floats, errors: Floats, g_bin: Integers, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Shares (components, bins), means and packed spreads, by expectation-maximisation."""
+    means, matrices = _first_guess(values, errors, weights)
+    shares = np.full((len(means), BINS), 1 / len(means))
+    in_bin = (g_bin[:, None] == np.arange(BINS)).astype(float)
+    parts = np.empty((len(means), len(weights)))
+    for _ in range(STEPS):
+        spreads = _warm(means, matrices)
+        for index, (mean, spread) in enumerate(zip(means, spreads, strict=True)):
+            np.multiply(shares[index].take(g_bin), density(values, errors, mean, spread)[0], out=parts[index])
+        parts *= weights / parts.sum(axis=0)
+        sums = np.array([derivatives(values, errors, *each) for each in zip(means, spreads, parts, strict=True)])
+        counts = parts @ in_bin
+        held = counts.sum(axis=1) + 1e-9
+        # Five stars' worth of the overall shares keeps a nearly empty bin from ruling anything out.
+        shares = counts + 5 * (held / held.sum())[:, None] + 1e-3
+        shares /= shares.sum(axis=0)
+        means = means + np.linalg.solve(sums[:, 3:9][:, UNPACK] + 1e-9 * np.eye(3), sums[:, :3, None])[..., 0]
+        matrices = spreads[:, UNPACK]
+        matrices = matrices + matrices @ (sums[:, 9:15] / (held + 1)[:, None])[:, UNPACK] @ matrices
+    return shares, means, _warm(means, matrices)
+
+
+def _first_guess(values: Floats, errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Three components in each slab of parallax: one to either side along the motions' long axis, and a wide one."""
+    usable = np.flatnonzero((errors[2] <= np.quantile(errors[2], 0.7)) & (weights >= min(0.5, np.median(weights))))
+    usable = usable[np.argsort(values[2, usable], kind="stable")]
+    means, matrices = [], []
+    for slab in np.array_split(usable, np.clip(len(usable) // STARS_A_SLAB, 2, MOST_SLABS)):
+        centre = np.median(values[:, slab], axis=1)
+        offsets = values[:, slab] - centre[:, None]
+        distance = np.hypot(offsets[0], offsets[1])
+        offsets = offsets[:, distance <= np.quantile(distance, 0.8)]
+        matrix = offsets @ offsets.T / offsets.shape[1]
+        variances, axes = np.linalg.eigh(matrix[:2, :2])
+        step = np.append(0.7 * np.sqrt(abs(variances[1])) * axes[:, 1], 0)
+        means += [centre - step, centre + step, centre]
+        matrices += [0.6 * matrix, 0.6 * matrix, 6 * matrix]
+    return np.array(means), np.array(matrices)
+
+
+def _warm(means: Floats, matrices: Floats) -> Floats:
+    """Packed spreads, each raised to the least width along every axis."""
+    parallax = np.maximum(means[:, 2], 0)
+    motion = np.hypot(LEAST_KM_S * parallax / KM_S_PER_AU_YR, LEAST_MAS_YR)
+    least = np.column_stack([motion, motion, np.hypot(LEAST_DEPTH * parallax, LEAST_MAS)])
+    scale = least[:, :, None] * least[:, None, :]
+    variances, axes = np.linalg.eigh(matrices / scale)
+    warmed = (axes * np.maximum(variances, 1)[:, None, :]) @ axes.transpose(0, 2, 1) * scale
+    return np.ascontiguousarray(warmed[:, *PACK])

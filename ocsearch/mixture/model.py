@@ -1,0 +1,102 @@
+"""The cluster: a round profile on the sky, and one velocity with a small spread."""
+
+from dataclasses import dataclass, replace
+from math import degrees, hypot, log, radians
+from typing import Self
+
+import numpy as np
+
+from ocsearch.candidates import Candidate
+from ocsearch.mixture.sample import local_axes
+from ocsearch.sky import Plane
+from ocsearch.stars import KM_S_PER_AU_YR, Floats
+
+#: Log-normal priors, as (median, width in ln), that span the clusters of Hunt & Reffert 2024.
+R50_PC = (2.5, 0.65)
+DISPERSION_KM_S = (0.55, 0.55)
+#: What Gaia's systematic errors add between stars a few arcminutes apart (Lindegren et al. 2021, section 5.6).
+SCATTER_MAS_YR, SCATTER_MAS = 0.012, 0.008
+
+
+def nearness_mas(parallax: Floats | float) -> Floats:
+    """The parallax that sets a cluster's scales: corrected roughly, and no smaller than that of 12 kpc."""
+    return np.maximum(parallax + 0.025, 0.083)
+
+
+def angle_deg(size_pc: float, parallax: float) -> float:
+    """The angle that a length spans at a cluster's distance."""
+    return degrees(size_pc * float(nearness_mas(parallax)) / 1000)
+
+
+def motion_mas_yr(speed_km_s: float, parallax: float) -> float:
+    """The motion that a speed gives at a cluster's distance."""
+    return speed_km_s * float(nearness_mas(parallax)) / KM_S_PER_AU_YR
+
+
+def profile(radius_squared: Floats, slope: Floats | float) -> Floats:
+    """(1 + r²/a²)^-slope (Elson, Fall & Freeman 1987), with r in half-member radii. Plummer's slope is 2."""
+    return (1 + radius_squared * (2 ** (1 / (slope - 1)) - 1)) ** -slope
+
+
+@dataclass(frozen=True)
+class Model:
+    """A cluster on a sample's plane."""
+
+    x: float
+    y: float
+    r50_deg: float
+    #: Motion along x, motion along y and parallax at the centre.
+    mean: Floats
+    dispersion_mas_yr: float
+    #: The speed along the line of sight as a motion: it makes a nearby cluster seem to shrink.
+    receding_mas_yr: float = 0.0
+    slope: float = 3.0
+
+    @classmethod
+    def at(cls, x: float, y: float, r50_deg: float, mean: Floats) -> Self:
+        """A first guess, with the usual dispersion."""
+        return cls(x, y, r50_deg, mean, motion_mas_yr(DISPERSION_KM_S[0], mean[2]))
+
+    @classmethod
+    def of(cls, candidate: Candidate, plane: Plane) -> Self:
+        x, y = plane.project(candidate.ra, candidate.dec)
+        cos, sin = plane.twist(candidate.ra, candidate.dec)
+        east, north = candidate.pmra, candidate.pmdec
+        mean = np.array([cos * east - sin * north, sin * east + cos * north, candidate.parallax])
+        r50_deg = candidate.r50_deg if candidate.r50_deg > 0 else angle_deg(R50_PC[0], candidate.parallax)
+        return cls.at(float(x), float(y), r50_deg, mean)
+
+    def candidate(self, plane: Plane) -> Candidate:
+        ra, dec = plane.deproject(self.x, self.y)
+        cos, sin = plane.twist(ra, dec)
+        along_x, along_y, parallax = self.mean.tolist()
+        east, north = float(cos * along_x + sin * along_y), float(cos * along_y - sin * along_x)
+        return Candidate(float(ra), float(dec), east, north, parallax, self.r50_deg)
+
+    def spread(self) -> Floats:
+        """The packed intrinsic covariance. The cluster is as deep as it is wide, and depth scales all three values."""
+        u, v, p = (0.8 * radians(self.r50_deg) * self.mean).tolist()
+        motion = self.dispersion_mas_yr**2 + SCATTER_MAS_YR**2
+        return np.array([u * u + motion, v * v + motion, p * p + SCATTER_MAS**2, u * v, u * p, v * p])
+
+    def perspective(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """How the motion at (x, y) differs from the centre's, and how that grows with the receding speed."""
+        centre, axes = local_axes(self.x, self.y), local_axes(x, y)[:2]
+        velocity = np.array([*self.mean[:2], self.receding_mas_yr]) @ centre
+        return velocity @ axes - self.mean[:2, None], centre[2] @ axes
+
+    def has_perspective(self) -> bool:
+        """Whether 40 km/s along the line of sight would show against the dispersion."""
+        shift = radians(2 * self.r50_deg) * motion_mas_yr(40, self.mean[2])
+        return shift > 0.3 * hypot(self.dispersion_mas_yr, SCATTER_MAS_YR)
+
+    def size_prior(self, r50_deg: Floats | float) -> Floats:
+        """ln of the prior on the half-member radius, 0 at its peak."""
+        return -0.5 * (np.log(r50_deg / angle_deg(R50_PC[0], self.mean[2])) / R50_PC[1]) ** 2
+
+    def warmth(self) -> float:
+        """How far the dispersion lies above the usual one, in widths of its prior."""
+        return log(self.dispersion_mas_yr / motion_mas_yr(DISPERSION_KM_S[0], self.mean[2])) / DISPERSION_KM_S[1]
+
+    def moved(self, **changes: object) -> Self:
+        return replace(self, **changes)  # type: ignore[arg-type]

@@ -1,0 +1,94 @@
+"""A field's stars as the plain arrays that the mixture reads."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ocsearch.candidates import Field
+from ocsearch.footprint import Footprint
+from ocsearch.sky import Plane
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, column
+
+#: Cluster and field each have their own share of every bin of G.
+G_EDGES = np.array([11.0, 13.0, 14.0, 15.0, 16.0, 17.0, 18.0, 18.7, 19.3, 19.8, 20.3])
+G_CENTRES = np.concatenate([[10.0], (G_EDGES[1:] + G_EDGES[:-1]) / 2, [20.6]])
+BINS = len(G_CENTRES)
+
+#: DR3 understates its errors by 5 to 25% (Fabricius et al. 2021); the Student t's tails supply the rest.
+ERROR_SCALE = 1.03
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Stars sorted by ``y``, with motions turned to the plane's axes."""
+
+    plane: Plane
+    footprint: Footprint
+    #: Each star's row in the field.
+    rows: Integers
+    x: Floats
+    y: Floats
+    #: Motion along x, motion along y and parallax, of shape (3, stars).
+    values: Floats
+    #: Their packed covariance, of shape (6, stars).
+    errors: Floats
+    g_mag: Floats
+    g_bin: Integers
+    #: BP - RP, or NaN.
+    colour: Floats
+
+    @classmethod
+    def of(cls, field: Field) -> Self:
+        rows = np.argsort(field.y, kind="stable")
+        stars = field.stars
+        cos, sin = field.plane.twist(stars["ra"].to_numpy(), stars["dec"].to_numpy())
+        east, north, parallax = (column(stars, name) for name in KINEMATICS)
+        e, n, p = (ERROR_SCALE * column(stars, name) for name in KINEMATIC_ERRORS)
+        en, ep, np_ = _correlations(field) * (e * n, e * p, n * p)
+        values = np.array([cos * east - sin * north, sin * east + cos * north, parallax])
+        errors = np.array(
+            [
+                (cos * e) ** 2 + (sin * n) ** 2 - 2 * cos * sin * en,
+                (sin * e) ** 2 + (cos * n) ** 2 + 2 * cos * sin * en,
+                p**2,
+                cos * sin * (e**2 - n**2) + (cos**2 - sin**2) * en,
+                cos * ep - sin * np_,
+                sin * ep + cos * np_,
+            ]
+        )
+        g_mag = column(stars, "phot_g_mean_mag")
+        own = (field.x, field.y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), column(stars, "bp_rp"))
+        return cls(field.plane, field.footprint, rows, *(each.take(rows, -1) for each in own))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def within(self, x: float, y: float, radius_deg: float) -> Integers:
+        """The stars inside a circle."""
+        first, last = self.y.searchsorted((y - radius_deg, y + radius_deg))
+        box = first + np.flatnonzero(np.abs(self.x[first:last] - x) < radius_deg)
+        return box[(self.x[box] - x) ** 2 + (self.y[box] - y) ** 2 < radius_deg**2]
+
+
+def _correlations(field: Field) -> Floats:
+    """The errors' three correlations; zero where absent, or where rounding has made them impossible together."""
+    names = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
+    a, b, c = correlations = np.array([column(field.stars, name, 0.0) for name in names]).clip(-0.99, 0.99)
+    return correlations * (1 + 2 * a * b * c - a**2 - b**2 - c**2 > 1e-3)
+
+
+def local_axes(x: Floats | float, y: Floats | float) -> Floats:
+    """The directions of motion along x, motion along y and sight at points of a plane, in the plane's own axes.
+
+    The shape is (3, 3, ...). They turn a cluster's one velocity into each star's motion, perspective included.
+    """
+    x, y = np.radians(x), np.radians(y)
+    s = np.sqrt(1 - (x * x + y * y) / 4)
+    return np.array(
+        [
+            [1 - x * x / 2, -x * y / 2, -x * s],
+            [-x * y / 2, 1 - y * y / 2, -y * s],
+            [x * s, y * s, 2 * s * s - 1],
+        ]
+    )

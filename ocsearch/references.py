@@ -1,0 +1,27 @@
+"""What candidates are compared with: isochrones, published lists and the identification model."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from ocsearch.catalogues import Catalogue, read_catalogues
+from ocsearch.config import Inputs
+from ocsearch.photometry.isochrones import Isochrones
+
+
+@dataclass(frozen=True)
+class References:
+    isochrones: Isochrones
+    catalogue: Catalogue | None
+
+
+def references(inputs: Inputs) -> References:
+    """Those that ``inputs`` names. A process reads them once, unless their files change."""
+    files = [Path(name) for name in (*inputs.catalogues, inputs.isochrones, inputs.model) if name]
+    stamps = tuple(file.stat().st_mtime_ns for file in files if file.exists())
+    return _read(inputs.catalogues, inputs.isochrones, inputs.model, stamps)
+
+
+@lru_cache(maxsize=1)
+def _read(catalogues: tuple[str, ...], isochrones: str, model: str, _stamps: tuple[int, ...]) -> References:
+    return References(Isochrones.read(isochrones) if isochrones else Isochrones.bundled(), read_catalogues(catalogues))

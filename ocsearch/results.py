@@ -1,0 +1,120 @@
+"""Turn the outcomes of tasks into a results folder."""
+
+import platform
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from astropy.table import Table
+
+from ocsearch import __version__, outputs
+from ocsearch.cluster import MEMBER_COLUMNS, Cluster, ClusterInField, Rejection, descriptions, row
+from ocsearch.config import Config
+from ocsearch.runner import Run
+
+LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+
+
+@dataclass(frozen=True)
+class Source:
+    """What became of one table of stars: a field, or a survey's store."""
+
+    name: str
+    stars: int
+    release: str
+    left_out: Mapping[str, int]
+    notes: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A finished run, without its members."""
+
+    command: str
+    clusters: Table
+    rejected: Table
+    sources: tuple[Source, ...]
+    #: One line for each task that failed, by name. With any, the results are partial.
+    failures: Mapping[str, str] = field(default_factory=dict)
+    #: What every output must say.
+    warnings: tuple[str, ...] = ()
+
+
+def tables(outcomes: Iterable[ClusterInField | Rejection], figures: Path | None) -> dict[str, pd.DataFrame]:
+    """What a task stores of its outcomes. Each cluster's figure goes into the folder ``figures``, if there is one."""
+    clusters, rejected, members = [], [], []
+    for outcome in outcomes:
+        if isinstance(outcome, Rejection):
+            rejected.append(row(outcome))
+            continue
+        clusters.append(row(outcome))
+        members.append(outcome.members())
+    found = {"clusters": pd.DataFrame(clusters), "members": pd.concat(members, ignore_index=True)} if clusters else {}
+    return found | ({"rejected": pd.DataFrame(rejected)} if rejected else {})
+
+
+def joined(parts: Iterable[pd.DataFrame], kind: type[Cluster] | type[Rejection]) -> pd.DataFrame:
+    """Rows of clusters or of rejections as one table, which has its columns and their types even when empty."""
+    return pd.concat([pd.DataFrame([row(kind())]).iloc[:0], *parts], ignore_index=True)
+
+
+def no_members() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS)
+
+
+def summarise(
+    command: str,
+    clusters: pd.DataFrame,
+    rejected: pd.DataFrame,
+    sources: Iterable[Source],
+    failures: Mapping[str, str],
+    warnings: Iterable[str] = (),
+) -> Summary:
+    warnings = tuple(warnings)
+    if failures:
+        warnings += (f"PARTIAL RESULTS: {len(failures)} of the run's tasks failed; {outputs.RUN} names them.",)
+    found = outputs.described(clusters, descriptions(Cluster), warnings)
+    failed = outputs.described(rejected, descriptions(Rejection), warnings)
+    return Summary(command, found, failed, tuple(sources), dict(failures), warnings)
+
+
+def write(summary: Summary, members: Iterable[pd.DataFrame], config: Config, run: Run) -> None:
+    """Write the folder. ``members`` may include those of clusters that were rejected afterwards."""
+    kept = pd.Index(summary.clusters["cluster_id"].tolist())
+    listed = (part[part["cluster_id"].isin(kept)] for part in members)
+    outputs.write_members(listed, no_members(), summary.warnings, run.out / outputs.MEMBERS)
+    outputs.write_table(summary.rejected, run.out / outputs.REJECTED)
+    outputs.write_table(summary.clusters, run.out / outputs.CLUSTERS)
+    outputs.write_run(asdict(config), _record(summary), run.out / outputs.RUN)
+    run.prune(outputs.FIGURES)
+    run.finish()
+
+
+def _record(summary: Summary) -> dict[str, Any]:
+    versions = {"ocsearch": __version__, "python": platform.python_version()}
+    return {
+        "command": summary.command,
+        "partial": bool(summary.failures),
+        "warnings": summary.warnings,
+        "clusters": len(summary.clusters),
+        "rejected": len(summary.rejected),
+        "versions": versions | {name: version(name) for name in LIBRARIES},
+        "failures": summary.failures,
+        "sources": [asdict(source) for source in summary.sources],
+    }
+
+
+def fingerprint(command: str, config: Config) -> dict[str, Any]:
+    """What a run's results depend on: its settings, and the size and date of each file that it reads."""
+    inputs = config.inputs
+    names = (*inputs.sources, *inputs.catalogues, inputs.model, inputs.isochrones, inputs.members, inputs.targets)
+    return {"command": command, **asdict(config), "files": stamps(Path(name) for name in names if name)}
+
+
+def stamps(paths: Iterable[Path]) -> dict[str, tuple[int, int]]:
+    """The size and date of each of these files, and of each file in these folders."""
+    files = (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
+    return {str(file): (file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()}
