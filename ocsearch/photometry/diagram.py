@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ocsearch.photometry.isochrones import BP, KS, RP, G, J
-from ocsearch.photometry.parameters import MIN_STARS
+from ocsearch.photometry.parameters import MIN_STARS, Sightline
 from ocsearch.stars import Floats, Integers, Stars, column
 
 
@@ -24,6 +24,8 @@ class Diagram:
         How far the models' colours may be off, for each magnitude by which a star is redder than the Sun.
     complete
         Down to this magnitude, members are not lost for being faint.
+    faintest_absolute
+        That of a star of 0.35 solar masses, below which the models are too poor to be fitted.
     """
 
     magnitude: str
@@ -34,6 +36,7 @@ class Diagram:
     blue_limit: float
     cool_error: float
     complete: float
+    faintest_absolute: float
 
     def place(self, stars: Stars) -> tuple[Floats, Floats]:
         """Each star's magnitude and colour, NaN where it has none."""
@@ -44,8 +47,12 @@ class Diagram:
 
 
 DIAGRAMS = {
-    "gaia": Diagram(G, BP, RP, floor=0.015, faint=20.3, blue_limit=21.7, cool_error=0.1, complete=17.5),
-    "2mass": Diagram(KS, J, KS, floor=0.03, faint=15.0, blue_limit=np.inf, cool_error=0.04, complete=13.5),
+    "gaia": Diagram(
+        G, BP, RP, floor=0.015, faint=20.3, blue_limit=21.7, cool_error=0.1, complete=17.5, faintest_absolute=10.5
+    ),
+    "2mass": Diagram(
+        KS, J, KS, floor=0.03, faint=15.0, blue_limit=np.inf, cool_error=0.04, complete=13.5, faintest_absolute=6.5
+    ),
 }
 
 #: Stars less likely than this add time and no information.
@@ -91,17 +98,19 @@ class Sample:
         return Sample(magnitude, colour, probability, background, bins.astype(int), self.edges, self.counts)
 
 
-def select(diagram: Diagram, members: Stars, weights: Floats, g_limit: float) -> Sample | None:
+def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightline) -> Sample | None:
     """The members worth fitting, or None where too few have colours."""
     magnitude, colour = diagram.place(members)
-    usable = np.isfinite(magnitude + colour) & (weights >= MIN_PROBABILITY) & ~(column(members, G) > g_limit)
+    usable = np.isfinite(magnitude + colour) & (weights >= MIN_PROBABILITY) & ~(column(members, G) > sightline.g_limit)
     order = np.flatnonzero(usable)[np.lexsort((weights[usable], colour[usable], magnitude[usable]))]
     probability = np.minimum(weights[order], 1.0)
     if probability.sum() < MIN_STARS:
         return None
     magnitude, colour = magnitude[order], colour[order]
     # The cut is made in magnitude alone, so that it does not bend the sequence, and always leaves some stars.
-    reliable = np.count_nonzero(magnitude + colour * (0.33 + 0.08 * colour) < diagram.faint + FAINT_MARGIN)
+    measured = magnitude + colour * (0.33 + 0.08 * colour) < diagram.faint + FAINT_MARGIN
+    modelled = magnitude < diagram.faintest_absolute + sightline.modulus_range(3)[1]
+    reliable = int(np.count_nonzero(measured & modelled))
     n = max(reliable, int(np.searchsorted(np.cumsum(probability), 40)) + 1)
     magnitude, colour, probability = magnitude[:n], colour[:n], probability[:n]
     edges = _edges(magnitude, probability, diagram.complete)

@@ -1,17 +1,17 @@
 """The flags of a likelihood fit: reasons not to take its values and errors as they stand."""
 
 from dataclasses import replace
-from math import nan
 
 import numpy as np
 
-from ocsearch.photometry.peaks import climb
+from ocsearch.photometry.density import Tracks
+from ocsearch.photometry.peaks import climb, rough_peaks
 from ocsearch.photometry.posterior import AGE, MODULUS, Posterior
 from ocsearch.photometry.sampling import quantiles
 from ocsearch.stars import Floats
 
 
-def doubts(posterior: Posterior, trials: Floats, weights: Floats) -> tuple[str, ...]:
+def doubts(posterior: Posterior, coarse: Tracks, trials: Floats, weights: Floats) -> tuple[str, ...]:
     """The flags that these weighted trials raise."""
     low, high = posterior.bounds
     young, age, old = quantiles(trials[:, AGE], weights, [0.16, 0.5, 0.84])
@@ -25,7 +25,7 @@ def doubts(posterior: Posterior, trials: Floats, weights: Floats) -> tuple[str, 
         "age_at_grid_edge": young < low[AGE] + 0.1 or old > high[AGE] - 0.05,
         "metallicity_at_grid_edge": len(metals) > 1 and (poor <= metals[0] or rich >= metals[-1]),
         "second_solution": _has_gap(trials[:, AGE], weights, 0.15) or _has_gap(trials[:, MODULUS], weights, 0.3),
-        "parallax_tension": _parallax_disagrees(posterior, typical),
+        "parallax_tension": _parallax_disagrees(posterior, coarse, typical),
         "poor_isochrone_fit": fitting.sum() < 0.7 * posterior.sample.probability.sum(),
         "fit_not_converged": 1 / (weights**2).sum() < 30,
     }
@@ -45,11 +45,14 @@ def _has_gap(values: Floats, weights: Floats, width: float) -> bool:
     return bool(gaps.max() > max(width, 6 * np.median(gaps)))
 
 
-def _parallax_disagrees(posterior: Posterior, trial: Floats) -> bool:
-    """Whether the photometry alone much prefers a distance that the parallax rules out, by more than model error."""
+def _parallax_disagrees(posterior: Posterior, coarse: Tracks, trial: Floats) -> bool:
+    """Whether the photometry, with the parallax loosened, much prefers a distance that the parallax rules out."""
     sightline = posterior.sightline
-    free = replace(posterior, sightline=replace(sightline, parallax=nan))
-    (point,), (free_height,), _ = climb(free, trial[None], iterations=8)
+    if not sightline.has_parallax:
+        return False
+    loose_error = max(2 * sightline.parallax_error, 0.3 * sightline.parallax)
+    loose = replace(posterior, sightline=replace(sightline, parallax_error=loose_error))
+    points, heights, _ = climb(loose, np.vstack([trial, rough_peaks(loose, coarse)[0]]), iterations=8)
     _, (height,), _ = climb(posterior, trial[None], iterations=4)
     near, far = sightline.modulus_range(3)
-    return bool(free_height - height > 4.5 and not near - 0.2 < point[MODULUS] < far + 0.2)
+    return bool(heights.max() - height > 4.5 and not near - 0.2 < points[heights.argmax(), MODULUS] < far + 0.2)

@@ -49,14 +49,14 @@ class LikelihoodFit:
             return Parameters(flags=("isochrones_lack_bands",))
         if len(isochrones.log_ages) < 2:
             raise InputError("the isochrones have a single age: ask PARSEC for a range of ages")
-        sample = select(diagram, members, np.asarray(weights, float), sightline.g_limit)
+        sample = select(diagram, members, np.asarray(weights, float), sightline)
         if sample is None:
             return Parameters(flags=("too_few_colours",))
         posterior = Posterior(Tracks.of(isochrones, diagram), sample, sightline, self.metallicity_scatter)
-        peaks, heights, covariances = find_peaks(posterior, Tracks.of(isochrones, diagram, coarse=True))
-        trials, shares = weigh(posterior, peaks, heights, covariances)
+        coarse = Tracks.of(isochrones, diagram, coarse=True)
+        trials, shares = weigh(posterior, *find_peaks(posterior, coarse))
         values = self._summarise(posterior.physical(trials)[: len(NAMES)], shares)
-        return Parameters(**values, flags=doubts(posterior, trials, shares))
+        return Parameters(**values, flags=doubts(posterior, coarse, trials, shares))
 
     def _summarise(self, physical: Floats, shares: Floats) -> dict[str, Any]:
         physical[MODULUS] = distance_pc(physical[MODULUS])

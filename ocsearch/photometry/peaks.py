@@ -27,10 +27,8 @@ STEP = 1e-5
 
 
 def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Floats, Floats]:
-    """The distinct peaks as `climb` gives them: scan a blurred model, climb it, then climb the sharp one."""
-    coarse = replace(posterior, tracks=coarse_tracks, sample=posterior.sample.thinned(100), blur=2.5)
-    points, heights, _ = climb(coarse, _scan(coarse), iterations=6)
-    first = points, heights, covariances = climb(posterior, points[_distinct(points, heights, 0.12, 15)[:6]], 10)
+    """The distinct peaks, as `climb` gives them."""
+    first = points, heights, covariances = climb(posterior, rough_peaks(posterior, coarse_tracks)[:6], 10)
     # Age, metallicity, distance and dust trade against each other along ridges with several summits.
     best = np.argmax(heights)
     strides = np.array([covariances[best, i] / covariances[best, i, i] * by for i, by in ((METALS, 1), (AGE, 0.07))])
@@ -38,6 +36,13 @@ def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Flo
     points, heights, covariances = map(np.concatenate, zip(first, second, strict=True))
     keep = _distinct(points, heights, 0.03, 9)
     return points[keep], heights[keep], covariances[keep]
+
+
+def rough_peaks(posterior: Posterior, coarse_tracks: Tracks) -> Floats:
+    """The peaks of a blurred model of a few of the stars, highest first."""
+    coarse = replace(posterior, tracks=coarse_tracks, sample=posterior.sample.thinned(100), blur=2.5)
+    points, heights, _ = climb(coarse, _scan(coarse), iterations=6)
+    return points[_distinct(points, heights, 0.12, 15)]
 
 
 def _scan(posterior: Posterior) -> Floats:
