@@ -17,6 +17,7 @@ from ocsearch.photometry.populations_fit import (
     DIFFERENTIAL,
     DUST,
     GAP,
+    MIN_BURST_LOG_AGE,
     OUTLIERS,
     SPIN,
     YOUNG,
@@ -30,8 +31,8 @@ from ocsearch.stars import Floats, Stars
 
 #: With fewer members the diagram cannot tell one kind from another.
 MIN_MEMBERS = 40
-#: A gap in log age means little under 50 Myr, where one episode of star formation lasts a good part of the age.
-MIN_COMPOSITE_LOG_AGE = 7.7
+#: A kind that leaves more of the members unexplained than this fits poorly.
+MAX_OUTLIERS = 0.2
 #: Two ages agree within this many dex, beyond twice the isochrone fit's error.
 AGE_TOLERANCE = 0.2
 _SCAN_STEP = 3 * AGE_STEP
@@ -98,7 +99,7 @@ class PopulationCheck:
         """
         if not np.isfinite([parameters.log_age, parameters.distance_pc, parameters.a_v]).all():
             return Population()
-        sample = select(DIAGRAMS["gaia"], members, np.asarray(weights, float), sightline.g_limit)
+        sample = select(DIAGRAMS["gaia"], members, np.asarray(weights, float), sightline)
         if sample is None or sample.probability.sum() < MIN_MEMBERS:
             return Population(flags=("too_few_for_population",))
         metallicity = float(np.nan_to_num(parameters.metallicity))
@@ -133,13 +134,14 @@ class PopulationCheck:
             for log_age in two.values[AGE] - two.values[GAP] * np.array([0, 0.5, 1]):
                 again = comparison.climb(simple, _changed(two.values, log_age), *self._bounds(comparison, simple))
                 one = max(one, again, key=_HEIGHT)
-        return {simple: one, composite: two}
+        # Where even two bursts leave many stars over, the second is only taking up some of the field stars.
+        return {simple: one} if two.values[OUTLIERS] > MAX_OUTLIERS else {simple: one, composite: two}
 
     def _bounds(self, comparison: Comparison, kind: Kind) -> tuple[Floats, Floats]:
         """The range of each parameter; one that this kind does not have is held still."""
         low, high = comparison.table[1:3].copy()
         if kind.composite:
-            low[AGE] = max(low[AGE] + self.min_age_gap, MIN_COMPOSITE_LOG_AGE)
+            low[AGE] = max(low[AGE], MIN_BURST_LOG_AGE) + self.min_age_gap
             low[[GAP, YOUNG]], high[YOUNG] = (self.min_age_gap, self.min_burst_share), 1 - self.min_burst_share
         still = [GAP, YOUNG] * (not kind.composite) + [BINARIES] * (not kind.binaries)
         still += [SPIN] * (len(kind.rotation_rates) == 1)
@@ -162,10 +164,11 @@ class PopulationCheck:
         )
         tolerance = AGE_TOLERANCE + 2 * np.nan_to_num(parameters.log_age_error)
         agrees = not kind.composite and abs(values[AGE] - parameters.log_age) <= tolerance
+        excluded = composite - simple < -2 and values[AGE] - self.min_age_gap > MIN_BURST_LOG_AGE
         doubts = {
             "population_ambiguous": confidence < 0.8,
-            "second_burst_not_excluded": not kind.composite and not composite - simple < -2,
-            "population_poor_fit": values[OUTLIERS] > 0.2,
+            "second_burst_not_excluded": not (kind.composite or excluded),
+            "population_poor_fit": values[OUTLIERS] > MAX_OUTLIERS,
         }
         return Population(
             population=kind.name,

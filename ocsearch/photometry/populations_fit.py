@@ -40,6 +40,9 @@ _TABLE = np.array(
         [1.0, 0.7, 3.0, 0.3],
     ]
 )
+#: Neither of two bursts is younger than 20 Myr. Younger stars are scattered by their discs and by the length of one
+#: episode of star formation, and a second burst would be fitted to that, or to field stars.
+MIN_BURST_LOG_AGE = 7.3
 _BEND_ROW = [0.0, -0.15, 0.15, 0.01]
 #: PARSEC follows real main sequences to about this much in colour, and its distances are good to this much in modulus.
 _BEND_PRIOR, _MODULUS_SLACK = 0.025, 0.1
@@ -174,13 +177,14 @@ class Comparison:
         return [(share, self.bursts.sequence(at, rate, part)) for share, at, rate, part in mixture if share > 1e-9]
 
     def _pulls(self, values: Floats) -> Floats:
-        """The priors, in sigmas: on the models' errors, and on the distance from the parallax."""
+        """The priors, in sigmas: on the models' errors, the distance, and the age of a second burst."""
         miss = 0.0
         if self.sightline.has_parallax:
             parallax = 1000 / self.bursts.distance_pc * 10 ** (-values[MODULUS] / 5)
             error = np.hypot(self.sightline.parallax_error, 0.46 * _MODULUS_SLACK * 1000 / self.bursts.distance_pc)
             miss = (parallax - self.sightline.parallax) / error
-        return np.append(values[BEND:] / _BEND_PRIOR, miss)
+        too_young = max(MIN_BURST_LOG_AGE - values[AGE] + values[GAP], 0) if values[GAP] else 0.0
+        return np.append(values[BEND:] / _BEND_PRIOR, (miss, too_young / 0.01))
 
     def climb(self, kind: Kind, start: Floats, low: Floats, high: Floats, rounds: int = 25) -> Solution:
         """The nearest peak, by damped steps that take the curvature from the stars' gradients (Berndt et al. 1974)."""
