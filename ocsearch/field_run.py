@@ -120,12 +120,19 @@ def _field_name(file: str, files: tuple[str, ...]) -> str:
 
 
 def _perform(config: Config, figures: Path | None, job: Job) -> dict[str, pd.DataFrame]:
-    outcomes, label, n_stars, provenance = _outcomes(config, job)
-    source = results.Source(label.field, n_stars, provenance.release, provenance.left_out, provenance.notes)
-    return results.tables(outcomes, figures) | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
+    outcomes, label, stars, provenance = _outcomes(config, job)
+    source = results.Source(label.field, len(stars), provenance.release, provenance.left_out, provenance.notes)
+    found = results.tables(outcomes, figures, config)
+    if figures and "clusters" not in found and job.members is None and not config.inputs.targets:
+        from ocsearch.report import cluster_figure, style
+
+        figure = cluster_figure.field_figure(stars, f"{label.field}: no cluster", "simulated_sky" in provenance.notes)
+        style.save(figure, figures / label.cluster_id, ("png",))
+        source = replace(source, figure=label.cluster_id)
+    return found | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
 
 
-def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, int, Provenance]:
+def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, Stars, Provenance]:
     label = job.label
     if job.members is not None:
         return _of_members(config, job, job.members)
@@ -142,16 +149,16 @@ def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, int, Prov
     # A cone that is asked for by name or position alone is searched whole, unless the recipe works from a position.
     is_hint = job.files or config.inputs.targets or config.membership == "sanders" or len(config.inputs.target) > 2
     outcomes = [search.at(_hint(target))] if target and is_hint else search.everything()
-    return outcomes, label, len(search.stars), search.analysis.provenance
+    return outcomes, label, search.stars, search.analysis.provenance
 
 
-def _of_members(config: Config, job: Job, members: pd.DataFrame) -> tuple[list[Outcome], Label, int, Provenance]:
+def _of_members(config: Config, job: Job, members: pd.DataFrame) -> tuple[list[Outcome], Label, Stars, Provenance]:
     stars, provenance = config.reader.read(job.files[0]) if job.files else (None, job.provenance or Provenance())
     label = replace(job.label, field=Path(job.files[0]).stem) if job.files else job.label
     outcome = measure_members(
         members, stars, Analysis(config, provenance), replace(label, cluster_id=f"{label.cluster_id}c1")
     )
-    return [outcome], label, len(members if stars is None else stars), provenance
+    return [outcome], label, members if stars is None else stars, provenance
 
 
 def _resolved(target: Target, config: Config) -> Target:

@@ -13,6 +13,7 @@ from astropy.table import Table
 from ocsearch import __version__, outputs
 from ocsearch.cluster import MEMBER_COLUMNS, Cluster, ClusterInField, Rejection, descriptions, row
 from ocsearch.config import Config
+from ocsearch.references import references
 from ocsearch.runner import Run
 
 LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -27,6 +28,8 @@ class Source:
     release: str
     left_out: Mapping[str, int]
     notes: Mapping[str, str]
+    #: The stem of its own figure, which a field has where a blind search accepts nothing.
+    figure: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Summary:
     warnings: tuple[str, ...] = ()
 
 
-def tables(outcomes: Iterable[ClusterInField | Rejection], figures: Path | None) -> dict[str, pd.DataFrame]:
+def tables(
+    outcomes: Iterable[ClusterInField | Rejection], figures: Path | None, config: Config
+) -> dict[str, pd.DataFrame]:
     """What a task stores of its outcomes. Each cluster's figure goes into the folder ``figures``, if there is one."""
     clusters, rejected, members = [], [], []
     for outcome in outcomes:
@@ -52,6 +57,11 @@ def tables(outcomes: Iterable[ClusterInField | Rejection], figures: Path | None)
             continue
         clusters.append(row(outcome))
         members.append(outcome.members())
+        if figures:
+            from ocsearch.report import cluster_figure, style
+
+            figure = cluster_figure.cluster_figure(outcome, references(config.inputs).isochrones)
+            style.save(figure, figures / outcome.label.cluster_id)
     found = {"clusters": pd.DataFrame(clusters), "members": pd.concat(members, ignore_index=True)} if clusters else {}
     return found | ({"rejected": pd.DataFrame(rejected)} if rejected else {})
 

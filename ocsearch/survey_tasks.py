@@ -71,7 +71,7 @@ class SurveyTasks:
         return {"counts": pd.DataFrame([{"stars": len(kept), **left_out}])}
 
     def analyse(self, leads: list[Lead]) -> dict[str, pd.DataFrame]:
-        return results.tables(map(self._outcome, leads), self.figures)
+        return results.tables(map(self._outcome, leads), self.figures, self.config)
 
     def _outcome(self, lead: Lead) -> Outcome:
         provenance, candidate = self.store.provenance, lead.candidate
