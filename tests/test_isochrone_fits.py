@@ -121,9 +121,16 @@ def test_limits_and_conflicts_are_flagged():
     assert "parallax_tension" in run(stars, replace(sightline, parallax=1.3)).flags
     sparse, near = cluster(log_age=7.9, n=25, distance_pc=500)
     assert "no_turnoff" in run(sparse[sparse[G] > 12], near).flags
+    assert "broad_sequence" in run(*cluster(a_v=3, differential_a_v=0.7)).flags
     young_grid = replace(GRID, log_ages=GRID.log_ages[:27], points=GRID.points[:, :27])
     assert "age_at_grid_edge" in run(stars, sightline, grid=young_grid).flags
     assert "unphysical_fit" in run(stars, replace(sightline, parallax=5), NearestFit()).flags
+
+
+def test_a_main_sequence_of_scattered_colours_is_a_poor_fit():
+    stars, sightline = cluster()
+    stars.loc[::2, "bp_rp"] += np.random.default_rng(0).uniform(0.4, 1.5, 150).astype("float32")
+    assert "poor_isochrone_fit" in run(stars, sightline).flags
 
 
 def test_giants_alone_give_a_second_solution_or_a_wide_error():

@@ -59,7 +59,7 @@ DIAGRAMS = {
 MIN_PROBABILITY = 0.2
 BIN_WIDTH = 0.75
 #: More stars than this sharpen the fit only beyond what the models can be trusted with.
-MAX_STARS = 450
+MAX_STARS = 300
 #: Beyond a diagram's ``faint`` by this much, a colour says more of the instrument than of the star.
 FAINT_MARGIN = 0.7
 

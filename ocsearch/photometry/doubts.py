@@ -19,7 +19,8 @@ def doubts(posterior: Posterior, coarse: Tracks, trials: Floats, weights: Floats
     typical = near_median[np.argmax(posterior(near_median))]
     fitting = posterior.on_sequence(typical)
     metals = posterior.tracks.metallicities
-    poor, rich = quantiles(posterior.physical(trials)[3], weights, [0.16, 0.84])
+    _, _, _, metallicity, differential_a_v, *_ = posterior.physical(trials)
+    poor, rich = quantiles(metallicity, weights, [0.16, 0.84])
     raised = {
         "no_turnoff": _stars_at_turnoff(posterior, typical, fitting) < 1.5,
         "age_at_grid_edge": young < low[AGE] + 0.1 or old > high[AGE] - 0.05,
@@ -27,6 +28,7 @@ def doubts(posterior: Posterior, coarse: Tracks, trials: Floats, weights: Floats
         "second_solution": _has_gap(trials[:, AGE], weights, 0.15) or _has_gap(trials[:, MODULUS], weights, 0.3),
         "parallax_tension": _parallax_disagrees(posterior, coarse, typical),
         "poor_isochrone_fit": fitting.sum() < 0.7 * posterior.sample.probability.sum(),
+        "broad_sequence": weights @ differential_a_v > 0.4,
         "fit_not_converged": 1 / (weights**2).sum() < 30,
     }
     return tuple(flag for flag, holds in raised.items() if holds)
@@ -52,7 +54,7 @@ def _parallax_disagrees(posterior: Posterior, coarse: Tracks, trial: Floats) -> 
         return False
     loose_error = max(2 * sightline.parallax_error, 0.3 * sightline.parallax)
     loose = replace(posterior, sightline=replace(sightline, parallax_error=loose_error))
-    points, heights, _ = climb(loose, np.vstack([trial, rough_peaks(loose, coarse)[0]]), iterations=8)
+    points, heights, _ = climb(loose, np.vstack([trial, rough_peaks(loose, coarse, 1.0)[0]]), iterations=8)
     _, (height,), _ = climb(posterior, trial[None], iterations=4)
     near, far = sightline.modulus_range(3)
     return bool(heights.max() - height > 4.5 and not near - 0.2 < points[heights.argmax(), MODULUS] < far + 0.2)

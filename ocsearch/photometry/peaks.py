@@ -28,7 +28,7 @@ STEP = 1e-5
 
 def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Floats, Floats]:
     """The distinct peaks, as `climb` gives them."""
-    first = points, heights, covariances = climb(posterior, rough_peaks(posterior, coarse_tracks)[:6], 10)
+    first = points, heights, covariances = climb(posterior, rough_peaks(posterior, coarse_tracks, 0.4)[:6], 10)
     # Age, metallicity, distance and dust trade against each other along ridges with several summits.
     best = np.argmax(heights)
     strides = np.array([covariances[best, i] / covariances[best, i, i] * by for i, by in ((METALS, 1), (AGE, 0.07))])
@@ -38,18 +38,18 @@ def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Flo
     return points[keep], heights[keep], covariances[keep]
 
 
-def rough_peaks(posterior: Posterior, coarse_tracks: Tracks) -> Floats:
+def rough_peaks(posterior: Posterior, coarse_tracks: Tracks, modulus_step: float) -> Floats:
     """The peaks of a blurred model of a few of the stars, highest first."""
     coarse = replace(posterior, tracks=coarse_tracks, sample=posterior.sample.thinned(100), blur=2.5)
-    points, heights, _ = climb(coarse, _scan(coarse), iterations=6)
+    points, heights, _ = climb(coarse, _scan(coarse, modulus_step), iterations=6)
     return points[_distinct(points, heights, 0.12, 15)]
 
 
-def _scan(posterior: Posterior) -> Floats:
+def _scan(posterior: Posterior, modulus_step: float) -> Floats:
     """The best distance and extinction on a grid, for each pair of ages and for a globular cluster."""
     low, high = posterior.bounds
     near, far = posterior.sightline.modulus_range(2.5)
-    moduli = np.linspace(near, far, 2 * min(int((far - near) / 0.4 + 1), 20) + 1)[1::2]
+    moduli = np.linspace(near, far, 2 * min(int((far - near) / modulus_step + 1), 20) + 1)[1::2]
     ages = np.r_[np.linspace(low[AGE], high[AGE], 28), np.clip([10.04, 10.1], low[AGE], high[AGE])]
     grid = np.stack(np.meshgrid(ages, moduli, _extinctions(posterior), indexing="ij"), axis=-1)
     trials = np.zeros((len(ages) // 2, 2 * grid[0].size // 3, DIMENSIONS))
