@@ -1,6 +1,7 @@
 """The part of the sky that a table really covers, inferred from its stars."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class Footprint:
             inside &= ndimage.distance_transform_edt(gap <= reach) > reach
         return cls(inside | ~empty, float(x.min()), float(y.min()), float(cell))
 
-    @property
+    @cached_property
     def area_deg2(self) -> float:
         return float(self.covered.sum()) * self.cell_deg**2
 

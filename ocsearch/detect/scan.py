@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from ocsearch.kernels import kernel
 from ocsearch.mixture.background import Background
+from ocsearch.mixture.colours import field_colours
 from ocsearch.mixture.model import angle_deg, nearness_mas
 from ocsearch.mixture.sample import Sample
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers, Mask
@@ -34,6 +35,9 @@ MEMBERS = (4.0, 12.0, 50.0)
 WIDEST_PC = 12.0
 SPREAD_KM_S = 0.7
 LARGEST_CHI2 = 11.0
+#: No one neighbour multiplies the odds by more, since wide binaries are common.
+MOST_ODDS = 30.0
+LOG_MOST_ODDS = math.log(MOST_ODDS)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Peaks:
     #: ln of the likelihood ratio of a clump around the seed.
     score: Floats
     radius_deg: Floats
+    #: x, y, both motions and parallax of the clump, of shape (5, seeds).
+    centres: Floats
 
 
 def motion_error(sample: Sample) -> Floats:
@@ -59,7 +65,12 @@ def scan(sample: Sample, background: Background, least_score: float, parallaxes:
     """The seeds that score at least ``least_score``, among those within a range of parallax."""
     error = motion_error(sample)
     wanted = (sample.values[2] > parallaxes[0]) & (sample.values[2] < parallaxes[1]) & (background.free > 0.5)
-    score, radius_deg = np.full(len(sample), -np.inf), np.zeros(len(sample))
+    best = np.full((7, len(sample)), -np.inf)
+    has_colour, usual = np.isfinite(sample.colour), np.ones(len(sample))
+    usual[has_colour] = field_colours(sample.g_mag[has_colour], sample.colour[has_colour], background.free[has_colour])
+    table = np.array(
+        [sample.x, sample.y, *sample.values, *sample.errors[:3], background.density, sample.g_mag, sample.colour, usual]
+    )
     for seed_error, neighbour_error, least_parallax, stars_in_aperture in PASSES:
         seeding = wanted & (error < seed_error) & (sample.values[2] > least_parallax)
         if not seeding.any():
@@ -70,18 +81,18 @@ def scan(sample: Sample, background: Background, least_score: float, parallaxes:
             math.sqrt(stars_in_aperture * sample.footprint.area_deg2 / (math.pi * len(stars))),
             angle_deg(WIDEST_PC, float(np.quantile(sample.values[2, seeding], 0.99))),
         )
-        seeds, scores, radii = _pass(sample, background, measured, stars, seeding, widest)
-        better = scores > score[seeds]
-        score[seeds[better]], radius_deg[seeds[better]] = scores[better], radii[better]
-    peaks = np.flatnonzero(score >= least_score)
-    peaks = peaks[np.lexsort((sample.rows[peaks], -score[peaks]))]
-    return Peaks(peaks, score[peaks], radius_deg[peaks])
+        seeds, found = _pass(sample, table, measured, stars, seeding, widest)
+        better = found[0] > np.maximum(best[0, seeds], least_score)
+        best[:, seeds[better]] = found[:, better]
+    peaks = np.flatnonzero(best[0] > least_score)
+    peaks = peaks[np.lexsort((sample.rows[peaks], -best[0, peaks]))]
+    return Peaks(peaks, best[0, peaks], best[1, peaks], best[2:, peaks])
 
 
 def _pass(
-    sample: Sample, background: Background, measured: Integers, stars: Integers, seeding: Mask, widest: float
-) -> tuple[Integers, Floats, Floats]:
-    """The seeds among ``stars``, each with its best score and the aperture that gave it."""
+    sample: Sample, table: Floats, measured: Integers, stars: Integers, seeding: Mask, widest: float
+) -> tuple[Integers, Floats]:
+    """The seeds among ``stars``, and for each its best score, the radius that gave it and the clump's centre."""
     i = ((sample.x[stars] - sample.x.min()) / widest).astype(int) + 1
     j = ((sample.y[stars] - sample.y[0]) / widest).astype(int) + 1
     columns = int(i.max()) + 2
@@ -91,7 +102,8 @@ def _pass(
     starts = cell.searchsorted(np.arange((j.max() + 2) * columns + 1))
     seeds = np.flatnonzero(seeding[stars])
 
-    values, errors = sample.values.take(stars, 1), sample.errors[:3].take(stars, 1)
+    table = table.take(stars, 1)
+    values = table[2:5]
     nearness = nearness_mas(values[2, seeds])
     radius = np.minimum(widest, np.degrees(WIDEST_PC * nearness / 1000))
     # A nearby cluster's depth and perspective (about 25 km/s along the line of sight) spread its motions too.
@@ -100,9 +112,7 @@ def _pass(
     motion = (SPREAD_KM_S * nearness / KM_S_PER_AU_YR) ** 2 + (0.7 * depth * speed) ** 2
     spread = np.array([motion, (depth * nearness) ** 2]) + 0.015**2
     totals = _counts_near(sample, measured, stars[seeds], widest) * (radius / widest) ** 2
-    table = np.array([sample.x[stars], sample.y[stars], *values, *errors, background.density[stars]])
-    scores, apertures = _score(table, starts, cell, columns, seeds, radius, spread, totals, errors[0].max())
-    return stars[seeds], scores, radius / SHRINK ** (apertures / 2)
+    return stars[seeds], _score(table, starts, cell, columns, seeds, radius, spread, totals, table[5].max())
 
 
 def _counts_near(sample: Sample, stars: Integers, seeds: Integers, radius_deg: float) -> Floats:
@@ -112,6 +122,19 @@ def _counts_near(sample: Sample, stars: Integers, seeds: Integers, radius_deg: f
     shape = i.max() + 1, j.max() + 1
     counts = np.bincount(i[stars] * shape[1] + j[stars], minlength=shape[0] * shape[1]).reshape(shape)
     return 25 * ndimage.uniform_filter(counts.astype(float), 5, mode="constant")[i[seeds], j[seeds]]
+
+
+@kernel
+def _on_sequence(fainter: float, redder: float, usual: float) -> float:
+    """How much likelier a neighbour's colour is if it shares a main sequence with the seed than in the field.
+
+    Either may be a giant. A star of the seed's own magnitude says nothing, since a twin is no sequence.
+    """
+    if math.isnan(redder) or abs(fainter) < 0.15:
+        return 1.0
+    variance = 0.1**2 + (0.06 * fainter) ** 2
+    near = 1 / (1 + (redder - 0.14 * fainter) ** 2 / (7 * variance))
+    return 0.3 + 0.7 * 0.385 * (near * near) * (near * near) / (math.sqrt(variance) * usual)
 
 
 @kernel
@@ -125,16 +148,17 @@ def _score(
     spread: Floats,
     totals: Floats,
     worst_variance: float,
-) -> tuple[Floats, Floats]:
+) -> Floats:
     """The best of sum(ln(1 + n w / total)) - n over apertures and n, where w is a neighbour's likelihood ratio.
 
-    ``table`` holds x, y, the three values, their variances and the field's density, sorted by cell and then by the
-    first motion, so that only a slice of each of nine cells is read.
+    ``table`` holds x, y, the three values, their variances, the field's density, G, the colour and the field's
+    density of it, sorted by cell and then by the first motion, so that only a slice of each of nine cells is read.
     """
     x, y, u, v, p = table[0], table[1], table[2], table[3], table[4]
     var_u, var_v, var_p, field = table[5], table[6], table[7], table[8]
-    scores, apertures = np.full(len(seeds), -np.inf), np.zeros(len(seeds))
-    weights, squared = np.empty(len(x)), np.empty(len(x))
+    g_mag, colour, usual = table[9], table[10], table[11]
+    result = np.zeros((7, len(seeds)))
+    weights, squared, alike = np.empty(len(x)), np.empty(len(x)), np.empty(len(x), np.int64)
     for s in range(len(seeds)):
         i = seeds[s]
         own_u, own_v, own_p = var_u[i] + spread[0, s], var_v[i] + spread[0, s], var_p[i] + spread[1, s]
@@ -158,23 +182,36 @@ def _score(
                     chi2 = (u[k] - u[i]) ** 2 / a + dv2 / b + (p[k] - p[i]) ** 2 / c
                     if chi2 < LARGEST_CHI2:
                         weights[found] = math.exp(-chi2 / 2) / (math.sqrt((2 * math.pi) ** 3 * a * b * c) * field[k])
-                        squared[found] = r2
+                        weights[found] *= _on_sequence(g_mag[k] - g_mag[i], colour[k] - colour[i], usual[k])
+                        squared[found], alike[found] = r2, k
                         found += 1
-        total = totals[s]
-        for aperture in range(3):
+        total, best_share = totals[s], 0.0
+        for _ in range(3):
+            improved = False
             for members in MEMBERS:
-                share, product, score = members / (total + members), 1.0, 0.0
+                share, product = members / (total + members), 1.0
+                score = -share * (total + 0.5 * members)
+                if score + found * LOG_MOST_ODDS < 3:
+                    continue
                 for k in range(found):
-                    # No one neighbour makes a cluster: wide binaries are common.
-                    product *= min(1 + share * weights[k], 30.0)
+                    product *= min(1 + share * weights[k], MOST_ODDS)
                     if product > 1e200:
                         score, product = score + math.log(product), 1.0
-                score += math.log(product) - share * (total + 0.5 * members)
-                if score > scores[s]:
-                    scores[s], apertures[s] = score, aperture
+                score += math.log(product)
+                if score > max(result[0, s], 3):
+                    result[0, s], result[1, s], best_share, improved = score, math.sqrt(reach), share, True
+            for axis in range(5 * improved):
+                # The seed is only one noisy star: its likely fellows say better where the clump is.
+                norm = 1.0 if axis < 2 else 1 / (table[axis + 3, i] + spread[axis // 4, s])
+                mean = norm * table[axis, i]
+                for k in range(found):
+                    weight = (1 - 1 / (1 + best_share * weights[k])) ** 2
+                    weight /= 1.0 if axis < 2 else table[axis + 3, alike[k]] + spread[axis // 4, s]
+                    mean, norm = mean + weight * table[axis, alike[k]], norm + weight
+                result[2 + axis, s] = mean / norm
             reach, total, kept = reach / SHRINK, total / SHRINK, 0
             for k in range(found):
-                weights[kept], squared[kept] = weights[k], squared[k]
+                weights[kept], squared[kept], alike[kept] = weights[k], squared[k], alike[k]
                 kept += squared[k] < reach
             found = kept
-    return scores, apertures
+    return result

@@ -12,15 +12,15 @@ from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import Cone
 from ocsearch.mixture.fit import Fit, fit_cluster, fit_cone
 from ocsearch.mixture.model import Model
-from ocsearch.mixture.sample import Sample
+from ocsearch.mixture.sample import BINS, Sample
 from ocsearch.stars import Mask
 
 #: Fewer stars cannot show what the field is like.
 LEAST_STARS = 30
-#: The test reads the brightest stars around a peak; a cluster then claims its faint members too.
-TESTED_STARS, CLAIMED_STARS = 12_000, 200_000
+#: The test reads the brightest stars that move like a peak; a cluster then claims its faint members too.
+TESTED_STARS, CLAIMED_STARS = 2500, 15_000
 #: Evidence from astrometry alone under which a fit is abandoned, and under which colours cannot rescue it.
-HOPELESS, BEYOND_RESCUE = -18.0, -12.0
+HOPELESS, BEYOND_RESCUE = -11.0, -9.0
 #: Evidence from which a cluster gives up its stars before the next peak is tested.
 CLAIMING = 5.0
 #: The field is fitted again when clusters turn out to hold this share of its seeds.
@@ -37,7 +37,7 @@ class Search:
         The scan's score from which a peak is tested. Lower is slower, and finds little more.
     """
 
-    least_score: float = 4.5
+    least_score: float = 6.5
 
     def __call__(
         self, field: Field, proposals: Sequence[Candidate] = (), parallaxes: tuple[float, float] = (-np.inf, np.inf)
@@ -65,7 +65,7 @@ def tested(candidate: Candidate, field: Field) -> Candidate:
     taken = np.isin(field.stars["source_id"].to_numpy()[sample.rows], candidate.source_ids)
     background = Background.fit(sample, taken * (taken.mean() > CROWDED_SHARE / 2) * 1.0)
     fit = fit_cluster(Model.of(candidate, field.plane), sample, background, TESTED_STARS)
-    return _candidate(with_colours(fit, sample, background, rounds=1), sample, field)
+    return _candidate(_in_full(fit, sample, background), sample, field)
 
 
 def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Background) -> tuple[list[Fit], Background]:
@@ -75,18 +75,24 @@ def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Backgro
     for guess in (each for guesses in (_guesses(peaks, sample, waiting), others) for each in guesses):
         fit = fit_cluster(guess, sample, background, TESTED_STARS, give_up_below=HOPELESS)
         waiting[fit.cone.stars[fit.odds > 0.15]] = False
-        if fit.evidence < BEYOND_RESCUE:
+        if fit.evidence < BEYOND_RESCUE or fit.probability.sum() < 3:
             continue
-        fit = with_colours(fit, sample, background, rounds=1)
+        fit = _in_full(fit, sample, background)
         fits.append(fit)
         if fit.evidence >= CLAIMING:
-            whole = fit
-            if fit.cone.is_trimmed:
-                whole = fit_cone(fit.model, Cone.around(fit.model, sample, background, CLAIMED_STARS), steps=5)
-                whole = with_colours(whole, sample, background, rounds=1)
-            background = background.without(whole.cone.stars, whole.probability)
-            waiting[whole.cone.stars[whole.odds > 0.15]] = False
+            background = background.without(fit.cone.stars, fit.probability)
+            waiting[fit.cone.stars[fit.odds > 0.15]] = False
     return fits, background
+
+
+def _in_full(fit: Fit, sample: Sample, background: Background) -> Fit:
+    """The fit with its colours and, if it may be real, with the faint stars that the first test left out."""
+    if fit.cone.bins == BINS or fit.evidence < CLAIMING:
+        fit = with_colours(fit, sample, rounds=1)
+    if fit.cone.bins < BINS and fit.evidence > 0:
+        fit = fit_cone(fit.model, Cone.around(fit.model, sample, background, CLAIMED_STARS), steps=5)
+        fit = with_colours(fit, sample, rounds=1)
+    return with_colours(fit, sample, rounds=1) if 0 < fit.evidence < 20 else fit
 
 
 def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:
@@ -95,7 +101,7 @@ def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:
     variances = sample.errors[:3, peaks.stars]
     for index, (star, radius) in enumerate(zip(peaks.stars, peaks.radius_deg, strict=True)):
         if waiting[star]:
-            guess = Model.at(x[index], y[index], 0.7 * radius, values[:, index].copy())
+            guess = Model.at(*peaks.centres[:2, index].tolist(), 0.7 * radius, peaks.centres[2:, index].copy())
             near = np.flatnonzero((x - guess.x) ** 2 + (y - guess.y) ** 2 < radius**2)
             total = variances[:, near] + (variances[:, index] + guess.spread()[:3])[:, None]
             waiting[peaks.stars[near[((values[:, near] - guess.mean[:, None]) ** 2 / total).sum(axis=0) < 4]]] = False

@@ -13,7 +13,7 @@ from ocsearch.mixture.fit import Fit, fit_cluster
 from ocsearch.mixture.model import Model, angle_deg
 from ocsearch.mixture.sample import Sample
 
-MOST_STARS = 400_000
+MOST_STARS = 40_000
 
 
 @dataclass(frozen=True)
@@ -38,19 +38,21 @@ class Mixture:
     def __call__(self, field: Field, candidate: Candidate, rivals: Sequence[Candidate] = ()) -> Membership:
         """Judge the stars of a field, which the ``rivals``, other clusters in it, compete for."""
         sample = Sample.of(field)
-        models = [Model.of(each, field.plane) for each in (candidate, *rivals)]
+        # Strongest first, or a weak cluster would slide onto a rich neighbour that has not yet claimed its stars.
+        ranked = sorted((candidate, *rivals), key=lambda each: -each.evidence)
+        own = next(index for index, each in enumerate(ranked) if each is candidate)
         # The first background still holds the clusters' own stars; the second is fitted without them.
         background = Background.fit(sample)
         fits: list[Fit] = []
-        for model in models:
-            fits.append(fit_cluster(model, sample, _without(background, fits), MOST_STARS))
+        for each in ranked:
+            fits.append(fit_cluster(Model.of(each, field.plane), sample, _without(background, fits), MOST_STARS))
         background = Background.fit(sample, 1 - _without(background, fits).free)
-        for index in reversed(range(len(fits))):
+        for index in sorted(range(len(fits)), key=lambda index: index == own):
             rest = _without(background, fits[:index] + fits[index + 1 :])
             fits[index] = fit_cluster(fits[index].model, sample, rest, MOST_STARS)
-            fits[index] = with_colours(fits[index], sample, rest, rounds=1 if index else 3)
+            fits[index] = with_colours(fits[index], sample, rounds=3 if index == own else 1)
         probability = np.zeros(len(sample))
-        probability[sample.rows[fits[0].cone.stars]] = fits[0].probability
+        probability[sample.rows[fits[own].cone.stars]] = fits[own].probability
         is_member = probability > self.member_probability
         rejection = f"fewer than {self.min_members} members" if is_member.sum() < self.min_members else ""
         return Membership(probability, is_member, rejection=rejection)

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import ndimage
 
 from ocsearch.kernels import kernel
-from ocsearch.mixture.background import Background
 from ocsearch.mixture.fit import Fit, fit_cone
 from ocsearch.mixture.sample import Sample
 from ocsearch.mixture.student import density
@@ -35,26 +34,24 @@ LEAST_STRAY_SHARE = 0.03
 _G_STEP, _COLOUR_STEP, _BLUEST, _SHAPE = 0.25, 0.025, -1.0, (92, 280)
 
 
-def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int) -> Fit:
+def with_colours(fit: Fit, sample: Sample, rounds: int) -> Fit:
     """The fit again, with each star's colour in its odds and in the evidence."""
     cone, model = fit.cone, fit.model
-    judged = np.flatnonzero(np.isfinite(sample.colour[cone.stars]) & (fit.odds > 0.002))
+    judged = np.flatnonzero(np.isfinite(sample.colour[cone.stars]) & (fit.odds > 0.002 * fit.colour_ratio))
     if len(judged) < 5:
         return fit
-    near = sample.within(cone.x, cone.y, cone.radius_deg)
-    near = near[np.isfinite(sample.colour[near])]
-    place = near.searchsorted(cone.stars[judged])
-    g_mag, colour = sample.g_mag[near], sample.colour[near]
     # Colour goes with distance, so the field that counts is the one that moves roughly like the cluster.
+    near = np.flatnonzero(np.isfinite(sample.colour[cone.stars]))
+    place, g_mag, colour = near.searchsorted(judged), cone.g_mag[near], sample.colour[cone.stars[near]]
     roughly = model.spread() + np.array([0.3, 0.3, 0, 0, 0, 0]) ** 2
-    alike = density(sample.values.take(near, 1), sample.errors.take(near, 1), model.mean, roughly)[1] ** 0.7 + 0.003
-    ratio = np.ones(len(cone.stars))
+    alike = density(cone.values, cone.errors, model.mean, roughly)[1][near] ** 0.5
+    ratio = np.ones(len(cone.stars)) * fit.colour_ratio
     for _ in range(rounds):
-        probability, weights = fit.probability[judged], alike * background.free[near]
+        probability, weights = fit.probability[judged], alike * cone.free[near]
         weights[place] *= 1 - probability
         field = field_colours(g_mag, colour, weights)[place]
         ratio[judged] = colour_ratios(g_mag[place], colour[place], field, (fit.odds / ratio)[judged], probability)
-        fit = fit_cone(fit.model, cone, 6, ratio)
+        fit = fit_cone(fit.model, cone, 4, ratio)
     return fit
 
 

@@ -11,7 +11,7 @@ The evidence is ln of the likelihood ratio, priors included, against the better 
 and a stream, which is the cluster's own stars spread evenly over the sky.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp
 
 import numpy as np
@@ -47,6 +47,8 @@ class Fit:
     #: Of each of the cone's stars: the odds on membership.
     odds: Floats
     evidence: float
+    #: The part of the odds that is due to colour.
+    colour_ratio: Floats | float
 
     @property
     def probability(self) -> Floats:
@@ -56,13 +58,13 @@ class Fit:
 class _Field:
     """The field's and the twin's densities in a cone, refined step by step."""
 
-    def __init__(self, cone: Cone, likeness: Floats, ratio: Floats) -> None:
+    def __init__(self, cone: Cone, likeness: Floats, ratio: Floats, twin: float) -> None:
         self.cone, self.zone = cone, cone.ring // RINGS_A_ZONE
         self.areas = cone.ring_areas.reshape(ZONES, RINGS_A_ZONE).sum(axis=1)
         # The share of the field's stars that lie under the cluster's kinematics: the twin's unit.
         under = np.bincount(cone.g_bin, likeness**2 * cone.free / ratio, BINS)
         self.under = np.minimum(under / (np.bincount(cone.g_bin, likeness, BINS) + 1e-30), 1)
-        self.twin, self.zones = 0.2, np.ones(ZONES)
+        self.twin, self.zones = twin, np.ones(ZONES)
         self.count(np.zeros(len(ratio)))
 
     def count(self, probability: Floats) -> None:
@@ -100,11 +102,14 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
     ``colour_ratio`` is how much likelier each star's colour is in the cluster than in the field.
     """
     own, likeness = density(cone.values, cone.errors, model.mean, model.spread())
-    field = _Field(cone, likeness, own / cone.field_density)
+    field = _Field(cone, likeness, own / cone.field_density, model.twin)
     log_totals = np.log(_PROFILES @ cone.ring_areas)
     shape_prior = model.size_prior(_R50 * cone.radius_deg) + _SLOPE_PRIOR
     trend = field.in_bin * _TILT
     in_bin = usual = trend * max(15, 0.02 * likeness.sum()) / trend.sum()
+    is_guess = model.counts is None
+    if model.counts is not None:
+        in_bin = np.where(cone.counts.any(axis=1), np.maximum(model.counts, 0.02 * in_bin), in_bin)
     for step in range(steps + 1):
         ratio = density(cone.values, cone.errors, model.mean, model.spread())[0] / cone.field_density
         offsets = cone.offsets - np.array([[model.x - cone.x], [model.y - cone.y]])
@@ -118,7 +123,9 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
             break
         probability = cluster / (1 + excess)
         field.count(probability)
-        field.step_twin(twin_unit / (1 + excess))
+        # A first guess is off centre, and the twin would take its stars before it had moved.
+        if not is_guess or step > 2:
+            field.step_twin(twin_unit / (1 + excess))
         found = np.bincount(cone.g_bin, probability, BINS)
         usual = trend * (_SMOOTH @ found + 1e-3) / (_SMOOTH @ trend)
         in_bin = (found + BIN_SHAPE) / (1 + BIN_SHAPE / usual)
@@ -136,7 +143,13 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
     spread_out = cluster / on_sky * (rings.sum() / cone.ring_areas.sum()) + twin * twin_unit
     against_stream = clustered - field.log_likelihood(spread_out) + _stream_cost(model, cone, probability)
     against_field = clustered - in_bin.sum() - _without_cluster(field, twin_unit) + _occam(model, cone, probability)
-    return Fit(model, cone, odds, float(min(against_stream, against_field) + prior))
+    return Fit(
+        replace(model, counts=in_bin, twin=twin),
+        cone,
+        odds,
+        float(min(against_stream, against_field) + prior),
+        colour_ratio,
+    )
 
 
 def _stream_cost(model: Model, cone: Cone, probability: Floats) -> float:
@@ -209,7 +222,7 @@ def with_perspective(fit: Fit) -> Model:
     lever = lever - (weights * lever).sum(axis=1, keepdims=True) / (weights.sum(axis=1, keepdims=True) + 1e-30)
     prior = motion_mas_yr(40, model.mean[2]) ** -2
     gradient = (weights * lever * (residual[:2] - gain * residual[2])).sum() - prior * model.receding_mas_yr
-    return model.moved(receding_mas_yr=model.receding_mas_yr + gradient / ((weights * lever**2).sum() + prior))
+    return replace(model, receding_mas_yr=model.receding_mas_yr + gradient / ((weights * lever**2).sum() + prior))
 
 
 def fit_cluster(
@@ -221,10 +234,10 @@ def fit_cluster(
     """
     fit = fit_cone(model, Cone.around(model, sample, background, most_stars), steps=5)
     for _ in range(6):
-        if fit.evidence < give_up_below:
+        if fit.evidence < give_up_below or (fit.probability.sum() < 3 and give_up_below > -np.inf):
             break
         model, before = with_perspective(fit), fit.evidence
-        fit = fit_cone(model, Cone.around(model, sample, background, most_stars), steps=10)
+        fit = fit_cone(model, Cone.around(model, sample, background, most_stars), steps=6)
         grown = abs(np.log(fit.model.r50_deg / model.r50_deg)) > 0.25
         if not grown and (fit.evidence < before + 1.5 + 0.05 * before):
             break

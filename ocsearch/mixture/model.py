@@ -1,6 +1,6 @@
 """The cluster: a round profile on the sky, and one velocity with a small spread."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import degrees, hypot, log, radians
 from typing import Self
 
@@ -51,6 +51,9 @@ class Model:
     #: The speed along the line of sight as a motion: it makes a nearby cluster seem to shrink.
     receding_mas_yr: float = 0.0
     slope: float = 3.0
+    #: Members in each bin of G, and the twin's strength, where a fit has found them: the next fit starts there.
+    counts: Floats | None = None
+    twin: float = 0.0
 
     @classmethod
     def at(cls, x: float, y: float, r50_deg: float, mean: Floats) -> Self:
@@ -85,6 +88,11 @@ class Model:
         velocity = np.array([*self.mean[:2], self.receding_mas_yr]) @ centre
         return velocity @ axes - self.mean[:2, None], centre[2] @ axes
 
+    def perspective_bound(self, radius_deg: float) -> float:
+        """About how far perspective moves the motions within a radius, in mas/yr."""
+        angle = radians(radius_deg) / 2
+        return angle * hypot(self.receding_mas_yr, angle * hypot(*self.mean[:2]))
+
     def has_perspective(self) -> bool:
         """Whether 40 km/s along the line of sight would show against the dispersion."""
         shift = radians(2 * self.r50_deg) * motion_mas_yr(40, self.mean[2])
@@ -97,6 +105,3 @@ class Model:
     def warmth(self) -> float:
         """How far the dispersion lies above the usual one, in widths of its prior."""
         return log(self.dispersion_mas_yr / motion_mas_yr(DISPERSION_KM_S[0], self.mean[2])) / DISPERSION_KM_S[1]
-
-    def moved(self, **changes: object) -> Self:
-        return replace(self, **changes)  # type: ignore[arg-type]

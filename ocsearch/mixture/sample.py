@@ -61,14 +61,12 @@ class Sample:
         own = (field.x, field.y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), column(stars, "bp_rp"))
         return cls(field.plane, field.footprint, rows, *(each.take(rows, -1) for each in own))
 
+    @property
+    def density_per_deg2(self) -> float:
+        return len(self) / self.footprint.area_deg2
+
     def __len__(self) -> int:
         return len(self.rows)
-
-    def within(self, x: float, y: float, radius_deg: float) -> Integers:
-        """The stars inside a circle."""
-        first, last = self.y.searchsorted((y - radius_deg, y + radius_deg))
-        box = first + np.flatnonzero(np.abs(self.x[first:last] - x) < radius_deg)
-        return box[(self.x[box] - x) ** 2 + (self.y[box] - y) ** 2 < radius_deg**2]
 
 
 def _correlations(field: Field) -> Floats:
