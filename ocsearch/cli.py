@@ -8,13 +8,16 @@ import typer
 
 from ocsearch import __version__, terminal
 from ocsearch.errors import OcsearchError
+from ocsearch.export import export
 from ocsearch.field import field
 from ocsearch.ingest import catalogues, ingest
 from ocsearch.survey import survey
+from ocsearch.train import ManyAfterOneFlag, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (field, survey, ingest, catalogues):
+for command in (field, survey, ingest, catalogues, export):
     app.command()(command)
+app.command(cls=ManyAfterOneFlag)(train)
 
 
 def _version(wanted: bool) -> None:

@@ -123,7 +123,7 @@ def _perform(config: Config, figures: Path | None, job: Job) -> dict[str, pd.Dat
     outcomes, label, stars, provenance = _outcomes(config, job)
     source = results.Source(label.field, len(stars), provenance.release, provenance.left_out, provenance.notes)
     found = results.tables(outcomes, figures, config)
-    if figures and "clusters" not in found and job.members is None and not config.inputs.targets:
+    if figures and "clusters" not in found and job.members is None and not (job.target and job.files):
         from ocsearch.report import cluster_figure, style
 
         figure = cluster_figure.field_figure(stars, f"{label.field}: no cluster", "simulated_sky" in provenance.notes)

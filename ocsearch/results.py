@@ -14,6 +14,7 @@ from ocsearch import __version__, outputs
 from ocsearch.cluster import MEMBER_COLUMNS, Cluster, ClusterInField, Rejection, descriptions, row
 from ocsearch.config import Config
 from ocsearch.references import references
+from ocsearch.report.page import write_page
 from ocsearch.runner import Run
 
 LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -99,8 +100,21 @@ def write(summary: Summary, members: Iterable[pd.DataFrame], config: Config, run
     outputs.write_table(summary.rejected, run.out / outputs.REJECTED)
     outputs.write_table(summary.clusters, run.out / outputs.CLUSTERS)
     outputs.write_run(asdict(config), _record(summary), run.out / outputs.RUN)
+    write_page(summary, config, run.out, _overview(summary, config, run.out))
     run.prune(outputs.FIGURES)
     run.finish()
+
+
+def _overview(summary: Summary, config: Config, out: Path) -> str:
+    """Draw a survey, or a batch of fields that is as rich as one. Returns the figure's stem; empty for none."""
+    if not config.figures or (summary.command != "survey" and len(summary.clusters) < 10):
+        return ""
+    from ocsearch.report import overview, style
+
+    catalogue = references(config.inputs).catalogue
+    figure = overview.overview_figure(summary.clusters, summary.rejected, catalogue, summary.warnings)
+    style.save(figure, out / outputs.FIGURES / "overview")
+    return "overview"
 
 
 def _record(summary: Summary) -> dict[str, Any]:

@@ -58,13 +58,13 @@ class JournalFigure(Figure):
 def titled(height_in: float, title: str, subtitle: str, warning: str) -> Figure:
     """An empty figure under a heading. ``title`` may come from a user's file, and is never read as mathtext."""
     figure = JournalFigure((WIDTH_IN, height_in))
-    glyphs, most = get_font(findfont("DejaVu Sans:bold")).get_charmap(), 38 if warning else 70
+    glyphs, most = get_font(findfont("DejaVu Sans")).get_charmap(), 38 if warning else 70
     title = "".join(character if ord(character) in glyphs else "?" for character in title)
     title = title if len(title) <= most else f"{title[: most // 2]}…{title[-most // 2 :]}"
     top = 1 - 0.18 / height_in
-    figure.text(0.012, top, title, size=10, weight="bold", parse_math=False)
+    figure.text(0.012, top, title, size=10.5, parse_math=False)
     figure.text(0.012, top - 0.06 / height_in, subtitle, size=7.5, va="top", linespacing=1.4)
-    figure.text(0.988, top, warning, color=VERMILION, weight="bold", ha="right")
+    figure.text(0.988, top, warning, color=VERMILION, size=9, ha="right")
     return figure
 
 

@@ -1,0 +1,29 @@
+"""The command `ocsearch export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ocsearch import terminal
+
+Format = StrEnum("Format", ["fits", "votable", "csv", "mrt"])
+Name = StrEnum("Name", ["clusters", "rejected", "targets", "members"])
+
+
+def export(
+    folder: Annotated[Path, Argument(help="The --out folder of a finished run.")],
+    format: Annotated[Format, Option(help="mrt is the AAS journals' machine-readable table.")] = Format.fits,
+    tables: Annotated[list[Name] | None, Option("--table", help="Only this table; repeatable.")] = None,
+    out: Annotated[Path | None, Option(help="Where the files go; FOLDER/exports by default.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier exports.")] = False,
+) -> None:
+    """Write a run's tables as FITS, VOTable, CSV or machine-readable tables, with units and descriptions."""
+    from ocsearch.exports import export_folder
+    from ocsearch.outputs import read_run
+
+    for path in export_folder(folder, out or folder / "exports", format, tables or (), overwrite):
+        terminal.say(str(path))
+    for line in read_run(folder)["run"]["warnings"]:
+        terminal.warn(line)

@@ -1,0 +1,91 @@
+"""``report.html``: one offline page on which a run's candidates are sorted, looked at and judged."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.table import Table
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ocsearch import outputs
+from ocsearch.atomic import atomic_write
+from ocsearch.config import Config
+from ocsearch.report.window import sky_window
+from ocsearch.sky import to_galactic
+
+if TYPE_CHECKING:
+    from ocsearch.results import Summary
+
+#: Of the verdicts, both in the browser's storage and in the exported file.
+VERDICTS_VERSION = 1
+#: The table's columns, with their decimals; None is text.
+_SHOWN: dict[str, int | None] = {
+    **dict.fromkeys(("cluster_id", "known_name", "field", "target", "reason")),
+    **{"significance": 1, "cluster_probability": 2, "n_members": 0, "log_age": 2, "distance_pc": 0, "a_v": 2},
+    **{"metallicity": 2, "cmd_class": None, "match_status": None, "object_type": None, "l": 3, "b": 3, "ra": 4},
+    **{"dec": 4, "pmra": 2, "pmdec": 2, "parallax": 3, "r50_deg": 3, "pm_dispersion": 3, "mass": 0},
+    **dict.fromkeys(("aliases", "flags")),
+}
+
+
+def write_page(summary: "Summary", config: Config, folder: Path, overview: str = "") -> None:
+    """Write the page. ``overview`` is the stem of the run's own figure, if it has one."""
+    data = {
+        "version": VERDICTS_VERSION,
+        "figures": outputs.FIGURES if config.figures else "",
+        "window": sky_window(summary.clusters, summary.rejected),
+        "keys": _keys(summary.clusters, config),
+        "clusters": _columns(summary.clusters),
+        "rejected": _columns(summary.rejected),
+    }
+    environment = Environment(loader=PackageLoader("ocsearch.report"), autoescape=True, undefined=StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.get_template("page.html").render(
+        summary=summary, data=data, empty=_without_cluster(summary), overview=overview, name=folder.name
+    )
+    with atomic_write(folder / outputs.REPORT) as temporary:
+        temporary.write_text(page, "utf-8", errors="replace")
+
+
+def _keys(clusters: Table, config: Config) -> list[str]:
+    """What each verdict is stored under: the run's settings and the cluster's whole row, so never an id or a path."""
+    settings = json.dumps(asdict(config), sort_keys=True).encode()
+    return [hashlib.sha256(settings + repr(row).encode()).hexdigest()[:16] for row in clusters.as_array().tolist()]
+
+
+def _columns(table: Table) -> list[dict[str, Any]]:
+    table = table.copy(copy_data=False)
+    if "l" not in table.colnames:
+        table["l"], table["b"] = np.round(to_galactic(table["ra"].data, table["dec"].data), 4)
+    features = [name for name in table.colnames if name.startswith("feature_")]
+    columns = []
+    for name in [*(name for name in _SHOWN if name in table.colnames), *features]:
+        column = table[name]
+        values = column.data if column.dtype.kind == "U" else np.where(np.isfinite(column.data), column.data, None)  # type: ignore[call-overload]
+        about = f"{column.description or name}{f' ({column.unit})' if column.unit else ''}"
+        is_shown = name in _SHOWN and any(value not in ("", None) for value in values)
+        columns.append(
+            {"name": name, "about": about, "digits": _SHOWN.get(name), "shown": is_shown, "values": values.tolist()}
+        )
+    return columns
+
+
+def _without_cluster(summary: "Summary") -> dict[str, str]:
+    """What to say of each source in which nothing was accepted."""
+    rejected = summary.rejected["field", "significance", "reason"].to_pandas().fillna({"field": ""})
+    best = rejected.sort_values("significance", ascending=False).drop_duplicates("field").set_index("field")
+    with_cluster, lines = set(summary.clusters["field"]), {}
+    for source in summary.sources:
+        field = source.name if summary.command == "field" else ""
+        if field in with_cluster:
+            continue
+        lines[source.name] = "nothing stood out enough to be tested"
+        if field in best.index:
+            sigmas, reason = best.loc[field]
+            lines[source.name] = (
+                f"best significance {sigmas:.1f}, " * bool(np.isfinite(sigmas)) + f"rejected ({reason})"
+            )
+    return lines
