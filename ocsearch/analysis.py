@@ -14,6 +14,7 @@ from ocsearch.detect.search import LEAST_STARS, tested
 from ocsearch.detect.significance import significance
 from ocsearch.detection import is_weak
 from ocsearch.dynamics import measure_dynamics
+from ocsearch.identify import Features, measure_features
 from ocsearch.membership.sanders import SandersMembership, sanders_probabilities
 from ocsearch.photometry.classes import classify
 from ocsearch.photometry.infrared import fit_infrared
@@ -45,16 +46,31 @@ class Analysis:
         """Analyse a candidate among ``stars``, which have been through the cuts; ``rivals`` are clusters near it."""
         if is_weak(candidate, self.config):
             return weak_rejection(candidate, label, self.config)
-        field = self._field(stars, candidate.ra, candidate.dec, self.radius_deg(candidate))
-        if len(field.stars) < LEAST_STARS:
-            return rejection(candidate, label, f"fewer than {LEAST_STARS} stars around it")
-        membership = self._membership(field, candidate, rivals, rng)
+        field, membership = self.members(stars, candidate, rivals, rng)
         if membership.rejection:
             return rejection(candidate, label, membership.rejection)
-        detection = self._detection(field, membership, candidate.evidence)
+        features = self.features(field, membership, candidate.evidence)
+        detection = self._detection(features)
         if detection.cluster_probability < self.config.min_cluster_probability:
             return replace(rejection(candidate, label, "the identification forest doubts it"), detection=detection)
-        return self._measure(field, self._with_other_methods(field, membership, rng), detection, label, rng)
+        membership = self._with_other_methods(field, membership, rng)
+        return replace(self._measure(field, membership, detection, label, rng), features=features)
+
+    def members(
+        self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
+    ) -> tuple[Field, Membership]:
+        """The stars around a candidate, and the recipe's verdict on them."""
+        field = self._field(stars, candidate.ra, candidate.dec, self.radius_deg(candidate))
+        if len(field.stars) < LEAST_STARS:
+            nobody = np.zeros(len(field.stars))
+            return field, Membership(nobody, nobody > 0, rejection=f"fewer than {LEAST_STARS} stars around it")
+        return field, self._membership(field, candidate, rivals, rng)
+
+    def features(self, field: Field, membership: Membership, evidence: float) -> Features:
+        """What the identification forest judges. A candidate that was never tested gets its evidence here."""
+        if np.isnan(evidence):
+            evidence = tested(Candidate.of(field.stars[membership.is_member]), field).evidence
+        return measure_features(field, membership.is_member, evidence)
 
     def given_members(
         self, members: Stars, probability: np.ndarray, stars: Stars | None, label: Label, rng: np.random.Generator
@@ -67,7 +83,8 @@ class Analysis:
         membership = Membership(given, given >= 0.5, flags=("members_given",))
         if stars is None:
             return self._measure(field, membership, Detection(), label, rng, has_field=False)
-        return self._measure(field, membership, self._detection(field, membership, np.nan), label, rng)
+        features = self.features(field, membership, np.nan)
+        return replace(self._measure(field, membership, self._detection(features), label, rng), features=features)
 
     def _field(self, stars: Stars, ra: float, dec: float, radius_deg: float) -> Field:
         field = Field.around(stars, ra, dec, radius_deg)
@@ -93,10 +110,9 @@ class Analysis:
             columns |= sanders_probabilities(field, membership.is_member)
         return replace(membership, columns=columns)
 
-    def _detection(self, field: Field, membership: Membership, evidence: float) -> Detection:
-        if np.isnan(evidence):
-            evidence = tested(Candidate.of(field.stars[membership.is_member]), field).evidence
-        return Detection(significance(evidence), evidence)
+    def _detection(self, features: Features) -> Detection:
+        evidence, forest = features.feature_evidence, references(self.config.inputs).forest
+        return Detection(significance(evidence), evidence, forest(features))
 
     def _measure(
         self,

@@ -10,6 +10,7 @@ from ocsearch.astrometry import Astrometry
 from ocsearch.candidates import Field, Membership
 from ocsearch.crossmatch import Match
 from ocsearch.dynamics import Dynamics
+from ocsearch.identify import Features
 from ocsearch.measures import measure, published
 from ocsearch.photometry.classes import CmdClass
 from ocsearch.photometry.infrared import InfraredParameters
@@ -89,6 +90,7 @@ class Cluster:
     mass: Mass = field(default_factory=Mass)
     dynamics: Dynamics = field(default_factory=Dynamics)
     population: Population = field(default_factory=Population)
+    features: Features = field(default_factory=Features)
 
     @property
     def parts(self) -> list[Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ocsearch.catalogues import Catalogue, read_catalogues
 from ocsearch.config import Inputs
+from ocsearch.identify import Forest
 from ocsearch.photometry.isochrones import Isochrones
 
 
@@ -13,6 +14,7 @@ from ocsearch.photometry.isochrones import Isochrones
 class References:
     isochrones: Isochrones
     catalogue: Catalogue | None
+    forest: Forest
 
 
 def references(inputs: Inputs) -> References:
@@ -24,4 +26,5 @@ def references(inputs: Inputs) -> References:
 
 @lru_cache(maxsize=1)
 def _read(catalogues: tuple[str, ...], isochrones: str, model: str, _stamps: tuple[int, ...]) -> References:
-    return References(Isochrones.read(isochrones) if isochrones else Isochrones.bundled(), read_catalogues(catalogues))
+    curves = Isochrones.read(isochrones) if isochrones else Isochrones.bundled()
+    return References(curves, read_catalogues(catalogues), Forest.read(model))

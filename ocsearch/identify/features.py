@@ -1,0 +1,126 @@
+"""What the forest is told of a candidate.
+
+Each feature is a physical size, or a ratio to the errors or to the same table's field. None is a magnitude, a parallax
+or an error, from which a forest would learn a table's depth, zero point or release.
+"""
+
+from dataclasses import dataclass, fields
+from math import hypot, nan, radians
+
+import numpy as np
+
+from ocsearch.astrometry import Astrometry, measure_astrometry
+from ocsearch.candidates import Field
+from ocsearch.measures import measure
+from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR, angle_deg, motion_mas_yr
+from ocsearch.sky import Plane
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Mask, Stars, column, columns
+
+#: Fewer members show no dispersion and no sequence; more than the most add nothing but time.
+LEAST_MEMBERS, MOST_MEMBERS = 5, 400
+#: Limits in chi-square of the motion: the cluster's own, and a shell around it with four times that area.
+CORE, SHELL = 6.0, (12.0, 36.0)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A change to the meaning of any of these needs a new `forest.FORMAT_VERSION`."""
+
+    feature_evidence: float = measure("", "ln of the likelihood ratio against there being no cluster")
+    feature_members: float = measure("", "Number of members")
+    feature_r50_pc: float = measure("pc", "Radius that holds half of the members, at the parallax's distance")
+    feature_dispersion_km_s: float = measure("km/s", "Dispersion of the members' motions beyond their errors")
+    feature_motion_scatter: float = measure("", "Scatter of the members' motions over their errors")
+    feature_parallax_scatter: float = measure("", "Scatter of the members' parallaxes over their errors and depth")
+    feature_concentration: float = measure("", "Comoving stars within r50, over the number that the outskirts predict")
+    feature_excess: float = measure("", "That excess of comoving stars, in Poisson sigmas")
+    feature_motion_contrast: float = measure("", "Density of stars at the cluster's motion over that at motions nearby")
+    feature_crowding: float = measure("", "Density of other stars within r50 over that outside; high in a gap in dust")
+    feature_sequence_width: float = measure("mag", "Scatter in BP - RP among members of like G")
+    feature_sequence_ratio: float = measure("", "That scatter over the one of field stars of like G and parallax")
+    feature_colour_offset: float = measure("", "Gap in BP - RP between members and those field stars, in their scatter")
+
+
+FEATURES = tuple(item.name for item in fields(Features))
+
+
+def measure_features(field: Field, is_member: Mask, evidence: float) -> Features:
+    """Describe the members that any method chose in ``field``. What the table cannot show stays NaN."""
+    rows = np.flatnonzero(is_member)
+    if len(rows) < LEAST_MEMBERS:
+        return Features(evidence, len(rows))
+    g_mag = column(field.stars, "phot_g_mean_mag")
+    sample = rows[np.argsort(g_mag[rows], kind="stable")][:: len(rows) // MOST_MEMBERS + 1]
+    cluster = measure_astrometry(field.stars.take(sample))
+    x, y = map(float, field.plane.project(cluster.ra, cluster.dec))
+    motion, parallax, plain_motion = _chi_squares(field.stars, is_member, cluster)
+    # The faintest stars agree with any motion, so they are not counted.
+    alike = (parallax < CORE) & (g_mag <= np.quantile(g_mag[rows], 0.75))
+    return Features(
+        evidence,
+        len(rows),
+        cluster.r50_deg / angle_deg(1, cluster.parallax),
+        cluster.pm_dispersion / motion_mas_yr(1, cluster.parallax),
+        # The divisors are the medians of chi-square in two dimensions and in one.
+        float(np.sqrt(np.median(plain_motion[rows]) / 1.386)),
+        float(np.sqrt(np.median(parallax[rows]) / 0.455)),
+        *_contrasts(field, (x, y), max(cluster.r50_deg, 1e-4), np.where(alike, motion, np.inf), is_member),
+        *_sequence(g_mag, column(field.stars, "bp_rp"), is_member, ~is_member & (parallax < SHELL[0])),
+    )
+
+
+def _chi_squares(stars: Stars, is_member: Mask, cluster: Astrometry) -> tuple[Floats, Floats, Floats]:
+    """Each star's chi-square from the cluster: in motion, in parallax, and in motion by its errors alone."""
+    cos, sin = Plane(cluster.ra, cluster.dec).twist(stars["ra"], stars["dec"])
+    east, north, parallax = columns(stars, KINEMATICS).T
+    values = np.column_stack([cos * east - sin * north, sin * east + cos * north, parallax])
+    squares = (values - np.median(values[is_member], axis=0)) ** 2
+    variances = columns(stars, KINEMATIC_ERRORS) ** 2 + np.square([SCATTER_MAS_YR, SCATTER_MAS_YR, SCATTER_MAS])
+    # Depth and perspective spread a wide cluster's values in proportion to its width.
+    width = radians(cluster.r50_deg)
+    own = cluster.pm_dispersion**2 + (width * hypot(cluster.pmra, cluster.pmdec, cluster.radial_motion)) ** 2
+    spread = squares / (variances + np.array([own, own, (width * cluster.parallax) ** 2]))
+    return spread[:, :2].sum(axis=1), spread[:, 2], (squares / variances)[:, :2].sum(axis=1)
+
+
+def _contrasts(
+    field: Field, centre: tuple[float, float], r50_deg: float, chi2: Floats, is_member: Mask
+) -> tuple[float, float, float, float]:
+    """Concentration, excess, contrast in motion and crowding."""
+    radius = np.hypot(field.x - centre[0], field.y - centre[1])
+    # Where the cluster fills its field, the outermost fifth of the stars stands for the outskirts.
+    edges = np.array([0, r50_deg, max(min(2.5 * r50_deg, np.quantile(radius, 0.8)), r50_deg), 10 * r50_deg])
+    inner, outer, near = radius <= edges[1], (radius > edges[2]) & (radius < edges[3]), radius < 2 * r50_deg
+    comoving, shell = chi2 < CORE, (chi2 > SHELL[0]) & (chi2 < SHELL[1])
+    others = ~comoving & ~is_member
+    # Scaling by the other stars, and not by area, cancels dust, edges and holes.
+    scale = ((others & inner).sum() + 0.5) / ((others & outer).sum() + 0.5)
+    seen, expected = (comoving & inner).sum() + 0.5, ((comoving & outer).sum() + 0.5) * scale
+    excess = np.sign(seen - expected) * np.sqrt(2 * abs(seen * np.log(seen / expected) - seen + expected))
+    in_motion = ((comoving & near).sum() + 0.5) / ((shell & near).sum() * CORE / (SHELL[1] - SHELL[0]) + 0.5)
+    rings = np.concatenate([np.linspace(0, edges[1], 5), np.linspace(edges[2], edges[3], 16)])
+    areas = field.footprint.ring_areas(*centre, rings)
+    crowding = scale * areas[5:].sum() / areas[:4].sum() if areas[:4].any() else nan
+    return float(seen / expected), float(excess), float(in_motion), float(crowding)
+
+
+def _sequence(g_mag: Floats, colour: Floats, is_member: Mask, is_field: Mask) -> tuple[float, float, float]:
+    """The sequence's width, and its width and colour against field stars of the members' magnitudes."""
+    order = np.flatnonzero(np.isfinite(colour))
+    order = order[np.argsort(g_mag[order], kind="stable")]
+    members, others = order[is_member[order]], order[is_field[order]]
+    if len(members) < LEAST_MEMBERS:
+        return nan, nan, nan
+    width = _width(colour[members])
+    if len(others) < 2 * LEAST_MEMBERS:
+        return width, nan, nan
+    nearest = g_mag[others].searchsorted(g_mag[members]).clip(2, len(others) - 3)
+    peers = colour[others][nearest[:, None] + np.arange(-2, 3)]
+    field_width = _width(peers)
+    gap = np.median(np.abs(colour[members] - np.median(peers, axis=1)))
+    return width, width / field_width, float(gap / field_width)
+
+
+def _width(colours: Floats) -> float:
+    """The robust scatter of colours in order of G. Second differences leave out the sequence's own slope."""
+    return max(float(np.median(np.abs(np.diff(colours, 2)))) / (0.6745 * 6**0.5), 1e-3)

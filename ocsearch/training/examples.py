@@ -1,0 +1,116 @@
+"""True and false examples: what the recipes really make of a scene."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from math import inf
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.analysis import Analysis
+from ocsearch.atomic import atomic_write
+from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.config import RECIPES, Config
+from ocsearch.detection import detect, rivals
+from ocsearch.runner import task_rng
+from ocsearch.sky import mean_position
+from ocsearch.sources.files import Reader
+from ocsearch.stars import KINEMATICS, Provenance, Stars, columns
+from ocsearch.training.scenes import ID_STEP, Scene
+
+DEFAULT, CHI, CUI = (RECIPES[name] for name in ("default", "chi2023", "cui2026"))
+#: Few false candidates pass the recipes' own limits, so they are sought well below them.
+LENIENT_SCAN = replace(DEFAULT, min_significance=-inf, search=replace(DEFAULT.search, least_score=3.8))
+LENIENT_FOF = replace(CHI, cuts=replace(CHI.cuts, max_latitude_deg=inf), fof=replace(CHI.fof, min_stars=15))
+LEAST_STARS, MOST_CANDIDATES = 8, 14
+LENIENT_MIXTURE = replace(DEFAULT, mixture=replace(DEFAULT.mixture, min_members=LEAST_STARS))
+#: A candidate is true if one planted cluster gives it the first share of its members, and false if all of them give
+#: less than the second. Between the two it is no example.
+TRUE_SHARE, FALSE_SHARE = 0.4, 0.15
+
+
+def clear_host(reader: Reader, files: tuple[str, Path]) -> dict[str, pd.DataFrame]:
+    """Copy a field without the stars of its own clusters, which must not become false examples."""
+    stars, rng = reader.read(files[0])[0], np.random.default_rng(0)
+    for candidate in detect(stars, DEFAULT):
+        field = Field.around(stars, candidate.ra, candidate.dec, DEFAULT.mixture.radius_deg(candidate))
+        if candidate.evidence > 0 and len(field.stars) > 100:
+            taken = DEFAULT.mixture(field, candidate).probability > rng.random(len(field.stars))
+            stars = stars[~stars["source_id"].isin(field.stars["source_id"][taken])]
+    with atomic_write(files[1]) as temporary:
+        stars.to_parquet(temporary, index=False)
+    return {}
+
+
+def examples(seed: int, as_paper: bool, scene: Scene) -> dict[str, pd.DataFrame]:
+    """A row for each example of a scene: where it came from, ``is_cluster``, and its features."""
+    rng = task_rng(seed, scene.key)
+    rows = []
+    for origin, analysis, field, membership, evidence in (_paper_cases if as_paper else _cases)(scene, rng):
+        owners = np.bincount(field.stars["source_id"][membership.is_member] // ID_STEP, minlength=2)
+        shares = owners[1:] / max(owners.sum(), 1)
+        if membership.rejection or (shares.max() < TRUE_SHARE and shares.sum() >= FALSE_SHARE):
+            continue
+        is_cluster = bool(shares.max() >= TRUE_SHARE)
+        name = scene.listed[shares.argmax()].name if is_cluster and scene.listed else ""
+        about = {"field": scene.field, "scene": scene.kind, "origin": origin, "name": name, "is_cluster": is_cluster}
+        rows.append(about | asdict(analysis.features(field, membership, evidence)))
+    return {"examples": pd.DataFrame(rows)} if rows else {}
+
+
+Case = tuple[str, Analysis, Field, Membership, float]
+
+
+def _cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
+    is_fof = rng.random() < 0.25 and scene.kind != "nearby"
+    depths = [14, 18, 22] if scene.kind in ("wide", "nearby") else [16, 18, 22, 22, 22]
+    stars = scene.stars(rng, CHI.cuts.max_g if is_fof else rng.choice(depths))
+    stars = LENIENT_FOF.cuts(stars)[0] if is_fof else stars
+    if len(stars) < 100:
+        return
+    found = detect(stars, LENIENT_FOF if is_fof else LENIENT_SCAN)
+    found = [each for each in found if len(each.source_ids) >= LEAST_STARS][:MOST_CANDIDATES]
+    for candidate, near in zip(found, rivals(found, DEFAULT), strict=True):
+        yield _judged(CHI if is_fof else LENIENT_MIXTURE, stars, candidate, near, rng)
+        if is_fof:
+            yield _given("fof", stars, stars[stars["source_id"].isin(candidate.source_ids)])
+        elif rng.random() < 0.3:
+            yield _judged(CUI, stars, candidate, near, rng)
+    ball = _ball(stars, rng)
+    if is_fof:
+        yield _judged(CHI, stars, Candidate.of(ball), [], rng)
+    yield _given("ball", stars, ball)
+
+
+def _paper_cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
+    """Chi et al.'s training set: each list as it stands, against as many stars spread evenly over the field."""
+    stars = scene.stars(rng, CHI.cuts.max_g)
+    owner = stars["source_id"] // ID_STEP
+    for _, members in stars[owner > 0].groupby(owner):
+        if LEAST_STARS <= len(members) <= (owner == 0).sum():
+            yield _given("list", stars, members)
+            yield _given("uniform", stars, stars[owner == 0].sample(len(members), random_state=rng))
+
+
+def _judged(
+    config: Config, stars: Stars, candidate: Candidate, near: list[Candidate], rng: np.random.Generator
+) -> Case:
+    analysis = Analysis(config, Provenance())
+    return config.membership, analysis, *analysis.members(stars, candidate, near, rng), candidate.evidence
+
+
+def _given(origin: str, stars: Stars, members: Stars) -> Case:
+    field = Field.around(stars, *mean_position(members["ra"], members["dec"]))
+    is_member = field.stars["source_id"].isin(members["source_id"]).to_numpy()
+    return origin, Analysis(DEFAULT, Provenance()), field, Membership(is_member * 1.0, is_member), np.nan
+
+
+def _ball(stars: Stars, rng: np.random.Generator) -> Stars:
+    """The nearest neighbours in five dimensions of a star of the field."""
+    stars = stars[stars["source_id"] < ID_STEP]
+    field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
+    points = np.column_stack([field.x, field.y, columns(stars, KINEMATICS)])
+    scales = np.ptp(np.quantile(points, [0.25, 0.75], axis=0), axis=0) + 1e-6
+    apart = np.linalg.norm((points - rng.choice(points)) / scales, axis=1)
+    return stars.take(np.argsort(apart)[: min(rng.choice([12, 20, 40, 100]), len(stars) // 4 + 3)])

@@ -1,0 +1,144 @@
+"""Real clusters from lists of members, freed of each list's errors so that they can be planted in another field."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import hypot
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.candidates import Candidate
+from ocsearch.catalogues.lists import name_key
+from ocsearch.errors import InputError
+from ocsearch.mixture.model import motion_mas_yr
+from ocsearch.sky import Plane, separation_deg
+from ocsearch.sources.files import Reader
+from ocsearch.sources.targets import read_targets
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, REQUIRED, Floats, Stars, column, columns, typical_errors
+
+LEAST_MEMBERS = 10
+#: A group warmer than these two together is no cluster. That keeps 97% of the clusters of Dias et al., and 10% of
+#: those of Liu & Pang's poorest class that Cantat-Gaudin et al. do not list.
+WARMEST_MAS_YR, WARMEST_KM_S = 0.1, 1.5
+#: Two clusters are one when their centres are closer than this plus the smaller half-member radius.
+SAME_DEG = 0.05
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One cluster of a list."""
+
+    name: str
+    stars: Stars
+    centre: Candidate
+    #: The G at which its list ends.
+    depth: float
+
+    @property
+    def has_colours(self) -> bool:
+        return bool(np.isfinite(column(self.stars, "bp_rp")).mean() > 0.5)
+
+    def residuals(self) -> tuple[Floats, Floats, Floats]:
+        """Each star's offsets in motion and parallax, their variance, and the part of that which is the cluster's own.
+
+        The errors are taken from how the scatter grows with G, since a list may have none, or name no release.
+        """
+        values = columns(self.stars, KINEMATICS)
+        offsets = values - np.median(values, axis=0)
+        usual = typical_errors(column(self.stars, "phot_g_mean_mag"))["parallax_error"][:, None] ** 2
+        halves = np.array_split(np.argsort(usual[:, 0]), 2)
+        bright, faint = (np.median(offsets[half] ** 2, axis=0) / 0.455 for half in halves)
+        small, large = (np.median(usual[half]) for half in halves)
+        factor = np.clip((faint - bright) / max(large - small, 1e-9), 1, 9)
+        own = np.maximum(bright - factor * small, 0)
+        return offsets, own + factor * usual, own
+
+    def is_cold(self) -> bool:
+        limit = hypot(WARMEST_MAS_YR, motion_mas_yr(WARMEST_KM_S, self.centre.parallax))
+        return bool(self.residuals()[2][:2].mean() < limit**2)
+
+    def planted(self, field: Stars, centre: Candidate, rng: np.random.Generator) -> Stars:
+        """Its stars at another place and motion, with their offsets scaled to the errors of ``field``."""
+        g_mag, field_g = column(self.stars, "phot_g_mean_mag"), column(field, "phot_g_mean_mag")
+        order = np.argsort(field_g)
+        lenders = order[(field_g[order].searchsorted(g_mag) + rng.integers(-5, 5, len(g_mag))).clip(0, len(order) - 1)]
+        errors = columns(field, KINEMATIC_ERRORS)[lenders]
+        offsets, variance, own = self.residuals()
+        values = offsets * np.sqrt((own + (1.1 * errors) ** 2) / variance)
+        values += (centre.pmra, centre.pmdec, centre.parallax)
+        x, y = Plane(self.centre.ra, self.centre.dec).project(self.stars["ra"], self.stars["dec"])
+        ra, dec = Plane(centre.ra, centre.dec).deproject(x, y)
+        measured = dict(zip((*KINEMATICS, *KINEMATIC_ERRORS), [*values.T, *errors.T], strict=True))
+        return self.stars.assign(ra=ra, dec=dec, **measured)
+
+
+def read_lists(
+    files: Sequence[str], leave_out: Sequence[str], reader: Reader, rng: np.random.Generator
+) -> tuple[list[Listed], dict[str, int]]:
+    """The usable clusters in random order, each once however many lists hold it, and how many others there were.
+
+    Each of ``leave_out`` is a cluster's name, or a table of names or positions.
+    """
+    groups = [group for file in files for group in _groups(file, reader)]
+    groups = [groups[index] for index in rng.permutation(len(groups))]
+    allowed = _without(groups, leave_out)
+    cold = [group for group in allowed if group.is_cold()]
+    places, ranks = _places(cold), np.array([not group.has_colours for group in cold]) + np.linspace(0, 0.5, len(cold))
+    once = [
+        group for group, place, rank in zip(cold, places, ranks, strict=True) if rank <= ranks[_at(place, places)].min()
+    ]
+    dropped = {
+        "left out on request": len(groups) - len(allowed),
+        "too warm for a cluster": len(allowed) - len(cold),
+        "at the place of another": len(cold) - len(once),
+    }
+    return once, dropped
+
+
+def _groups(file: str, reader: Reader) -> list[Listed]:
+    table = reader.read_members(file)[0]
+    if not set(REQUIRED) <= set(table):
+        raise InputError(f"{file}: training needs each member's position, motion, parallax and G: add those columns")
+    table = table[column(table, "probability", 1.0) >= 0.5]
+    names = table["cluster"] if "cluster" in table else pd.Series(Path(file).stem, table.index)
+    # A list that ends brighter than this has merely run out of stars.
+    depth = max(float(table["phot_g_mean_mag"].quantile(0.999)), 12.0)
+    groups = table.filter([*REQUIRED, "bp_rp"]).groupby(names)
+    found = [
+        Listed(str(name), stars, Candidate.of(stars), depth)
+        for name, stars in groups
+        if name and len(stars) >= LEAST_MEMBERS
+    ]
+    if not found:
+        raise InputError(f"{file}: no cluster in it has {LEAST_MEMBERS} members with a probability of 0.5 or more")
+    return found
+
+
+def _without(groups: list[Listed], leave_out: Sequence[str]) -> list[Listed]:
+    """Drop the clusters named, and whatever lies at their places, since another list may name them otherwise."""
+    keys, places = np.array([name_key(group.name) for group in groups]), _places(groups)
+    banned: list[Sequence[float]] = []
+    for item in leave_out:
+        if Path(item).is_file():
+            targets = read_targets(item)
+            banned += [(each.ra, each.dec or 0, each.r50_deg or 0) for each in targets if each.ra is not None]
+            banned += places[np.isin(keys, [name_key(each.name) for each in targets])].tolist()
+        elif name_key(item) in keys:
+            banned += places[keys == name_key(item)].tolist()
+        else:
+            raise InputError(f"--leave-out {item}: no file and no listed cluster has this name; check its spelling")
+    table = np.reshape(banned, (-1, 3))
+    return [group for group, place in zip(groups, places, strict=True) if not _at(place, table).any()]
+
+
+def _places(groups: Sequence[Listed]) -> Floats:
+    return np.reshape([(each.centre.ra, each.centre.dec, each.centre.r50_deg) for each in groups], (-1, 3))
+
+
+def _at(place: Floats, places: Floats) -> np.ndarray:
+    """Which of ``places`` (ra, dec, r50) share a centre with ``place``, to within the smaller one's size."""
+    reach = SAME_DEG + np.minimum(place[2], places[:, 2])
+    near = abs(places[:, 1] - place[1]) < reach
+    near[near] = separation_deg(place[0], place[1], places[near, 0], places[near, 1]) < reach[near]
+    return near

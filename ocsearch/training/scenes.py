@@ -1,0 +1,170 @@
+"""Fields whose clusters are known, because they were planted.
+
+Depth, dust and missing columns belong to the scene, which gives both true and false examples, so they tell the forest
+nothing about which is which.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.candidates import Candidate, Field
+from ocsearch.errors import InputError
+from ocsearch.mixture.model import angle_deg
+from ocsearch.simulate import combine, field_stars, random_cluster, sky_density
+from ocsearch.sky import from_galactic, mean_position, to_galactic
+from ocsearch.stars import KINEMATICS, Stars, column, columns, typical_errors
+from ocsearch.training.lists import Listed
+
+#: The search's time goes with the number of stars, and the features hardly change with more.
+MOST_STARS = 10_000
+#: The planted clusters' ids count up from multiples of this.
+ID_STEP = 10**9
+#: A listed cluster wider than this keeps its own place and motion, and so its perspective, in a simulated field.
+WIDE_DEG = 0.2
+#: Kinds of scene, in the shares in which they come.
+KINDS = (*("listed", "simulated", "empty") * 3, "wide", "nearby", "extreme")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A plan: a kind, the file of a cluster-free real field (or none, for a simulated one), and listed clusters."""
+
+    key: str
+    kind: str
+    host: str = ""
+    listed: tuple[Listed, ...] = ()
+
+    @property
+    def field(self) -> str:
+        """Scenes of one field stay together in cross-validation."""
+        return Path(self.host).stem if self.host else f"simulated {self.key}"
+
+    def stars(self, rng: np.random.Generator, depth: float) -> Stars:
+        """Draw it, no deeper than G = ``depth``. A star's ``source_id // ID_STEP`` numbers its cluster; 0 is none."""
+        depth = min([depth, *(each.depth for each in self.listed)])
+        distance_pc = _log_uniform(rng, 45, 700)
+        stars = _real_field(self.host, depth, rng) if self.host else self._simulated_field(depth, distance_pc, rng)
+        if len(stars) < 100:
+            return stars.iloc[:0].assign(source_id=0)
+        field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
+        parts = [stars.assign(source_id=np.arange(len(stars)))]
+        for number, members in enumerate(self._clusters(field, distance_pc, rng), 1):
+            seen = field.footprint.contains(*field.plane.project(members["ra"], members["dec"]))
+            members = members[seen & (members["phot_g_mean_mag"] < depth)]
+            parts.append(members.assign(source_id=number * ID_STEP + np.arange(len(members))))
+        stars = combine(*parts).drop(columns=["phot_bp_mean_mag", "phot_rp_mean_mag"], errors="ignore")
+        if rng.random() < 0.12 or not all(each.has_colours for each in self.listed):
+            stars = stars.assign(bp_rp=np.nan)
+        if rng.random() < 0.15:
+            # As the reader would estimate them. A DR2 table that names no release looks this much worse than they say.
+            usual = typical_errors(column(stars, "phot_g_mean_mag"))
+            stars = stars.assign(**{name: each / rng.choice([1, 1, 1.8]) for name, each in usual.items()})
+        return stars
+
+    def _simulated_field(self, depth: float, distance_pc: float, rng: np.random.Generator) -> Stars:
+        latitude = rng.normal(0, 20 if self.kind in ("nearby", "extreme") else 5)
+        ra, dec = map(float, from_galactic(rng.uniform(0, 360), np.clip(latitude, -85, 85)))
+        radius = rng.uniform(0.15, 0.4)
+        if self.kind == "wide":
+            centre = self.listed[0].centre
+            ra, dec, radius = centre.ra, centre.dec, centre.r50_deg * _log_uniform(rng, 1.2, 8)
+        elif self.kind == "nearby":
+            radius = angle_deg(_log_uniform(rng, 3, 20), 1000 / distance_pc)
+        expected = np.pi * radius**2 * float(sky_density(*to_galactic(ra, dec))) * 10 ** (0.28 * (min(depth, 21) - 21))
+        count = int(np.clip(expected, 300, MOST_STARS))
+        return field_stars(ra, dec, min(radius, 40), rng, count, depth, dust=rng.choice([0, 0.5, 2]))
+
+    def _clusters(self, field: Field, distance_pc: float, rng: np.random.Generator) -> Iterator[Stars]:
+        for listed in self.listed:
+            centre = listed.centre if self.kind == "wide" else _like_the_field(listed.centre, field, rng)
+            members = listed.planted(field.stars, centre, rng)
+            yield members.sample(min(len(members), rng.choice([14, 20, 35, 5000])), random_state=rng)
+        for _ in range({"simulated": 4, "nearby": 1, "extreme": 1}.get(self.kind, 0)):
+            ra, dec = _place(field, rng) if self.kind == "simulated" else (field.plane.ra, field.plane.dec)
+            depth = float(field.stars["phot_g_mean_mag"].max())
+            model = random_cluster(ra, dec, rng, g_limit=depth, **_traits(self.kind, distance_pc, rng))
+            try:
+                yield model.stars(rng, field.stars)
+            except InputError:  # It is too far away for this depth.
+                continue
+
+
+def plan(count: int, hosts: Sequence[str], listed: Sequence[Listed], kinds: Sequence[str] = KINDS) -> list[Scene]:
+    """Scenes among which no listed cluster comes twice. Simulated clusters take over when the listed ones run out."""
+    wide = [each for each in listed if each.centre.r50_deg > WIDE_DEG]
+    narrow = [each for each in listed if each.centre.r50_deg <= WIDE_DEG]
+    scenes = []
+    for number in range(count):
+        kind = kinds[number % len(kinds)]
+        own = []
+        if kind == "wide" and wide:
+            own = [wide.pop()]
+        elif kind == "listed" and narrow:
+            # One cluster without colours takes them from its whole scene.
+            alike = [index for index, each in enumerate(narrow[:30]) if each.has_colours == narrow[0].has_colours]
+            own = [narrow.pop(index) for index in reversed(alike[:3])]
+        if not own:
+            kind = {"wide": "nearby", "listed": "simulated"}.get(kind, kind)
+        is_real = hosts and kind in ("listed", "simulated", "empty") and number % 7 > 1
+        host = hosts[sum(bool(each.host) for each in scenes) % len(hosts)] if is_real else ""
+        scenes.append(Scene(f"{number:05}", kind, host, tuple(own)))
+    return scenes
+
+
+def _real_field(file: str, depth: float, rng: np.random.Generator) -> Stars:
+    """A host whose stars have swapped places, so that no trace of a real cluster is left; most get patchy dust."""
+    stars = pd.read_parquet(file)
+    stars[["ra", "dec"]] = rng.permutation(stars[["ra", "dec"]].to_numpy())
+    field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
+    g_mag = column(stars, "phot_g_mean_mag")
+    waves = rng.normal(0, 2 * np.pi / _log_uniform(rng, 0.15, 0.8), (2, 8))
+    pattern = np.cos(np.column_stack([field.x, field.y]) @ waves + rng.uniform(0, 2 * np.pi, 8)).sum(axis=1) / 2
+    a_g = rng.choice([0, 0.4, 0.9]) * np.exp(0.8 * pattern) * (column(stars, "parallax") < rng.uniform(0.6, 2))
+    stars = stars.assign(phot_g_mean_mag=g_mag + a_g, bp_rp=column(stars, "bp_rp") + a_g / 2)
+    seen = np.flatnonzero(g_mag + a_g < min(depth, g_mag.max()))
+    return stars.take(seen[np.argsort(np.hypot(field.x, field.y)[seen])[:MOST_STARS]])
+
+
+def _like_the_field(centre: Candidate, field: Field, rng: np.random.Generator) -> Candidate:
+    """A place in the field, and a motion of its stars at that parallax: with its own, a cluster would be too easy."""
+    values = columns(field.stars, KINEMATICS)
+    remoteness = abs(values[:, 2] - centre.parallax) + 2 * column(field.stars, "parallax_error")
+    motions = values[np.argsort(remoteness)[:50], :2]
+    pmra, pmdec = (np.median(motions, axis=0) + rng.choice(motions)) / 2
+    ra, dec = _place(field, rng)
+    return replace(centre, ra=ra, dec=dec, pmra=pmra, pmdec=pmdec)
+
+
+def _place(field: Field, rng: np.random.Generator) -> tuple[float, float]:
+    star = rng.integers(len(field.x))
+    ra, dec = field.plane.deproject(0.8 * field.x[star], 0.8 * field.y[star])
+    return float(ra), float(dec)
+
+
+def _traits(kind: str, distance_pc: float, rng: np.random.Generator) -> dict[str, Any]:
+    """What `random_cluster` is told: mostly poor and distant clusters, since those are the doubtful ones."""
+    young = {
+        "log_age": rng.uniform(6.6, 7.3),
+        "dispersion_km_s": rng.uniform(1, 3),
+        "differential_a_v": 0.4,
+        "a_v": 1.2,
+    }
+    if kind == "simulated":
+        traits = {"n": round(_log_uniform(rng, 10, 70)), "distance_pc": _log_uniform(rng, 800, 10_000)}
+        return traits | (young if rng.random() < 0.1 else {})
+    if kind == "nearby":
+        traits = {"n": round(_log_uniform(rng, 15, 900)), "distance_pc": distance_pc}
+        return traits | (young if rng.random() < 0.3 else {})
+    rich = {"n": round(_log_uniform(rng, 150, 5000)), "distance_pc": _log_uniform(rng, 2000, 15_000)}
+    globular = {"log_age": 10.05, "metallicity": -0.9, "dispersion_km_s": rng.uniform(2, 12), "tidal_radius_pc": 35}
+    motion = {"pmra": rng.normal(-2, 3), "pmdec": rng.normal(-4, 3)}
+    return rich | (globular | motion if rng.random() < 0.7 else {})
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

@@ -1,0 +1,43 @@
+"""Train the model in models/, without the scoreboard's clusters and without every third of its hosts.
+
+python scripts/train_shipped_model.py [SHARED] [--out DIR] [further options of ocsearch train]
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ocsearch.training.run import OUTPUTS
+
+MODELS = Path(__file__).resolve().parents[1] / "models"
+
+
+def hosts(shared: Path) -> tuple[list[Path], list[Path]]:
+    """The hosts to train on, and those held out: every third in order of name."""
+    files = sorted((shared / "scoreboard/data/hosts").glob("*.parquet"))
+    return [file for file in files if file not in files[2::3]], files[2::3]
+
+
+def train(shared: Path, fields: list[Path], out: Path, extra: list[str]) -> None:
+    members, scored = sorted((shared / "data/members").glob("*.parquet")), shared / "scoreboard/data/real_clusters.csv"
+    arguments = ["--members", *members, "--fields", *fields, "--leave-out", scored, "--out", out, *extra]
+    subprocess.run([sys.executable, "-m", "ocsearch", "train", *arguments], check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", nargs="?", type=Path, default=Path("../shared"))
+    parser.add_argument("--out", type=Path, help="keep the run here, so that it can resume")
+    options, extra = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        out = options.out or Path(scratch)
+        train(options.shared, hosts(options.shared)[0], out, extra)
+        for name in OUTPUTS:
+            shutil.copyfile(out / name, MODELS / name)
+
+
+if __name__ == "__main__":
+    main()
