@@ -17,8 +17,8 @@ from ocsearch.atomic import atomic_write
 from ocsearch.errors import InputError
 
 SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt"}
-#: Astropy writes the last two cell by cell: this many members take it about a minute.
-MOST_MEMBERS = {"fits": 10_000_000, "csv": 10_000_000, "votable": 200_000, "mrt": 200_000}
+#: Astropy writes the last two cell by cell: this many members take it over a minute.
+MOST_MEMBERS = {"fits": 10_000_000, "csv": 10_000_000, "votable": 500_000, "mrt": 100_000}
 FILES = {Path(name).stem: name for name in (outputs.CLUSTERS, outputs.REJECTED, outputs.TARGETS, outputs.MEMBERS)}
 
 MEMBER_DESCRIPTIONS = {
@@ -158,15 +158,16 @@ def _mrt(table: Table, notes: list[str], path: Path) -> None:
 
 def _mrt_column(column: Column) -> Column:
     """A column with its blanks masked and one row more, since astropy cannot lay out a column without a value."""
-    values, style = np.ma.masked_array(column.data), None
+    values: np.ma.MaskedArray = np.ma.masked_array(column.data)
+    style = None
     if values.dtype.kind == "b":
-        values = values.astype(int)
+        values = np.ma.masked_array(values, dtype=int)
     elif values.dtype.kind == "U":
-        values = np.ma.masked_equal(values, "")
+        values = np.ma.masked_array(values, values == "")
     elif values.dtype.kind == "f":
-        values = np.ma.masked_invalid(values.astype(float))
+        values = np.ma.masked_array(values, ~np.isfinite(values), dtype=float)
         typical = np.median(abs(values[values != 0].compressed()).tolist() or [1])
         style = f".{8 if column.unit == 'deg' else np.clip(5 - int(np.floor(np.log10(typical))), 1, 12)}f"
-    values = np.ma.append(values, values.compressed()[:1] if values.count() else np.array([0]).astype(values.dtype))
-    kind = MaskedColumn if np.ma.is_masked(values) else Column
-    return kind(values, name=column.name, unit=column.unit, description=column.description, format=style)
+    padded = np.ma.append(values, values.compressed()[:1] if values.count() else np.array([0]).astype(values.dtype))
+    kind = MaskedColumn if np.ma.is_masked(padded) else Column
+    return kind(padded, name=column.name, unit=column.unit, description=column.description, format=style)

@@ -109,8 +109,9 @@ def cluster_figure(cluster: ClusterInField, isochrones: Isochrones) -> Figure:
         warning = style.SIMULATED * ("simulated_sky" in cluster.flags)
         figure = style.titled(5.2, _name(cluster), _values(cluster), warning)
         rows = figure.add_gridspec(2, 1, left=0.07, right=0.988, bottom=0.068, top=0.863, hspace=0.275)
-        grids = [row.subgridspec(1, n, wspace=0.1 * n) for row, n in zip(rows, (3, 2 + len(fits)), strict=True)]
-        sky, motions, depth, by_g, *diagrams, profile = (style.panel(figure, each) for grid in grids for each in grid)
+        grids = [rows[row].subgridspec(1, n, wspace=0.1 * n) for row, n in enumerate((3, 2 + len(fits)))]
+        places = (grid[index] for grid in grids for index in range(grid.ncols))
+        sky, motions, depth, by_g, *diagrams, profile = (style.panel(figure, place) for place in places)
         plane = Plane(found.ra, found.dec) if isfinite(found.ra) else cluster.field.plane
         panels.sky(sky, plane, _radii(cluster.structure))
         panels.pair(motions, "pmra", "pmdec")
@@ -136,7 +137,7 @@ def field_figure(stars: Stars, title: str, simulated: bool = False) -> Figure:
         subtitle = f"{len(stars):,} stars around RA {plane.ra:.3f}°, Dec {plane.dec:+.3f}°"
         figure = style.titled(2.65, title, subtitle, style.SIMULATED * simulated)
         grid = figure.add_gridspec(1, 3, left=0.07, right=0.988, bottom=0.13, top=0.813, wspace=0.3)
-        sky, motions, diagram = (style.panel(figure, place) for place in grid)
+        sky, motions, diagram = (style.panel(figure, grid[index]) for index in range(3))
         panels = _Panels(stars, np.zeros(len(stars), bool), np.empty(0))
         panels.sky(sky, plane, [])
         panels.pair(motions, "pmra", "pmdec")
@@ -185,6 +186,8 @@ def _profile(axes: Axes, cluster: ClusterInField) -> None:
     if shape.background_density > 0:
         axes.axhline(shape.background_density, color="0.45", ls=":", label="Field")
     style.logarithmic(axes, span, (np.fmin(densities.min(), shape.background_density) / 2.5, 4 * densities.max()))
+    if "background_not_reached" in shape.flags:
+        axes.set_title("No radii: it fills the field", size=6.5, pad=2, y=1, color="0.35")
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper right", framealpha=1)
 
@@ -213,7 +216,8 @@ def _values(cluster: ClusterInField) -> str:
         _measured("[M/H] {}", fit.metallicity, fit.metallicity_error),
         "(statistical errors)" * (fit.log_age_error > 0),
     )
-    return "\n".join("    ".join(filter(None, line)) for line in (first, second)).replace("-", "\N{MINUS SIGN}")
+    doubts = ("Fit flagged: " * bool(fit.flags) + ", ".join(fit.flags).replace("_", " "),)
+    return "\n".join("    ".join(filter(None, line)) for line in (first, second, doubts)).replace("-", "\N{MINUS SIGN}")
 
 
 def _measured(pattern: str, value: float, error: float) -> str:

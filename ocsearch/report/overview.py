@@ -37,7 +37,8 @@ def overview_figure(clusters: Table, rejected: Table, catalogue: Catalogue | Non
         grid = figure.add_gridspec(3, 2, left=0.08, right=0.985, bottom=0.06, top=0.915, height_ratios=(1.25, 1, 1))
         grid.update(hspace=0.27, wspace=0.2)
         shapes = grid[2, 1].subgridspec(1, 2, wspace=0.4)
-        sky, plane, spread, *bars = (style.panel(figure, at) for at in (grid[0, :], grid[1:, 0], grid[1, 1], *shapes))
+        places = grid[0, :], grid[1:, 0], grid[1, 1], shapes[0], shapes[1]
+        sky, plane, spread, *bars = (style.panel(figure, place) for place in places)
         _sky(sky, found, listed, sky_window(clusters, rejected))
         _plane(plane, found, listed)
         _dispersions(spread, found)
@@ -68,10 +69,10 @@ def _behind(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
         axes.plot(x[shown], y[shown], "o", ms=size, mew=0, color=style.GREY, label="listed", rasterized=True, zorder=1)
 
 
-def _sky(axes: Axes, found: pd.DataFrame, listed: pd.DataFrame, window: tuple[float, float, float, float]) -> None:
+def _sky(axes: Axes, found: pd.DataFrame, listed: pd.DataFrame, window: tuple[float, ...]) -> None:
     first, last, low, high = window
     axes.set(xlim=(last, first), ylim=(low, high), xlabel="$l$ (deg)", ylabel="$b$ (deg)")
-    axes.locator_params(nbins=7, steps=[1, 2, 3, 6, 10])
+    axes.locator_params(nbins=7, steps=[1, 3, 6, 10] if last - first > 100 else [1, 2, 5, 10])
     axes.xaxis.set_major_formatter(lambda value, _: f"{round(value, 6) % 360:g}")
     lon, lat = to_galactic(listed["ra"], listed["dec"])
     _behind(axes, first + (lon - first) % 360, lat)
@@ -87,9 +88,11 @@ def _plane(axes: Axes, found: pd.DataFrame, listed: pd.DataFrame) -> None:
     places = unit_vectors(*to_galactic(near["ra"], near["dec"])) * 1000 / near[["parallax"]].to_numpy(float)
     _behind(axes, *galactocentric(places).T[:2] / 1000)
     _points(axes, found, x, y)
-    axes.plot(sun, 0, "*", ms=8, mew=0.6, color="black", mfc="#f0e442", label="Sun")
-    axes.plot(0, 0, "+", ms=8, color="black", label="Galactic centre" if half > -sun else None)
-    axes.legend(handles=[line for line in axes.lines[-2:] if line.get_label()[0] != "_"], loc="upper left")  # type: ignore[index]
+    for place, name, marker in ((sun, "Sun", "*"), (0, "Centre", "P")):
+        axes.plot(place, 0, marker, ms=8, mew=0.6, color="black", mfc="#f0e442")
+        axes.annotate(name, (place, 0), (0, -12), textcoords="offset points", ha="center", size=7)
+    if len(near):
+        axes.set_title("Grey: listed clusters, at the inverse of their parallax", size=7, pad=3, color="0.35")
 
 
 def _dispersions(axes: Axes, found: pd.DataFrame) -> None:

@@ -64,12 +64,10 @@ def _columns(table: Table) -> list[dict[str, Any]]:
     columns = []
     for name in [*(name for name in _SHOWN if name in table.colnames), *features]:
         column = table[name]
-        values = column.data if column.dtype.kind == "U" else np.where(np.isfinite(column.data), column.data, None)  # type: ignore[call-overload]
+        values = column.tolist() if column.dtype.kind == "U" else np.ma.masked_invalid(column.data).tolist()
         about = f"{column.description or name}{f' ({column.unit})' if column.unit else ''}"
         is_shown = name in _SHOWN and any(value not in ("", None) for value in values)
-        columns.append(
-            {"name": name, "about": about, "digits": _SHOWN.get(name), "shown": is_shown, "values": values.tolist()}
-        )
+        columns.append({"name": name, "about": about, "digits": _SHOWN.get(name), "shown": is_shown, "values": values})
     return columns
 
 

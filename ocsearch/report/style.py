@@ -63,7 +63,7 @@ def titled(height_in: float, title: str, subtitle: str, warning: str) -> Figure:
     title = title if len(title) <= most else f"{title[: most // 2]}…{title[-most // 2 :]}"
     top = 1 - 0.18 / height_in
     figure.text(0.012, top, title, size=10.5, parse_math=False)
-    figure.text(0.012, top - 0.06 / height_in, subtitle, size=7.5, va="top", linespacing=1.4)
+    figure.text(0.012, top - 0.06 / height_in, subtitle, size=7.5, va="top", linespacing=1.3)
     figure.text(0.988, top, warning, color=VERMILION, size=9, ha="right")
     return figure
 

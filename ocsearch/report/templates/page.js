@@ -132,7 +132,7 @@ function show(table) {
   if (table === "rejected") sorting = { column: data.rejected.find((column) => column.name === "significance"), sign: -1 };
   for (const id of ["clusters", "rejected"]) $(id).ariaPressed = id === view;
   const widths = shown().map((column) => column.values.reduce(
-    (most, _, row) => Math.max(most, Math.min(text(column, row).length, 30)), column.name.length + 1));
+    (most, _, row) => Math.max(most, Math.min(text(column, row).length, column.name === "field" ? 16 : 30)), Math.ceil(1.1 * column.name.length) + 1));
   $("scroll").style.setProperty("--columns", widths.map((width) => `calc(${width}ch + 14px)`).join(" "));
   arrange();
 }
@@ -175,7 +175,7 @@ function showPicture(path) {
 function drawDetail() {
   const of = (name) => values(name)[chosen] ?? "", isCluster = view === "clusters" && chosen >= 0;
   const name = of("known_name") + (of("match_status") === "possible" ? "?" : "");
-  $("name").textContent = chosen < 0 ? "Nothing to show" : [of("cluster_id"), name || of("target")].join(" ").trim();
+  $("name").textContent = chosen < 0 ? (verdicts.length ? "Nothing chosen" : "No cluster") : [of("cluster_id"), name || of("target")].join(" ").trim();
   $("doubts").textContent = of("reason") ? `Rejected: ${of("reason")}` : of("flags") && `Flags: ${of("flags").replaceAll(",", ", ")}`;
   $("verdicts").hidden = !isCluster;
   for (const button of $("verdicts").children) button.ariaPressed = Boolean(verdicts[chosen]) && button.dataset.verdict === verdicts[chosen];
@@ -218,7 +218,7 @@ function drawMap() {
   const fill = (colour) => { pen.fillStyle = colour; return pen; };
   for (const lon of ticks(frame[0], frame[1], 8)) {
     fill("#e6e9ec").fillRect(x(lon), 0, 1, height);
-    fill("#5b6570").fillText(`l ${+((lon + 720) % 360).toFixed(2)}°`, x(lon) + 3, height - 4);
+    fill("#5b6570").fillText(`ℓ ${+((lon + 720) % 360).toFixed(2)}°`, x(lon) + 3, height - 4);
   }
   for (const lat of ticks(frame[2], frame[3], 6)) {
     fill("#e6e9ec").fillRect(0, y(lat), width, 1);

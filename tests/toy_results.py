@@ -1,0 +1,46 @@
+"""Summaries of runs that never happened, of any size."""
+
+import numpy as np
+import pandas as pd
+
+from ocsearch import results
+from ocsearch.cluster import Cluster, Rejection, row
+from ocsearch.galaxy import galactocentric
+from ocsearch.sky import from_galactic, unit_vectors
+
+#: Names that some reader or other would take for markup, mathtext, a formula or the end of a row.
+ODD_NAMES = (
+    '</script><img src=x onerror="window.hit=1">',
+    r"$\frac{a$ & {{ 7 }}",
+    "=1+1",
+    'a,"b";@c #d',
+    "Pismiş 昴 🌟",
+    "two\nlines\x07",
+)
+
+
+def rows(kind, n, **columns):
+    return pd.DataFrame([row(kind())]).iloc[np.zeros(n, int)].reset_index(drop=True).assign(**columns)
+
+
+def summary(n, seed=0, width_deg=4.0, n_rejected=3, names=(), failures=None, warnings=()):
+    """``n`` clusters about l = 0; the first ones bear ``names``."""
+    rng = np.random.default_rng(seed)
+    total = n + n_rejected
+    lon, lat = rng.uniform(-width_deg / 2, width_deg / 2, total) % 360, rng.normal(0, width_deg / 40, total)
+    distance_pc = rng.gamma(2.5, 900, total)
+    x, y, _ = galactocentric(unit_vectors(lon, lat) * distance_pc[:, None]).T
+    ra, dec = from_galactic(lon, lat)
+    named = [*names, *(f"Toy {number + 1}" for number in range(len(names), total))][:total]
+    table = rows(
+        Cluster, total, cluster_id=[f"c{number + 1}" for number in range(total)], ra=ra, dec=dec, l=lon, b=lat,
+        known_name=named, aliases=named, target=named, match_status=rng.choice(["known", "unmatched"], total),
+        distance_pc=distance_pc, parallax=1000 / distance_pc, parallax_corrected=1000 / distance_pc,
+        galactocentric_x_pc=x, galactocentric_y_pc=y, pm_dispersion=rng.lognormal(0, 0.4, total) * 120 / distance_pc,
+        log_age=np.where(np.arange(total) == 1, np.nan, rng.uniform(6.5, 9.9, total)),
+        metallicity=rng.normal(0, 0.15, total), n_members=rng.integers(10, 900, total),
+        significance=np.append(rng.uniform(5, 30, n), np.linspace(2, 4.2, n_rejected)),
+    )  # fmt: skip
+    rejected = table[n:].assign(reason="too weak").reindex(columns=list(row(Rejection())))
+    source = results.Source("survey", 12_345, "DR3", {"no_parallax": 1_200}, {"note": f"A note on {named[:1]}."})
+    return results.summarise("survey", table[:n], rejected, [source], failures or {}, warnings)
