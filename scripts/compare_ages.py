@@ -58,11 +58,11 @@ def compare(ours: pd.DataFrame, label: str, theirs: pd.DataFrame, row: np.ndarra
     for axes, (name, title) in zip(row, QUANTITIES.items(), strict=True):
         for chosen, colour, key in ((ours["flags"] == "", "C0", "no flag"), (ours["flags"] != "", "C1", "flagged")):
             axes.plot(theirs[name][chosen], ours[name][chosen], ".", ms=3, color=colour, label=key)
-        axes.axline((1, 1), (2, 2), color="k", lw=0.6)
-        limits = theirs[name].min() * 0.95, theirs[name].max() * 1.05
+        limits = min(theirs[name].min(), ours[name].min()), max(theirs[name].max(), ours[name].max())
+        axes.plot(limits, limits, color="k", lw=0.6)
         scale = "log" if name == "distance_pc" else "linear"
         axes.set(xlabel=f"{title}, {label}", ylabel=f"{title}, ocsearch", xscale=scale, yscale=scale)
-        axes.set(xlim=limits, ylim=limits)
+        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     row[0].legend(loc="lower right")
 
 

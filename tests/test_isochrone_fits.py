@@ -219,7 +219,7 @@ def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star():
         for k, weight in enumerate(-np.diff(heavier) * (0.4 * tracks.shares[t] + 0.6 * (t == 0))):
             (m, c), step = seen[:, k : k + 2].mean(axis=1), seen[:, k + 1] - seen[:, k]
             error = 0.1 * np.exp(0.75 * min(m + 0.33 * c + 0.08 * c * c - 20.3, 1.5))
-            floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + error**2 + (0.05 * max(x[k] - 0.8, 0)) ** 2]
+            floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + error**2 + (0.035 * max(x[k] - 0.8, 0)) ** 2]
             shape = np.diag(floors) + np.outer(step, step) / 6 + 0.85 * np.outer(smear[:, k], smear[:, k])
             offsets = np.column_stack([g - m, colour - c])
             chi2 = (offsets @ np.linalg.inv(shape) * offsets).sum(axis=1)

@@ -176,7 +176,7 @@ def _add_bells(
                     brighter[trial, e] += weight * (0.5 + z * (15 - z * z * (10 - 3 * z * z)) / 16)
                 c, dc = (seen[1, k + 1] + seen[1, k]) / 2, seen[1, k + 1] - seen[1, k]
                 error = 0.01 * exp(1.5 * min(m + c * (0.33 + 0.08 * c) - faint, 1.5))
-                cool = 0.5 * cool_error * max(track[2, k] - COOL_COLOUR, 0.0)
+                cool = cool_error * max(track[2, k] - COOL_COLOUR, 0.0)
                 cc = colour_floor**2 + error + cool * cool + dc * dc / 6 + 0.85 * seen[3, k] ** 2
                 mc = dm * dc / 6 + 0.85 * seen[2, k] * seen[3, k]
                 inverse = 1 / (mm * cc - mc * mc)

@@ -21,7 +21,8 @@ class Diagram:
     blue_limit
         Measured blue magnitudes level off here: Gaia drops the transits with least flux (Riello et al. 2021).
     cool_error
-        How far the models' colours may be off, for each magnitude by which a star is redder than the Sun.
+        How far the models' colours may be off, for each magnitude by which a star is redder than the Sun. It is
+        what old, near clusters show; any more, and it would pass for a pre-main sequence.
     complete
         Down to this magnitude, members are not lost for being faint.
     faintest_absolute
@@ -48,10 +49,10 @@ class Diagram:
 
 DIAGRAMS = {
     "gaia": Diagram(
-        G, BP, RP, floor=0.015, faint=20.3, blue_limit=21.7, cool_error=0.1, complete=17.5, faintest_absolute=10.5
+        G, BP, RP, floor=0.015, faint=20.3, blue_limit=21.7, cool_error=0.035, complete=17.5, faintest_absolute=10.5
     ),
     "2mass": Diagram(
-        KS, J, KS, floor=0.03, faint=15.0, blue_limit=np.inf, cool_error=0.04, complete=13.5, faintest_absolute=6.5
+        KS, J, KS, floor=0.03, faint=15.0, blue_limit=np.inf, cool_error=0.02, complete=13.5, faintest_absolute=6.5
     ),
 }
 
@@ -90,7 +91,7 @@ class Sample:
         """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""
         sizes = np.bincount(self.bin)
         caps = np.arange(1, sizes.max() + 1)
-        cap = max(np.count_nonzero(np.minimum(sizes, caps[:, None]).sum(axis=1) <= size), 1)
+        cap = max(int(np.count_nonzero(np.minimum(sizes, caps[:, None]).sum(axis=1) <= size)), 1)
         ends = np.cumsum(sizes)
         keep = np.concatenate([np.linspace(end - n, end - 1, min(n, cap)) for n, end in zip(sizes, ends, strict=True)])
         stars = (self.magnitude, self.colour, self.probability, self.background, self.bin)
