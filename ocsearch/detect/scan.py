@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from ocsearch.kernels import kernel
 from ocsearch.mixture.background import Background
-from ocsearch.mixture.colours import field_colours
+from ocsearch.mixture.colours import MAIN_SEQUENCE_SLOPE, field_colours
 from ocsearch.mixture.model import angle_deg, nearness_mas
 from ocsearch.mixture.sample import Sample
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers, Mask
@@ -38,6 +38,8 @@ LARGEST_CHI2 = 11.0
 #: No one neighbour multiplies the odds by more, since wide binaries are common.
 MOST_ODDS = 30.0
 LOG_MOST_ODDS = math.log(MOST_ODDS)
+#: A lower score is not worth keeping.
+NOISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def is_seed(sample: Sample) -> Mask:
 
 
 def scan(sample: Sample, background: Background, least_score: float, parallaxes: tuple[float, float]) -> Peaks:
-    """The seeds that score at least ``least_score``, among those within a range of parallax."""
+    """The seeds within a range of parallax that score over ``least_score``, or else the best of them."""
     error = motion_error(sample)
     wanted = (sample.values[2] > parallaxes[0]) & (sample.values[2] < parallaxes[1]) & (background.free > 0.5)
     best = np.full((7, len(sample)), -np.inf)
@@ -82,9 +84,9 @@ def scan(sample: Sample, background: Background, least_score: float, parallaxes:
             angle_deg(WIDEST_PC, float(np.quantile(sample.values[2, seeding], 0.99))),
         )
         seeds, found = _pass(sample, table, measured, stars, seeding, widest)
-        better = found[0] > np.maximum(best[0, seeds], least_score)
+        better = found[0] > np.maximum(best[0, seeds], 0)
         best[:, seeds[better]] = found[:, better]
-    peaks = np.flatnonzero(best[0] > least_score)
+    peaks = np.flatnonzero((best[0] > least_score) | (best[0] == max(best[0].max(), 0)))
     peaks = peaks[np.lexsort((sample.rows[peaks], -best[0, peaks]))]
     return Peaks(peaks, best[0, peaks], best[1, peaks], best[2:, peaks])
 
@@ -133,7 +135,7 @@ def _on_sequence(fainter: float, redder: float, usual: float) -> float:
     if math.isnan(redder) or abs(fainter) < 0.15:
         return 1.0
     variance = 0.1**2 + (0.06 * fainter) ** 2
-    near = 1 / (1 + (redder - 0.14 * fainter) ** 2 / (7 * variance))
+    near = 1 / (1 + (redder - MAIN_SEQUENCE_SLOPE * fainter) ** 2 / (7 * variance))
     return 0.3 + 0.7 * 0.385 * (near * near) * (near * near) / (math.sqrt(variance) * usual)
 
 
@@ -191,14 +193,14 @@ def _score(
             for members in MEMBERS:
                 share, product = members / (total + members), 1.0
                 score = -share * (total + 0.5 * members)
-                if score + found * LOG_MOST_ODDS < 3:
+                if score + found * LOG_MOST_ODDS < NOISE:
                     continue
                 for k in range(found):
                     product *= min(1 + share * weights[k], MOST_ODDS)
                     if product > 1e200:
                         score, product = score + math.log(product), 1.0
                 score += math.log(product)
-                if score > max(result[0, s], 3):
+                if score > max(result[0, s], NOISE):
                     result[0, s], result[1, s], best_share, improved = score, math.sqrt(reach), share, True
             for axis in range(5 * improved):
                 # The seed is only one noisy star: its likely fellows say better where the clump is.

@@ -42,7 +42,10 @@ class Search:
     def __call__(
         self, field: Field, proposals: Sequence[Candidate] = (), parallaxes: tuple[float, float] = (-np.inf, np.inf)
     ) -> list[Candidate]:
-        """Test the peaks within a range of parallax, then another detector's ``proposals``."""
+        """Test the peaks within a range of parallax, then another detector's ``proposals``.
+
+        Those that the evidence is against are left out, unless they were the best so far.
+        """
         if len(field.stars) < LEAST_STARS:
             return []
         sample = Sample.of(field)
@@ -75,10 +78,10 @@ def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Backgro
     for guess in (each for guesses in (_guesses(peaks, sample, waiting), others) for each in guesses):
         fit = fit_cluster(guess, sample, background, TESTED_STARS, give_up_below=HOPELESS)
         waiting[fit.cone.stars[fit.odds > 0.15]] = False
-        if fit.evidence < BEYOND_RESCUE or fit.probability.sum() < 3:
-            continue
-        fit = _in_full(fit, sample, background)
-        fits.append(fit)
+        if fit.evidence > BEYOND_RESCUE and fit.probability.sum() >= 3:
+            fit = _in_full(fit, sample, background)
+        if fit.evidence > min(0, max((each.evidence for each in fits), default=-np.inf)):
+            fits.append(fit)
         if fit.evidence >= CLAIMING:
             background = background.without(fit.cone.stars, fit.probability)
             waiting[fit.cone.stars[fit.odds > 0.15]] = False
@@ -88,11 +91,11 @@ def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Backgro
 def _in_full(fit: Fit, sample: Sample, background: Background) -> Fit:
     """The fit with its colours and, if it may be real, with the faint stars that the first test left out."""
     if fit.cone.bins == BINS or fit.evidence < CLAIMING:
-        fit = with_colours(fit, sample, rounds=1)
+        fit = with_colours(fit, sample, background, rounds=1)
     if fit.cone.bins < BINS and fit.evidence > 0:
         fit = fit_cone(fit.model, Cone.around(fit.model, sample, background, CLAIMED_STARS), steps=5)
-        fit = with_colours(fit, sample, rounds=1)
-    return with_colours(fit, sample, rounds=1) if 0 < fit.evidence < 20 else fit
+        fit = with_colours(fit, sample, background, rounds=1)
+    return with_colours(fit, sample, background, rounds=1) if 0 < fit.evidence < 20 else fit
 
 
 def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:

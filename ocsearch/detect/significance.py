@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri_exp
 
 #: In a cluster-free field, a star seeds a candidate with an evidence above E with a chance of exp(-OFFSET - E / SCALE).
-OFFSET, SCALE = 10.5, 2.5
+OFFSET, SCALE = 10.56, 2.49
 
 
 def significance(evidence: float) -> float:

@@ -50,7 +50,7 @@ class Mixture:
         for index in sorted(range(len(fits)), key=lambda index: index == own):
             rest = _without(background, fits[:index] + fits[index + 1 :])
             fits[index] = fit_cluster(fits[index].model, sample, rest, MOST_STARS)
-            fits[index] = with_colours(fits[index], sample, rounds=3 if index == own else 1)
+            fits[index] = with_colours(fits[index], sample, rest, rounds=3 if index == own else 1)
         probability = np.zeros(len(sample))
         probability[sample.rows[fits[own].cone.stars]] = fits[own].probability
         is_member = probability > self.member_probability

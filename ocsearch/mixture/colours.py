@@ -5,15 +5,18 @@ differential reddening. A star never votes for itself.
 """
 
 import itertools
+from functools import cache
 
 import numpy as np
-from scipy import ndimage
+from scipy.linalg import toeplitz
 
 from ocsearch.kernels import kernel
+from ocsearch.mixture.background import Background
 from ocsearch.mixture.fit import Fit, fit_cone
+from ocsearch.mixture.model import Model, motion_mas_yr, profile
 from ocsearch.mixture.sample import Sample
 from ocsearch.mixture.student import density
-from ocsearch.stars import Floats
+from ocsearch.stars import Floats, Integers
 
 #: The kernels that are blended: length in G, width in colour, and slope of colour against G.
 KERNELS = np.array(
@@ -31,28 +34,50 @@ FIELD_VOTES = 0.3
 #: Members that follow no sequence: blends, blue stragglers, white dwarfs, bad photometry.
 LEAST_STRAY_SHARE = 0.03
 
-_G_STEP, _COLOUR_STEP, _BLUEST, _SHAPE = 0.25, 0.025, -1.0, (92, 280)
+#: How much redder a main sequence usually grows for each magnitude; the field is smoothed along it.
+MAIN_SEQUENCE_SLOPE = 0.14
+MOST_FIELD_STARS = 12_000
+_G_STEP, _COLOUR_STEP = 1 / 3, 0.04
 
 
-def with_colours(fit: Fit, sample: Sample, rounds: int) -> Fit:
+def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int) -> Fit:
     """The fit again, with each star's colour in its odds and in the evidence."""
-    cone, model = fit.cone, fit.model
+    cone = fit.cone
     judged = np.flatnonzero(np.isfinite(sample.colour[cone.stars]) & (fit.odds > 0.002 * fit.colour_ratio))
     if len(judged) < 5:
         return fit
-    # Colour goes with distance, so the field that counts is the one that moves roughly like the cluster.
-    near = np.flatnonzero(np.isfinite(sample.colour[cone.stars]))
-    place, g_mag, colour = near.searchsorted(judged), cone.g_mag[near], sample.colour[cone.stars[near]]
-    roughly = model.spread() + np.array([0.3, 0.3, 0, 0, 0, 0]) ** 2
-    alike = density(cone.values, cone.errors, model.mean, roughly)[1][near] ** 0.5
-    ratio = np.ones(len(cone.stars)) * fit.colour_ratio
+    near, (anywhere, beside, closely) = _witnesses(fit.model, cone.stars[judged], sample, background)
+    place, g_mag, colour = near.searchsorted(cone.stars[judged]), sample.g_mag[near], sample.colour[near]
     for _ in range(rounds):
-        probability, weights = fit.probability[judged], alike * cone.free[near]
-        weights[place] *= 1 - probability
-        field = field_colours(g_mag, colour, weights)[place]
-        ratio[judged] = colour_ratios(g_mag[place], colour[place], field, (fit.odds / ratio)[judged], probability)
+        probability, left = fit.probability[judged], np.ones(len(near))
+        left[place] = 1 - probability
+        field = field_colours(g_mag, colour, left * anywhere)
+        field = _refined(field, g_mag, colour, left * beside, (3.0, 2.0), prior_stars=8.0)
+        field = _refined(field, g_mag, colour, left * closely, (3.0, 1.3), prior_stars=8.0)
+        ratio, odds = np.ones(len(cone.stars)), (fit.odds / fit.colour_ratio)[judged]
+        ratio[judged] = colour_ratios(g_mag[place], colour[place], field[place], odds, probability)
         fit = fit_cone(fit.model, cone, 4, ratio)
     return fit
+
+
+def _witnesses(model: Model, judged: Integers, sample: Sample, background: Background) -> tuple[Integers, Floats]:
+    """The stars that show the field's colours, ``judged`` among them, and three ever narrower sets of weights.
+
+    Colour goes with distance and with dust, so the field that counts moves like the cluster and lies where it does.
+    Otherwise a window in the dust would make a fine blue sequence.
+    """
+    near = sample.within(model.x, model.y, max(3 * model.r50_deg, sample.radius_holding(1500)))
+    thinned = near[np.isfinite(sample.colour[near]) & (sample.rows[near] % (len(near) // MOST_FIELD_STARS + 1) == 0)]
+    near = np.union1d(thinned, judged)
+    values, errors = sample.values.take(near, 1), sample.errors.take(near, 1)
+    roughly, closely = (
+        density(values, errors, model.mean, model.spread() + np.array([1, 1, 0, 0, 0, 0]) * mas_yr**2)[1] ** 0.65
+        for mas_yr in (1 + motion_mas_yr(10, model.mean[2]), 0.25)
+    )
+    squared = ((sample.x[near] - model.x) ** 2 + (sample.y[near] - model.y) ** 2) / model.r50_deg**2
+    beside = np.minimum(3 * profile(squared, 3.0), 1)
+    weights = (roughly + 0.003) * background.free[near] * np.isin(near, thinned, assume_unique=True)
+    return near, np.array([weights, weights * beside, weights * closely * np.sqrt(beside)])
 
 
 def colour_error(g_mag: Floats) -> Floats:
@@ -62,17 +87,31 @@ def colour_error(g_mag: Floats) -> Floats:
 
 def field_colours(g_mag: Floats, colour: Floats, weights: Floats) -> Floats:
     """The density of each star's colour at its G, among the other stars under these weights."""
-    i = (g_mag / _G_STEP).astype(int).clip(0, _SHAPE[0] - 1)
-    j = ((colour - _BLUEST) / _COLOUR_STEP).astype(int).clip(0, _SHAPE[1] - 1)
-    counts = np.bincount(i * _SHAPE[1] + j, weights, _SHAPE[0] * _SHAPE[1]).reshape(_SHAPE)
-    # From broad to fine, each estimate serves as the prior of the next.
-    result = 0.6 / (1 + ((colour - 1.3) / 0.7) ** 2) ** 1.5
-    for widths, prior_stars in (((4.0, 8.0), 3.0), ((1.6, 2.5), 25.0)):
-        along = ndimage.gaussian_filter1d(counts, widths[0], axis=0, mode="constant") * np.sqrt(2 * np.pi) * widths[0]
-        near = ndimage.gaussian_filter1d(along, widths[1], axis=1, mode="constant")[i, j]
-        near = np.maximum(near - weights / (np.sqrt(2 * np.pi) * widths[1]), 0) / _COLOUR_STEP
-        result = (near + prior_stars * result) / (np.maximum(along.sum(axis=1)[i] - weights, 0) + prior_stars)
-    return result
+    anywhere = 0.6 / (1 + ((colour - 1.3) / 0.7) ** 2) ** 1.5
+    broad = _refined(anywhere, g_mag, colour, weights, (3.0, 5.0), prior_stars=3.0)
+    return _refined(broad, g_mag, colour, weights, (1.2, 1.6), prior_stars=25.0)
+
+
+def _refined(
+    prior: Floats, g_mag: Floats, colour: Floats, weights: Floats, widths: tuple[float, float], prior_stars: float
+) -> Floats:
+    """A density of colours smoothed over ``widths`` cells, which leans on ``prior`` where the stars are few."""
+    i, j = (
+        (g_mag.clip(5, 22) / _G_STEP).astype(int),
+        ((colour.clip(-1, 6) - MAIN_SEQUENCE_SLOPE * g_mag + 5) / _COLOUR_STEP).astype(int),
+    )
+    i, j = i - i.min(initial=i.max(initial=0)), j - j.min(initial=j.max(initial=0))
+    shape = i.max(initial=0) + 1, j.max(initial=0) + 1
+    counts = np.bincount(i * shape[1] + j, weights, shape[0] * shape[1]).reshape(shape)
+    along = _gaussians(shape[0], widths[0]) @ counts
+    near = np.maximum((along @ _gaussians(shape[1], widths[1]))[i, j] - weights, 0)
+    near /= np.sqrt(2 * np.pi) * widths[1] * _COLOUR_STEP
+    return (near + prior_stars * prior) / (np.maximum(along.sum(axis=1)[i] - weights, 0) + prior_stars)
+
+
+@cache
+def _gaussians(cells: int, width: float) -> Floats:
+    return toeplitz(np.exp(-0.5 * np.minimum(np.arange(cells) / width, 12) ** 2))
 
 
 def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, probability: Floats) -> Floats:

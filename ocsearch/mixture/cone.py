@@ -54,7 +54,7 @@ class Cone:
     @classmethod
     def around(cls, model: Model, sample: Sample, background: Background, most_stars: int) -> Self:
         """Gather a cone. Where over ``most_stars`` move like the cluster, the faintest bins are left out."""
-        radius_deg = max(REACH * model.r50_deg, math.sqrt(LEAST_STARS / (math.pi * sample.density_per_deg2)))
+        radius_deg = max(REACH * model.r50_deg, sample.radius_holding(LEAST_STARS))
         first, end = sample.y.searchsorted((model.y - radius_deg, model.y + radius_deg))
         spread = model.spread()
         roughly = spread[:3] + np.array([1, 1, 0]) * model.perspective_bound(radius_deg) ** 2

@@ -33,6 +33,9 @@ _LOG_PROFILES = np.log(_PROFILES)
 ZONE_SHAPE, BIN_SHAPE = 25.0, 6.0
 #: The mean of the twin's exponential prior, in units of the field's density at the cluster's kinematics.
 TWIN_SCALE = 1.0
+#: The same for a window, at its centre.
+WINDOW_SCALE = 0.5
+_WINDOWS = np.array([0, 0.4, 1, 2, 4])
 #: A stream's mean surface density, and ln of the odds that stars with one motion are a stream and not a cluster.
 STREAM_PER_PC2, STREAM_LOG_ODDS = 0.025, 6.5
 #: A cluster's counts rise more slowly with G than the field's.
@@ -142,7 +145,8 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
     clustered = field.log_likelihood(excess)
     spread_out = cluster / on_sky * (rings.sum() / cone.ring_areas.sum()) + twin * twin_unit
     against_stream = clustered - field.log_likelihood(spread_out) + _stream_cost(model, cone, probability)
-    against_field = clustered - in_bin.sum() - _without_cluster(field, twin_unit) + _occam(model, cone, probability)
+    against_field = clustered - in_bin.sum() - _without_cluster(field, twin_unit, on_sky, rings)
+    against_field += _occam(model, cone, probability)
     return Fit(
         replace(model, counts=in_bin, twin=twin),
         cone,
@@ -176,8 +180,11 @@ def _occam(model: Model, cone: Cone, probability: Floats) -> float:
     return min(kinematics, 0) + np.log(np.pi * model.r50_deg**2 / (certain.sum() + 1))
 
 
-def _without_cluster(field: _Field, twin_unit: Floats) -> float:
-    """The best ln L of field and twin alone."""
+def _without_cluster(field: _Field, twin_unit: Floats, on_sky: Floats, rings: Floats) -> float:
+    """The best ln L of field and twin alone, perhaps seen through a window in the dust.
+
+    A window shows more of the stars at some distances than at others, so it is a weak twin with the cluster's profile.
+    """
     for _ in range(3):
         field.count(np.zeros(len(twin_unit)))
     for _ in range(30):
@@ -185,7 +192,11 @@ def _without_cluster(field: _Field, twin_unit: Floats) -> float:
         field.step_twin(twin_unit / (1 + before * twin_unit))
         if abs(field.twin - before) < 0.01 * before + 1e-3:
             break
-    return field.log_likelihood(field.twin * twin_unit)
+    share = rings.reshape(ZONES, -1).sum(axis=1) @ field.zones / (field.areas @ field.zones)
+    expected = share * field.in_bin @ (field.under / (1 + field.twin * field.under))
+    gains = np.log1p(_WINDOWS[:, None] * (on_sky * twin_unit / (1 + field.twin * twin_unit))).sum(axis=1)
+    window = (gains - _WINDOWS * (expected + 1 / WINDOW_SCALE)).max()
+    return field.log_likelihood(field.twin * twin_unit) + window
 
 
 def _step_centre(

@@ -61,9 +61,15 @@ class Sample:
         own = (field.x, field.y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), column(stars, "bp_rp"))
         return cls(field.plane, field.footprint, rows, *(each.take(rows, -1) for each in own))
 
-    @property
-    def density_per_deg2(self) -> float:
-        return len(self) / self.footprint.area_deg2
+    def radius_holding(self, stars: int) -> float:
+        """The radius, in degrees, of a circle that holds this many at the mean density."""
+        return float(np.sqrt(stars * self.footprint.area_deg2 / (np.pi * len(self))))
+
+    def within(self, x: float, y: float, radius_deg: float) -> Integers:
+        """The stars inside a circle, ascending."""
+        first, end = self.y.searchsorted((y - radius_deg, y + radius_deg))
+        box = first + np.flatnonzero(np.abs(self.x[first:end] - x) < radius_deg)
+        return box[(self.x[box] - x) ** 2 + (self.y[box] - y) ** 2 < radius_deg**2]
 
     def __len__(self) -> int:
         return len(self.rows)
