@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from ocsearch.area import Area
+from ocsearch.catalogues import cached_catalogues
 from ocsearch.catalogues.names import SIMBAD_URL
 from ocsearch.crossmatch import CrossMatch
 from ocsearch.cuts import NO_CUTS, Cuts
@@ -131,6 +132,12 @@ def configure(file: Path | str | None = None, **settings: Any) -> Config:
         reason = "there is no such setting" if fault["type"] == "unexpected_keyword_argument" else fault["msg"].lower()
         key = ".".join(map(str, fault["loc"]))
         raise InputError(f"Cannot use the setting {key}: {reason}. Any run.toml lists them all.") from None
+
+
+def with_cached_catalogues(config: Config) -> Config:
+    """A configuration that names no list of clusters takes those in the user's cache."""
+    catalogues = config.inputs.catalogues or tuple(map(str, cached_catalogues()))
+    return replace(config, inputs=replace(config.inputs, catalogues=catalogues))
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def field(
     with parallel.workers(1 if is_one_task else jobs) as pool:
         if pool is None:
             return
-        from ocsearch.config import configure
+        from ocsearch.config import configure, with_cached_catalogues
         from ocsearch.field_run import run_fields
 
         config = configure(
@@ -68,5 +68,5 @@ def field(
                 "radius_deg": radius,
             },
         )
-        summary = run_fields(options.with_cached_catalogues(config), out, pool, progress=True, overwrite=overwrite)
+        summary = run_fields(with_cached_catalogues(config), out, pool, progress=True, overwrite=overwrite)
         terminal.finish(summary, out)

@@ -6,17 +6,15 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ocsearch import outputs, results
 from ocsearch.analysis import Analysis
-from ocsearch.candidates import Candidate
 from ocsearch.catalogues import resolve_name
 from ocsearch.cluster import Cluster, Label, Rejection
 from ocsearch.config import Config
 from ocsearch.errors import InputError
-from ocsearch.field_search import FieldSearch, Outcome, measure_members
+from ocsearch.field_search import FieldSearch, Outcome, checked_target, hint_of, measure_members
 from ocsearch.pool import Pool
 from ocsearch.references import references
 from ocsearch.runner import Run, Task
@@ -85,7 +83,7 @@ def _jobs(config: Config) -> list[Job]:
             Job(Label("", stem, str(name)), files, members=members, provenance=provenance) for name, members in groups
         ]
     elif inputs.targets or inputs.target:
-        targets = read_targets(inputs.targets) if inputs.targets else [_target(config)]
+        targets = read_targets(inputs.targets) if inputs.targets else [checked_target(inputs.target)]
         names = (target.name or f"{target.ra:.4f} {target.dec:+.4f}" for target in targets)
         jobs = [
             Job(Label("", name, name), (str(target.file),) if target.file else files, target)
@@ -97,21 +95,6 @@ def _jobs(config: Config) -> list[Job]:
         raise InputError("Give a file of stars, a --name, a position (--ra and --dec), --targets or --members.")
     width = len(str(len(jobs)))
     return [replace(job, label=replace(job.label, cluster_id=f"f{n:0{width}}")) for n, job in enumerate(jobs, 1)]
-
-
-def _target(config: Config) -> Target:
-    given = config.inputs.target
-    if unknown := set(given) - {"name", "ra", "dec", "pmra", "pmdec", "parallax"}:
-        raise InputError(f"A target has no {min(unknown)}: give its name, ra, dec, pmra, pmdec or parallax.")
-    if (
-        ("ra" in given) != ("dec" in given)
-        or ("pmra" in given) != ("pmdec" in given)
-        or not {"name", "ra"} & set(given)
-    ):
-        raise InputError("A hint needs --name or both --ra and --dec, and --pmra goes with --pmdec.")
-    if not (abs(float(given.get("ra", 0))) <= 360 and abs(float(given.get("dec", 0))) <= 90):
-        raise InputError(f"ra {given['ra']}, dec {given['dec']} is not on the sky: give both in degrees.")
-    return Target(**given)  # type: ignore[arg-type]
 
 
 def _field_name(file: str, files: tuple[str, ...]) -> str:
@@ -148,7 +131,7 @@ def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, Stars, Pr
     search = FieldSearch.of(stars, provenance, config, label)
     # A cone that is asked for by name or position alone is searched whole, unless the recipe works from a position.
     is_hint = job.files or config.inputs.targets or config.membership == "sanders" or len(config.inputs.target) > 2
-    outcomes = [search.at(_hint(target))] if target and is_hint else search.everything()
+    outcomes = [search.at(hint_of(target))] if target and is_hint else search.everything()
     return outcomes, label, search.stars, search.analysis.provenance
 
 
@@ -169,14 +152,9 @@ def _resolved(target: Target, config: Config) -> Target:
     return replace(listed, **{name: value for name, value in vars(target).items() if value is not None})
 
 
-def _hint(target: Target) -> Candidate:
-    values = (target.ra, target.dec, target.pmra, target.pmdec, target.parallax, target.r50_deg)
-    return Candidate(*np.array(values, float).tolist())
-
-
 def _download(target: Target | None, config: Config) -> tuple[Stars, Provenance]:
     assert target is not None
-    hint = _hint(target)
+    hint = hint_of(target)
     sized = min(max(DOWNLOAD_DEG, DOWNLOAD_RADII * (target.r50_deg or 0)), WIDEST_DOWNLOAD_DEG)
     return config.reader.read(config.archive.cone(hint.ra, hint.dec, config.inputs.radius_deg or sized))
 

@@ -1,8 +1,10 @@
 """One table of stars in memory: every cluster in it, the one that a hint points to, or the user's own members."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
-from math import inf, isnan
+from math import inf, isnan, nan
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +17,7 @@ from ocsearch.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
 from ocsearch.errors import InputError
 from ocsearch.runner import task_rng
 from ocsearch.sky import separation_deg
+from ocsearch.sources.targets import Target
 from ocsearch.stars import REQUIRED, Provenance, Stars, conform
 
 Outcome = ClusterInField | Rejection
@@ -71,6 +74,25 @@ class FieldSearch:
 
     def _label(self, number: int) -> Label:
         return replace(self.label, cluster_id=f"{self.label.cluster_id}c{number}")
+
+
+def checked_target(given: Mapping[str, Any]) -> Target:
+    """The target that a user's name, position, motion and parallax describe."""
+    if unknown := set(given) - {"name", "ra", "dec", "pmra", "pmdec", "parallax"}:
+        raise InputError(f"A target has no {min(unknown)}: give its name, ra, dec, pmra, pmdec or parallax.")
+    if any((a in given) != (b in given) for a, b in (("ra", "dec"), ("pmra", "pmdec"))) or not {"name", "ra"} & set(
+        given
+    ):
+        raise InputError("A hint needs a name or both ra and dec, and pmra goes with pmdec.")
+    if not (abs(float(given.get("ra", 0))) <= 360 and abs(float(given.get("dec", 0))) <= 90):
+        raise InputError(f"ra {given['ra']}, dec {given['dec']} is not on the sky: give both in degrees.")
+    return Target(**given)
+
+
+def hint_of(target: Target) -> Candidate:
+    """The candidate that a target with a position stands for."""
+    values = (target.ra, target.dec, target.pmra, target.pmdec, target.parallax, target.r50_deg)
+    return Candidate(*(nan if value is None else value for value in values))  # type: ignore[arg-type]
 
 
 def _remoteness(candidate: Candidate, hint: Candidate, config: Config) -> tuple[bool, float]:

@@ -1,14 +1,11 @@
 """The options that several commands share. Like every command module, it imports nothing heavy until it runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from ocsearch.errors import InputError
-
-if TYPE_CHECKING:
-    from ocsearch.config import Config
 
 METHOD, READING, RUNNING, AREA = "Method", "Reading stars", "Running", "Area"
 
@@ -80,13 +77,3 @@ def area_settings(box: str | None, cone: str | None, healpix: str | None) -> dic
     from ocsearch.area import Area
 
     return vars(Area.parse(box, cone, healpix)) if box or cone or healpix else None
-
-
-def with_cached_catalogues(config: "Config") -> "Config":
-    """A configuration that names no list of clusters takes those in the user's cache."""
-    from dataclasses import replace
-
-    from ocsearch.catalogues import cached_catalogues
-
-    catalogues = config.inputs.catalogues or tuple(map(str, cached_catalogues()))
-    return replace(config, inputs=replace(config.inputs, catalogues=catalogues))

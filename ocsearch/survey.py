@@ -38,7 +38,7 @@ def survey(
         if pool is None:
             return
         from ocsearch import survey_run
-        from ocsearch.config import configure
+        from ocsearch.config import configure, with_cached_catalogues
         from ocsearch.survey_cost import survey_cost
 
         config = configure(
@@ -57,7 +57,7 @@ def survey(
                 "isochrones": absolute(isochrones),
             },
         )
-        config = options.with_cached_catalogues(survey_run.with_store(config, options.DEFAULT_STORE))
+        config = with_cached_catalogues(survey_run.with_store(config, options.DEFAULT_STORE))
         if survey_run.is_demo(config):
             terminal.warn(survey_run.DEMO)
         if dry_run:
