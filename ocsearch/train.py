@@ -16,7 +16,8 @@ class ManyAfterOneFlag(TyperCommand):
     """Lets one flag take all the files of a shell's glob; click itself wants the flag before each."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelt, flag = [], ""
+        spelt: list[str] = []
+        flag = ""
         for word in args:
             if word.startswith("-"):
                 flag = word.partition("=")[0]
@@ -42,7 +43,7 @@ def train(
     leave_out: Annotated[
         list[str] | None, Option(metavar="NAME|FILE...", help="Clusters not to train on: names, or tables of them.")
     ] = None,
-    scenes: Annotated[int, Option(help="Fields to plant and search; each takes about a second.", min=10)] = 300,
+    scenes: Annotated[int, Option(help="Fields to plant and search; each takes half a second.", min=10)] = 600,
     as_paper: Annotated[bool, Option("--as-paper", help="Uniform negatives only, as in Chi et al. 2023.")] = False,
     seed: options.Seed = None,
     columns: options.Columns = None,

@@ -20,6 +20,8 @@ from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Mask, Stars, co
 LEAST_MEMBERS, MOST_MEMBERS = 5, 400
 #: Limits in chi-square of the motion: the cluster's own, and a shell around it with four times that area.
 CORE, SHELL = 6.0, (12.0, 36.0)
+#: The depths to which comoving stars are counted, as shares of the members.
+DEPTHS = (0.15, 0.3, 0.5, 0.8)
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,10 @@ class Features:
     feature_dispersion_km_s: float = measure("km/s", "Dispersion of the members' motions beyond their errors")
     feature_motion_scatter: float = measure("", "Scatter of the members' motions over their errors")
     feature_parallax_scatter: float = measure("", "Scatter of the members' parallaxes over their errors and depth")
-    feature_concentration: float = measure("", "Comoving stars within r50, over the number that the outskirts predict")
-    feature_excess: float = measure("", "That excess of comoving stars, in Poisson sigmas")
+    feature_excess: float = measure(
+        "", "Comoving stars within r50 beyond what the outskirts predict, in Poisson sigmas"
+    )
+    feature_concentration: float = measure("", "Comoving stars within r50 over what the outskirts predict")
     feature_motion_contrast: float = measure("", "Density of stars at the cluster's motion over that at motions nearby")
     feature_crowding: float = measure("", "Density of other stars within r50 over that outside; high in a gap in dust")
     feature_sequence_width: float = measure("mag", "Scatter in BP - RP among members of like G")
@@ -48,23 +52,29 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
     """Describe the members that any method chose in ``field``. What the table cannot show stays NaN."""
     rows = np.flatnonzero(is_member)
     if len(rows) < LEAST_MEMBERS:
-        return Features(evidence, len(rows))
+        return Features(evidence, float(len(rows)))
     g_mag = column(field.stars, "phot_g_mean_mag")
     sample = rows[np.argsort(g_mag[rows], kind="stable")][:: len(rows) // MOST_MEMBERS + 1]
     cluster = measure_astrometry(field.stars.take(sample))
     x, y = map(float, field.plane.project(cluster.ra, cluster.dec))
     motion, parallax, plain_motion = _chi_squares(field.stars, is_member, cluster)
-    # The faintest stars agree with any motion, so they are not counted.
-    alike = (parallax < CORE) & (g_mag <= np.quantile(g_mag[rows], 0.75))
+    radius, motion = np.hypot(field.x - x, field.y - y), np.where(parallax < CORE, motion, np.inf)
+    inner, outer = _zones(radius, cluster.r50_deg)
+    others = (motion > CORE) & ~is_member
+    # Scaling by the other stars, and not by area, cancels dust, edges and holes.
+    scale = ((others & inner).sum() + 0.5) / ((others & outer).sum() + 0.5)
+    # Faint stars agree with any motion, so the count goes only as deep as shows the cluster best.
+    depths = (np.where(g_mag <= limit, motion, np.inf) for limit in np.quantile(g_mag[rows], DEPTHS))
     return Features(
         evidence,
-        len(rows),
+        float(len(rows)),
         cluster.r50_deg / angle_deg(1, cluster.parallax),
         cluster.pm_dispersion / motion_mas_yr(1, cluster.parallax),
         # The divisors are the medians of chi-square in two dimensions and in one.
         float(np.sqrt(np.median(plain_motion[rows]) / 1.386)),
         float(np.sqrt(np.median(parallax[rows]) / 0.455)),
-        *_contrasts(field, (x, y), max(cluster.r50_deg, 1e-4), np.where(alike, motion, np.inf), is_member),
+        *max(_contrasts(chi2, inner, outer, radius < 2 * cluster.r50_deg, scale) for chi2 in depths),
+        scale * _area_ratio(field, (x, y), cluster.r50_deg, radius[outer]),
         *_sequence(g_mag, column(field.stars, "bp_rp"), is_member, ~is_member & (parallax < SHELL[0])),
     )
 
@@ -83,25 +93,28 @@ def _chi_squares(stars: Stars, is_member: Mask, cluster: Astrometry) -> tuple[Fl
     return spread[:, :2].sum(axis=1), spread[:, 2], (squares / variances)[:, :2].sum(axis=1)
 
 
-def _contrasts(
-    field: Field, centre: tuple[float, float], r50_deg: float, chi2: Floats, is_member: Mask
-) -> tuple[float, float, float, float]:
-    """Concentration, excess, contrast in motion and crowding."""
-    radius = np.hypot(field.x - centre[0], field.y - centre[1])
-    # Where the cluster fills its field, the outermost fifth of the stars stands for the outskirts.
-    edges = np.array([0, r50_deg, max(min(2.5 * r50_deg, np.quantile(radius, 0.8)), r50_deg), 10 * r50_deg])
-    inner, outer, near = radius <= edges[1], (radius > edges[2]) & (radius < edges[3]), radius < 2 * r50_deg
-    comoving, shell = chi2 < CORE, (chi2 > SHELL[0]) & (chi2 < SHELL[1])
-    others = ~comoving & ~is_member
-    # Scaling by the other stars, and not by area, cancels dust, edges and holes.
-    scale = ((others & inner).sum() + 0.5) / ((others & outer).sum() + 0.5)
+def _zones(radius: Floats, r50_deg: float) -> tuple[Mask, Mask]:
+    """The stars within r50, and those of the outskirts: in a field that the cluster fills, its outermost fifth."""
+    start = max(min(2.5 * r50_deg, float(np.quantile(radius, 0.8))), r50_deg)
+    return radius <= r50_deg, (radius > start) & (radius < 10 * r50_deg)
+
+
+def _contrasts(chi2: Floats, inner: Mask, outer: Mask, near: Mask, scale: float) -> tuple[float, float, float]:
+    """Excess, concentration and contrast in motion."""
+    comoving, shell = chi2 <= CORE, (chi2 > SHELL[0]) & (chi2 < SHELL[1])
     seen, expected = (comoving & inner).sum() + 0.5, ((comoving & outer).sum() + 0.5) * scale
     excess = np.sign(seen - expected) * np.sqrt(2 * abs(seen * np.log(seen / expected) - seen + expected))
     in_motion = ((comoving & near).sum() + 0.5) / ((shell & near).sum() * CORE / (SHELL[1] - SHELL[0]) + 0.5)
-    rings = np.concatenate([np.linspace(0, edges[1], 5), np.linspace(edges[2], edges[3], 16)])
-    areas = field.footprint.ring_areas(*centre, rings)
-    crowding = scale * areas[5:].sum() / areas[:4].sum() if areas[:4].any() else nan
-    return float(seen / expected), float(excess), float(in_motion), float(crowding)
+    return float(excess), float(seen / expected), float(in_motion)
+
+
+def _area_ratio(field: Field, centre: tuple[float, float], r50_deg: float, outer_radii: Floats) -> float:
+    """The covered area of the outskirts over that within r50."""
+    if not len(outer_radii):
+        return nan
+    inner = field.footprint.ring_areas(*centre, np.linspace(0, r50_deg, 5)).sum()
+    outer = field.footprint.ring_areas(*centre, np.linspace(outer_radii.min(), outer_radii.max(), 16)).sum()
+    return float(outer / inner) if inner else nan
 
 
 def _sequence(g_mag: Floats, colour: Floats, is_member: Mask, is_field: Mask) -> tuple[float, float, float]:

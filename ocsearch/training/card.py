@@ -11,7 +11,7 @@ from ocsearch.identify.forest import FILE_NAME, FORMAT_VERSION
 from ocsearch.training.learning import FOLDS, TREES
 
 ORIGINS = {
-    "mixture": "the default search, members by the mixture",
+    "mixture": "the default search and balls, members by the mixture",
     "sanders": "the default search, members by Vasilevskis-Sanders",
     "hybrid": "FoF groups and balls, members by UPMASK and its forest",
     "fof": "FoF groups as they stand",

@@ -13,18 +13,27 @@ from ocsearch.atomic import atomic_write
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.config import RECIPES, Config
 from ocsearch.detection import detect, rivals
+from ocsearch.membership.upmask import Upmask
 from ocsearch.runner import task_rng
 from ocsearch.sky import mean_position
 from ocsearch.sources.files import Reader
 from ocsearch.stars import KINEMATICS, Provenance, Stars, columns
 from ocsearch.training.scenes import ID_STEP, Scene
 
-DEFAULT, CHI, CUI = (RECIPES[name] for name in ("default", "chi2023", "cui2026"))
-#: Few false candidates pass the recipes' own limits, so they are sought well below them.
-LENIENT_SCAN = replace(DEFAULT, min_significance=-inf, search=replace(DEFAULT.search, least_score=3.8))
-LENIENT_FOF = replace(CHI, cuts=replace(CHI.cuts, max_latitude_deg=inf), fof=replace(CHI.fof, min_stars=15))
 LEAST_STARS, MOST_CANDIDATES = 8, 14
-LENIENT_MIXTURE = replace(DEFAULT, mixture=replace(DEFAULT.mixture, min_members=LEAST_STARS))
+DEFAULT, _CHI, _CUI = (RECIPES[name] for name in ("default", "chi2023", "cui2026"))
+#: Few false candidates pass the recipes' own limits, so each method is run well below them.
+SCAN = replace(
+    DEFAULT, min_significance=-inf, search=replace(DEFAULT.search, least_score=DEFAULT.search.least_score - 1)
+)
+MIXTURE = replace(DEFAULT, mixture=replace(DEFAULT.mixture, min_members=LEAST_STARS))
+SANDERS = replace(_CUI, sanders=replace(_CUI.sanders, min_members=LEAST_STARS, min_evidence=6))
+FOF = replace(
+    _CHI,
+    cuts=replace(_CHI.cuts, max_latitude_deg=inf),
+    fof=replace(_CHI.fof, min_stars=15),
+    hybrid=replace(_CHI.hybrid, min_members=LEAST_STARS, upmask=Upmask(outer_runs=5, false_alarms=0.3, min_gain=1)),
+)
 #: A candidate is true if one planted cluster gives it the first share of its members, and false if all of them give
 #: less than the second. Between the two it is no example.
 TRUE_SHARE, FALSE_SHARE = 0.4, 0.15
@@ -65,27 +74,28 @@ Case = tuple[str, Analysis, Field, Membership, float]
 def _cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
     is_fof = rng.random() < 0.25 and scene.kind != "nearby"
     depths = [14, 18, 22] if scene.kind in ("wide", "nearby") else [16, 18, 22, 22, 22]
-    stars = scene.stars(rng, CHI.cuts.max_g if is_fof else rng.choice(depths))
-    stars = LENIENT_FOF.cuts(stars)[0] if is_fof else stars
+    stars = scene.stars(rng, FOF.cuts.max_g if is_fof else rng.choice(depths))
+    stars = FOF.cuts(stars)[0] if is_fof else stars
     if len(stars) < 100:
         return
-    found = detect(stars, LENIENT_FOF if is_fof else LENIENT_SCAN)
+    found = detect(stars, FOF if is_fof else SCAN)
     found = [each for each in found if len(each.source_ids) >= LEAST_STARS][:MOST_CANDIDATES]
     for candidate, near in zip(found, rivals(found, DEFAULT), strict=True):
-        yield _judged(CHI if is_fof else LENIENT_MIXTURE, stars, candidate, near, rng)
+        yield _judged(FOF if is_fof else MIXTURE, stars, candidate, near, rng)
         if is_fof:
             yield _given("fof", stars, stars[stars["source_id"].isin(candidate.source_ids)])
         elif rng.random() < 0.3:
-            yield _judged(CUI, stars, candidate, near, rng)
+            yield _judged(SANDERS, stars, candidate, near, rng)
     ball = _ball(stars, rng)
-    if is_fof:
-        yield _judged(CHI, stars, Candidate.of(ball), [], rng)
-    yield _given("ball", stars, ball)
+    if rng.random() < 0.5:
+        yield _judged(FOF if is_fof else MIXTURE, stars, Candidate.of(ball), [], rng)
+    else:
+        yield _given("ball", stars, ball)
 
 
 def _paper_cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
     """Chi et al.'s training set: each list as it stands, against as many stars spread evenly over the field."""
-    stars = scene.stars(rng, CHI.cuts.max_g)
+    stars = scene.stars(rng, FOF.cuts.max_g)
     owner = stars["source_id"] // ID_STEP
     for _, members in stars[owner > 0].groupby(owner):
         if LEAST_STARS <= len(members) <= (owner == 0).sum():

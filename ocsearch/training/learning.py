@@ -24,7 +24,11 @@ def grow(examples: pd.DataFrame, seed: int) -> Forest:
     rows = examples.take(np.repeat(range(len(examples)), np.where(examples["origin"] == "verdict", VERDICT_COPIES, 1)))
     if rows["is_cluster"].nunique() < 2:
         raise InputError("There are too few examples to learn from: give more --scenes, or fields with more stars.")
-    grown = RandomForestClassifier(TREES, min_samples_leaf=LEAF_EXAMPLES, random_state=seed % 2**32)
+    # More evidence never counts against a candidate, which keeps clusters richer than any example safe.
+    rising = [int(name == "feature_evidence") for name in FEATURES]
+    grown = RandomForestClassifier(
+        TREES, min_samples_leaf=LEAF_EXAMPLES, monotonic_cst=rising, random_state=seed % 2**32
+    )
     return as_arrays(grown.fit(as_inputs(rows[list(FEATURES)].to_numpy(float)), rows["is_cluster"]))
 
 
@@ -37,9 +41,9 @@ def as_arrays(grown: RandomForestClassifier) -> Forest:
         np.concatenate([getattr(tree, name) for tree in trees])
         for name in ("feature", "threshold", "children_left", "children_right", "value")
     )
-    children = np.where(left < 0, np.arange(len(left)), np.repeat(roots, sizes) + np.array([left, right]))
+    left, right = np.where(left < 0, np.arange(len(left)), np.repeat(roots, sizes) + np.array([left, right]))
     share = value[:, 0, 1] / value[:, 0].sum(axis=1)
-    return Forest(roots, feature.clip(0).astype(np.int8), threshold, *children.astype(np.int32), share.astype("f4"))
+    return Forest(roots, feature.clip(0), threshold, left, right, share)
 
 
 def cross_validated(examples: pd.DataFrame, seed: int) -> np.ndarray:

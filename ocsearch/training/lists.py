@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import hypot
+from math import hypot, inf, radians
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,14 @@ import pandas as pd
 from ocsearch.candidates import Candidate
 from ocsearch.catalogues.lists import name_key
 from ocsearch.errors import InputError
-from ocsearch.mixture.model import motion_mas_yr
+from ocsearch.mixture.model import SCATTER_MAS, motion_mas_yr
 from ocsearch.sky import Plane, separation_deg
 from ocsearch.sources.files import Reader
 from ocsearch.sources.targets import read_targets
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, REQUIRED, Floats, Stars, column, columns, typical_errors
 
 LEAST_MEMBERS = 10
-#: A group warmer than these two together is no cluster. That keeps 97% of the clusters of Dias et al., and 10% of
+#: A group warmer than these two together is no cluster. That keeps 96% of the clusters of Dias et al., and 12% of
 #: those of Liu & Pang's poorest class that Cantat-Gaudin et al. do not list.
 WARMEST_MAS_YR, WARMEST_KM_S = 0.1, 1.5
 #: Two clusters are one when their centres are closer than this plus the smaller half-member radius.
@@ -42,17 +42,19 @@ class Listed:
     def residuals(self) -> tuple[Floats, Floats, Floats]:
         """Each star's offsets in motion and parallax, their variance, and the part of that which is the cluster's own.
 
-        The errors are taken from how the scatter grows with G, since a list may have none, or name no release.
+        The errors are scaled to how the scatter grows with G: they may be the reader's guess, for the wrong release.
         """
         values = columns(self.stars, KINEMATICS)
         offsets = values - np.median(values, axis=0)
-        usual = typical_errors(column(self.stars, "phot_g_mean_mag"))["parallax_error"][:, None] ** 2
-        halves = np.array_split(np.argsort(usual[:, 0]), 2)
+        errors = columns(self.stars, KINEMATIC_ERRORS) ** 2
+        halves = np.array_split(np.argsort(column(self.stars, "phot_g_mean_mag")), 2)
         bright, faint = (np.median(offsets[half] ** 2, axis=0) / 0.455 for half in halves)
-        small, large = (np.median(usual[half]) for half in halves)
-        factor = np.clip((faint - bright) / max(large - small, 1e-9), 1, 9)
+        small, large = (np.median(errors[half], axis=0) for half in halves)
+        factor = np.clip((faint - bright) / np.maximum(large - small, 1e-9), 1, 9)
         own = np.maximum(bright - factor * small, 0)
-        return offsets, own + factor * usual, own
+        # A cluster is about as deep as it is wide; any more scatter in parallax is the list's.
+        deepest = hypot(radians(self.centre.r50_deg) * self.centre.parallax, SCATTER_MAS)
+        return offsets, own + factor * errors, np.minimum(own, [inf, inf, deepest**2])
 
     def is_cold(self) -> bool:
         limit = hypot(WARMEST_MAS_YR, motion_mas_yr(WARMEST_KM_S, self.centre.parallax))
@@ -63,7 +65,9 @@ class Listed:
         g_mag, field_g = column(self.stars, "phot_g_mean_mag"), column(field, "phot_g_mean_mag")
         order = np.argsort(field_g)
         lenders = order[(field_g[order].searchsorted(g_mag) + rng.integers(-5, 5, len(g_mag))).clip(0, len(order) - 1)]
-        errors = columns(field, KINEMATIC_ERRORS)[lenders]
+        # A bright star may have no lender of its magnitude, so the usual trend bridges the gap.
+        trend = typical_errors(g_mag)["parallax_error"] / typical_errors(field_g[lenders])["parallax_error"]
+        errors = columns(field, KINEMATIC_ERRORS)[lenders] * trend[:, None]
         offsets, variance, own = self.residuals()
         values = offsets * np.sqrt((own + (1.1 * errors) ** 2) / variance)
         values += (centre.pmra, centre.pmdec, centre.parallax)

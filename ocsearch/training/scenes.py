@@ -1,7 +1,7 @@
 """Fields whose clusters are known, because they were planted.
 
-Depth, dust and missing columns belong to the scene, which gives both true and false examples, so they tell the forest
-nothing about which is which.
+Depth, dust, cuts and missing columns belong to the scene, which gives both true and false examples, so they tell the
+forest nothing about which is which.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,8 +26,8 @@ MOST_STARS = 10_000
 ID_STEP = 10**9
 #: A listed cluster wider than this keeps its own place and motion, and so its perspective, in a simulated field.
 WIDE_DEG = 0.2
-#: Kinds of scene, in the shares in which they come.
-KINDS = (*("listed", "simulated", "empty") * 3, "wide", "nearby", "extreme")
+#: Kinds of scene, in the shares in which they come. An empty one gives only about one false candidate.
+KINDS = (*("listed", "empty", "simulated", "empty") * 2, "wide", "empty", "nearby", "empty", "extreme")
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class Scene:
             members = members[seen & (members["phot_g_mean_mag"] < depth)]
             parts.append(members.assign(source_id=number * ID_STEP + np.arange(len(members))))
         stars = combine(*parts).drop(columns=["phot_bp_mean_mag", "phot_rp_mean_mag"], errors="ignore")
+        if rng.random() < 0.1:
+            stars = stars[stars["parallax"] > rng.uniform(0, 0.6)]
         if rng.random() < 0.12 or not all(each.has_colours for each in self.listed):
             stars = stars.assign(bp_rp=np.nan)
         if rng.random() < 0.15:
@@ -69,14 +71,15 @@ class Scene:
     def _simulated_field(self, depth: float, distance_pc: float, rng: np.random.Generator) -> Stars:
         latitude = rng.normal(0, 20 if self.kind in ("nearby", "extreme") else 5)
         ra, dec = map(float, from_galactic(rng.uniform(0, 360), np.clip(latitude, -85, 85)))
-        radius = rng.uniform(0.15, 0.4)
+        radius = 0.0
         if self.kind == "wide":
             centre = self.listed[0].centre
             ra, dec, radius = centre.ra, centre.dec, centre.r50_deg * _log_uniform(rng, 1.2, 8)
         elif self.kind == "nearby":
             radius = angle_deg(_log_uniform(rng, 3, 20), 1000 / distance_pc)
-        expected = np.pi * radius**2 * float(sky_density(*to_galactic(ra, dec))) * 10 ** (0.28 * (min(depth, 21) - 21))
-        count = int(np.clip(expected, 300, MOST_STARS))
+        density = float(sky_density(*to_galactic(ra, dec))) * 10 ** (0.28 * (min(depth, 21) - 21))
+        radius = radius or np.clip(np.sqrt(MOST_STARS / (np.pi * density)), 0.12, 0.5)
+        count = int(np.clip(np.pi * radius**2 * density, 300, MOST_STARS))
         return field_stars(ra, dec, min(radius, 40), rng, count, depth, dust=rng.choice([0, 0.5, 2]))
 
     def _clusters(self, field: Field, distance_pc: float, rng: np.random.Generator) -> Iterator[Stars]:
@@ -98,7 +101,7 @@ def plan(count: int, hosts: Sequence[str], listed: Sequence[Listed], kinds: Sequ
     """Scenes among which no listed cluster comes twice. Simulated clusters take over when the listed ones run out."""
     wide = [each for each in listed if each.centre.r50_deg > WIDE_DEG]
     narrow = [each for each in listed if each.centre.r50_deg <= WIDE_DEG]
-    scenes = []
+    scenes: list[Scene] = []
     for number in range(count):
         kind = kinds[number % len(kinds)]
         own = []
@@ -117,15 +120,16 @@ def plan(count: int, hosts: Sequence[str], listed: Sequence[Listed], kinds: Sequ
 
 
 def _real_field(file: str, depth: float, rng: np.random.Generator) -> Stars:
-    """A host whose stars have swapped places, so that no trace of a real cluster is left; most get patchy dust."""
+    """A host whose stars have swapped places, so that no real cluster is left, at another density and with dust."""
     stars = pd.read_parquet(file)
     stars[["ra", "dec"]] = rng.permutation(stars[["ra", "dec"]].to_numpy())
     field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
+    ra, dec = field.plane.deproject(*rng.uniform(0.6, 1.2) * np.array([field.x, field.y]))
     g_mag = column(stars, "phot_g_mean_mag")
     waves = rng.normal(0, 2 * np.pi / _log_uniform(rng, 0.15, 0.8), (2, 8))
     pattern = np.cos(np.column_stack([field.x, field.y]) @ waves + rng.uniform(0, 2 * np.pi, 8)).sum(axis=1) / 2
     a_g = rng.choice([0, 0.4, 0.9]) * np.exp(0.8 * pattern) * (column(stars, "parallax") < rng.uniform(0.6, 2))
-    stars = stars.assign(phot_g_mean_mag=g_mag + a_g, bp_rp=column(stars, "bp_rp") + a_g / 2)
+    stars = stars.assign(ra=ra, dec=dec, phot_g_mean_mag=g_mag + a_g, bp_rp=column(stars, "bp_rp") + a_g / 2)
     seen = np.flatnonzero(g_mag + a_g < min(depth, g_mag.max()))
     return stars.take(seen[np.argsort(np.hypot(field.x, field.y)[seen])[:MOST_STARS]])
 
