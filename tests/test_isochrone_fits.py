@@ -122,6 +122,8 @@ def test_limits_and_conflicts_are_flagged():
     sparse, near = cluster(log_age=7.9, n=25, distance_pc=500)
     assert "no_turnoff" in run(sparse[sparse[G] > 12], near).flags
     assert "broad_sequence" in run(*cluster(a_v=3, differential_a_v=0.7)).flags
+    strays = pd.DataFrame({G: np.linspace(6, 8, 5), "bp_rp": -0.3})
+    assert "bright_stars_unfitted" in run(pd.concat([stars, strays]), sightline).flags
     young_grid = replace(GRID, log_ages=GRID.log_ages[:27], points=GRID.points[:, :27])
     assert "age_at_grid_edge" in run(stars, sightline, grid=young_grid).flags
     assert "unphysical_fit" in run(stars, replace(sightline, parallax=5), NearestFit()).flags

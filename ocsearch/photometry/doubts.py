@@ -28,6 +28,7 @@ def doubts(posterior: Posterior, coarse: Tracks, trials: Floats, weights: Floats
         "second_solution": _has_gap(trials[:, AGE], weights, 0.15) or _has_gap(trials[:, MODULUS], weights, 0.3),
         "parallax_tension": _parallax_disagrees(posterior, coarse, typical),
         "poor_isochrone_fit": fitting.sum() < 0.7 * posterior.sample.probability.sum(),
+        "bright_stars_unfitted": fitting[:5].sum() < 0.3 * posterior.sample.probability[:5].sum(),
         "broad_sequence": weights @ differential_a_v > 0.4,
         "fit_not_converged": 1 / (weights**2).sum() < 30,
     }
