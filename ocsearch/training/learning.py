@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 from ocsearch.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import as_inputs
-from ocsearch.sources.columns import find_columns, numbers, texts
+from ocsearch.sources.columns import find_columns, labels, numbers
 from ocsearch.sources.tables import naming, read_table
 
 TREES, LEAF_EXAMPLES, FOLDS = 200, 3, 5
@@ -75,7 +75,7 @@ def _verdicts(file: str) -> pd.DataFrame:
         found = find_columns(table.columns, dict.fromkeys(names, ()))
         for name in (name for name in names if name not in found):
             raise InputError(f"it has no column {name}: export the verdicts from report.html, and keep every column")
-        verdicts = texts(table[found["verdict"]]).str.lower()
+        verdicts = labels(table[found["verdict"]]).str.lower()
         table, verdicts = table[verdicts != ""], verdicts[verdicts != ""]
         for word in verdicts[~verdicts.isin(["accept", "reject", "unsure"])]:
             raise InputError(f"{word!r} is not a verdict: write accept, reject or unsure")
