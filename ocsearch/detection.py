@@ -88,7 +88,7 @@ def agrees(candidate: Candidate, hint: Candidate) -> bool:
 
 def repeats(clusters: pd.DataFrame) -> list[bool]:
     """Which rows of ``clusters.ecsv`` are a stronger row again: two candidates may settle on the same members."""
-    values = clusters[["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence"]].fillna(0).to_numpy().tolist()
-    found = [Candidate(*place, evidence=evidence) for *place, evidence in values]
+    values = clusters[["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence"]].fillna(0)
+    found = [Candidate(**each) for each in values.to_dict("records")]
     kept = set(map(id, distinct(found)))
     return [id(candidate) not in kept for candidate in found]

@@ -123,7 +123,8 @@ def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, Stars, Pr
     if job.files:
         file = job.files[0]
         if target and (centres := job.centres):
-            file = min(centres, key=lambda each: float(separation_deg(target.ra, target.dec, *centres[each])))
+            hint = hint_of(target)
+            file = min(centres, key=lambda each: float(separation_deg(hint.ra, hint.dec, *centres[each])))
         label = replace(label, field=_field_name(file, config.inputs.sources or job.files))
         stars, provenance = config.reader.read(file)
     else:

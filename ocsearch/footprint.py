@@ -27,7 +27,7 @@ class Footprint:
     @classmethod
     def of(cls, x: Floats, y: Floats) -> Self:
         """The footprint of stars at plane coordinates ``x`` and ``y`` (at least three of them)."""
-        cell = max(np.ptp(x), np.ptp(y), 1e-6) / CELLS_ACROSS * (1 + 1e-9)
+        cell = max(float(np.ptp(x)), float(np.ptp(y)), 1e-6) / CELLS_ACROSS * (1 + 1e-9)
         i, j = ((x - x.min()) / cell).astype(int), ((y - y.min()) / cell).astype(int)
         empty = np.ones((i.max() + 1, j.max() + 1), bool)
         empty[i, j] = False

@@ -10,3 +10,11 @@ def shared():
     if not (folder / "scoreboard").is_dir():
         pytest.skip("needs the real Gaia data in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """No test reads or fills the user's cache of catalogues."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OCSEARCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -12,8 +12,9 @@ from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import Cone
 from ocsearch.mixture.fit import Fit, fit_cluster, fit_cone
 from ocsearch.mixture.model import Model
+from ocsearch.mixture.pairs import first_claims, halves, without
 from ocsearch.mixture.sample import BINS, Sample
-from ocsearch.stars import Mask
+from ocsearch.stars import Floats, Mask
 
 #: Fewer stars cannot show what the field is like.
 LEAST_STARS = 30
@@ -50,7 +51,8 @@ class Search:
             return []
         sample = Sample.of(field)
         others = [Model.of(proposal, field.plane) for proposal in proposals]
-        taken, seeds = np.zeros(len(sample)), is_seed(sample)
+        taken: Floats = np.zeros(len(sample))
+        seeds = is_seed(sample)
         for _ in range(3):
             background = Background.fit(sample, taken)
             fits, background = _test(scan(sample, background, self.least_score, parallaxes), others, sample, background)
@@ -80,12 +82,26 @@ def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Backgro
         waiting[fit.cone.stars[fit.odds > 0.15]] = False
         if fit.evidence > BEYOND_RESCUE and fit.probability.sum() >= 3:
             fit = _in_full(fit, sample, background)
-        if fit.evidence > min(0, max((each.evidence for each in fits), default=-np.inf)):
-            fits.append(fit)
         if fit.evidence >= CLAIMING:
-            background = background.without(fit.cone.stars, fit.probability)
-            waiting[fit.cone.stars[fit.odds > 0.15]] = False
+            for each in _one_or_two(fit, sample, background):
+                fits.append(each)
+                background = without(background, [each])
+                waiting[each.cone.stars[each.odds > 0.15]] = False
+        elif fit.evidence > min(0, max((each.evidence for each in fits), default=-np.inf)):
+            fits.append(fit)
     return fits, background
+
+
+def _one_or_two(fit: Fit, sample: Sample, background: Background) -> list[Fit]:
+    """The fit or, where it spans a pair of clusters, each of them fitted against the other."""
+    pair = halves(fit)
+    if pair is None:
+        return [fit]
+    fits = first_claims(pair, sample, background, CLAIMED_STARS)
+    for own, other in ((1, 0), (0, 1), (1, 0)):
+        rest = without(background, [fits[other]])
+        fits[own] = _in_full(fit_cluster(fits[own].model, sample, rest, CLAIMED_STARS), sample, rest)
+    return fits if min(each.evidence for each in fits) > 4 * CLAIMING else [fit]
 
 
 def _in_full(fit: Fit, sample: Sample, background: Background) -> Fit:
@@ -104,7 +120,8 @@ def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:
     variances = sample.errors[:3, peaks.stars]
     for index, (star, radius) in enumerate(zip(peaks.stars, peaks.radius_deg, strict=True)):
         if waiting[star]:
-            guess = Model.at(*peaks.centres[:2, index].tolist(), 0.7 * radius, peaks.centres[2:, index].copy())
+            centre = peaks.centres[:, index].copy()
+            guess = Model.at(centre[0], centre[1], 0.7 * radius, centre[2:])
             near = np.flatnonzero((x - guess.x) ** 2 + (y - guess.y) ** 2 < radius**2)
             total = variances[:, near] + (variances[:, index] + guess.spread()[:3])[:, None]
             waiting[peaks.stars[near[((values[:, near] - guess.mean[:, None]) ** 2 / total).sum(axis=0) < 4]]] = False

@@ -9,8 +9,9 @@ from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH
-from ocsearch.mixture.fit import Fit, fit_cluster
+from ocsearch.mixture.fit import fit_cluster
 from ocsearch.mixture.model import Model, angle_deg
+from ocsearch.mixture.pairs import first_claims, without
 from ocsearch.mixture.sample import Sample
 
 MOST_STARS = 40_000
@@ -38,17 +39,15 @@ class Mixture:
     def __call__(self, field: Field, candidate: Candidate, rivals: Sequence[Candidate] = ()) -> Membership:
         """Judge the stars of a field, which the ``rivals``, other clusters in it, compete for."""
         sample = Sample.of(field)
-        # Strongest first, or a weak cluster would slide onto a rich neighbour that has not yet claimed its stars.
-        ranked = sorted((candidate, *rivals), key=lambda each: -each.evidence)
-        own = next(index for index, each in enumerate(ranked) if each is candidate)
         # The first background still holds the clusters' own stars; the second is fitted without them.
         background = Background.fit(sample)
-        fits: list[Fit] = []
-        for each in ranked:
-            fits.append(fit_cluster(Model.of(each, field.plane), sample, _without(background, fits), MOST_STARS))
-        background = Background.fit(sample, 1 - _without(background, fits).free)
-        for index in sorted(range(len(fits)), key=lambda index: index == own):
-            rest = _without(background, fits[:index] + fits[index + 1 :])
+        fits = first_claims(
+            [Model.of(each, field.plane) for each in (*rivals, candidate)], sample, background, MOST_STARS
+        )
+        background = Background.fit(sample, 1 - without(background, fits).free)
+        own = len(rivals)
+        for index in (own, *range(own), own) if rivals else (own,):
+            rest = without(background, fits[:index] + fits[index + 1 :])
             fits[index] = fit_cluster(fits[index].model, sample, rest, MOST_STARS)
             fits[index] = with_colours(fits[index], sample, rest, rounds=3 if index == own else 1)
         probability = np.zeros(len(sample))
@@ -56,9 +55,3 @@ class Mixture:
         is_member = probability > self.member_probability
         rejection = f"fewer than {self.min_members} members" if is_member.sum() < self.min_members else ""
         return Membership(probability, is_member, rejection=rejection)
-
-
-def _without(background: Background, fits: Sequence[Fit]) -> Background:
-    for fit in fits:
-        background = background.without(fit.cone.stars, fit.probability)
-    return background

@@ -81,7 +81,7 @@ def _fit(values: Floats, errors: Floats, g_bin: Integers, weights: Floats) -> tu
 
 def _first_guess(values: Floats, errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Three components in each slab of parallax: one to either side along the motions' long axis, and a wide one."""
-    usable = np.flatnonzero((errors[2] <= np.quantile(errors[2], 0.7)) & (weights >= min(0.5, np.median(weights))))
+    usable = np.flatnonzero((errors[2] <= np.quantile(errors[2], 0.7)) & (weights >= np.median(weights).clip(max=0.5)))
     usable = usable[np.argsort(values[2, usable], kind="stable")]
     means, matrices = [], []
     for slab in np.array_split(usable, np.clip(len(usable) // STARS_A_SLAB, 2, MOST_SLABS)):

@@ -99,10 +99,11 @@ class _Field:
         return float(counted + prior + np.log1p(excess).sum())
 
 
-def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float = 1.0) -> Fit:
+def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float = 1.0, is_fixed: bool = False) -> Fit:
     """Refine a model on the stars of one cone, by expectation-maximisation.
 
-    ``colour_ratio`` is how much likelier each star's colour is in the cluster than in the field.
+    ``colour_ratio`` is how much likelier each star's colour is in the cluster than in the field. A model that
+    ``is_fixed`` changes only in its number of members.
     """
     own, likeness = density(cone.values, cone.errors, model.mean, model.spread())
     field = _Field(cone, likeness, own / cone.field_density, model.twin)
@@ -132,6 +133,8 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
         found = np.bincount(cone.g_bin, probability, BINS)
         usual = trend * (_SMOOTH @ found + 1e-3) / (_SMOOTH @ trend)
         in_bin = (found + BIN_SHAPE) / (1 + BIN_SHAPE / usual)
+        if is_fixed:
+            continue
         by_ring = np.bincount(cone.ring, probability, len(RING_RADII))
         best = np.argmax(_LOG_PROFILES @ by_ring - by_ring.sum() * log_totals + shape_prior)
         x, y = _step_centre(model, cone, offsets, probability * on_sky ** (1 / model.slope), rings, found.sum())

@@ -57,9 +57,9 @@ class Sample:
                 sin * ep + cos * np_,
             ]
         )
-        g_mag = column(stars, "phot_g_mean_mag")
-        own = (field.x, field.y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), column(stars, "bp_rp"))
-        return cls(field.plane, field.footprint, rows, *(each.take(rows, -1) for each in own))
+        g_mag, colour = column(stars, "phot_g_mean_mag")[rows], column(stars, "bp_rp")[rows]
+        x, y, values, errors = field.x[rows], field.y[rows], values.take(rows, 1), errors.take(rows, 1)
+        return cls(field.plane, field.footprint, rows, x, y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), colour)
 
     def radius_holding(self, stars: int) -> float:
         """The radius, in degrees, of a circle that holds this many at the mean density."""
