@@ -61,7 +61,7 @@ class Config:
     populations: bool = False
     figures: bool = True
     #: The scan's candidates under this many sigma are rejected; docs/default.md gives the false clusters to expect.
-    min_significance: float = 4.75
+    min_significance: float = 5.4
     #: Clusters to which the identification forest gives less are rejected.
     min_cluster_probability: float = 0.5
     #: Where a name that no list holds is looked up; empty for nowhere.

@@ -56,7 +56,7 @@ def main():
     table = pd.DataFrame(fields, columns=["kind", "deg2", "stars"]).groupby("kind").sum()
     found = pd.DataFrame(found, columns=["kind", "evidence", "members", "parallax"])
     found["sigma"] = found["evidence"].map(significance)
-    for sigma in (4.5, 4.75, 5.0, 5.25, 5.5):
+    for sigma in (4.25, 4.5, 4.75, 5.0, 5.4):
         table[f">{sigma}"] = found[found["sigma"] > sigma].groupby("kind").size()
         table[f"expected {sigma}"] = table["stars"] * norm.sf(sigma)
     accepted = (found["sigma"] >= config.min_significance) & (found["members"] >= config.mixture.min_members)
