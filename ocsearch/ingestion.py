@@ -121,7 +121,7 @@ def ingest(
                 filling.read(wanted[start : start + PARTS_AT_ONCE], area, f"reading{batch}"), f"storing{batch}"
             )
         after = replace(filling.manifest, is_filling=False)
-        if after != before:
+        if wanted or after != before:
             after.write(store)
         sweep(store, after)
     n_before, n_after = (sum(shard.rows for shard in manifest.shards) for manifest in (before, after))

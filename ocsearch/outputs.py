@@ -18,7 +18,7 @@ from ocsearch.errors import InputError
 FORMAT_VERSION = 1
 
 CLUSTERS, REJECTED, TARGETS = "clusters.ecsv", "rejected.ecsv", "targets.ecsv"
-MEMBERS, RUN, REPORT, FIGURES, REGIONS = "members.parquet", "run.toml", "report.html", "figures", "regions"
+MEMBERS, RUN, REPORT, FIGURES = "members.parquet", "run.toml", "report.html", "figures"
 #: What a run may write, and so what it refuses to overwrite.
 NAMES = (CLUSTERS, REJECTED, TARGETS, MEMBERS, RUN, REPORT, FIGURES)
 
@@ -67,9 +67,14 @@ def read_run(folder: Path) -> dict[str, Any]:
         version = stored["run"]["format_version"]
     except (OSError, ValueError, KeyError):
         raise InputError(f"{folder} holds no readable {RUN}: name the --out folder of a finished run.") from None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{folder} has format version {version}, not {FORMAT_VERSION}: upgrade ocsearch.")
+    check_version(version, folder)
     return stored
+
+
+def check_version(version: object, place: object) -> None:
+    """Refuse what a later release stored."""
+    if version != FORMAT_VERSION:
+        raise InputError(f"{place} has format version {version}, not {FORMAT_VERSION}: upgrade ocsearch.")
 
 
 def read_table(path: Path) -> Table:

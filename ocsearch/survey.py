@@ -50,7 +50,8 @@ def survey(
             area=options.area_settings(box, cone, healpix),
             reader=options.reader_settings(columns, release, corrected),
             inputs={
-                "sources": survey_run.local_sources(sources) if sources else None,
+                # A store that is named here takes the place of the sources in a configuration file.
+                "sources": survey_run.local_sources(sources) if sources else [] if store else None,
                 "store": absolute(store),
                 "catalogues": absolutes(catalogues),
                 "model": absolute(model),
@@ -62,9 +63,10 @@ def survey(
             terminal.warn(survey_run.DEMO)
         if dry_run:
             terminal.show_figures(survey_cost(config))
-        else:
-            summary = survey_run.run_survey(config, out, pool, progress=True, overwrite=overwrite)
+        elif summary := survey_run.run_survey(config, out, pool, progress=True, overwrite=overwrite):
             terminal.finish(summary, out)
+        else:
+            terminal.say(f"{out} already holds this run, finished, so nothing was written; --overwrite does it again.")
 
 
 if __name__ == "__main__":

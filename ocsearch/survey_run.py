@@ -1,23 +1,26 @@
 """A run of `ocsearch survey`, as rank 0 sees it: plan the regions, then hand out regions and candidates."""
 
-import shutil
+import heapq
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import ceil, pi
 from pathlib import Path
+from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from ocsearch import outputs, pixels, results
 from ocsearch.analysis import Analysis, weak_rejection
+from ocsearch.area import Area
 from ocsearch.candidates import Candidate
 from ocsearch.cluster import Cluster, Label, Rejection, row
 from ocsearch.config import Config
 from ocsearch.cuts import NO_CUTS
 from ocsearch.detection import REPEAT, is_weak, repeats, rivals, united
 from ocsearch.errors import InputError
+from ocsearch.folder import Folder
 from ocsearch.ingestion import ingest
 from ocsearch.pool import Pool
 from ocsearch.references import references
@@ -25,11 +28,11 @@ from ocsearch.regions import Region
 from ocsearch.runner import Run, Task
 from ocsearch.simulate import demo_sky
 from ocsearch.sources.locate import WORDS, Source
-from ocsearch.sources.parts import Selection
+from ocsearch.sources.manifest import COUNT_ORDER, Shard
 from ocsearch.sources.store import Store
 from ocsearch.sources.web import is_url
 from ocsearch.stars import Provenance
-from ocsearch.survey_tasks import Lead, SurveyTasks, candidates_in
+from ocsearch.survey_tasks import Lead, SurveyTasks, candidates_in, most_around
 from ocsearch.tiles import Tile
 
 DEMO = (
@@ -38,8 +41,7 @@ DEMO = (
 )
 #: Candidates are handed out in at most this many batches, so that rank 0 has few files to gather.
 MOST_BATCHES = 1500
-#: Around a candidate with more stars than this, only the nearby or the bright ones are read.
-MOST_STARS_READ = 500_000
+_MISSING = "the store lacks this part: run its ingest again"
 _DENSITY_ORDER = 7
 
 
@@ -53,9 +55,13 @@ def local_sources(sources: list[str]) -> list[str]:
 def with_store(config: Config, default: Path) -> Config:
     """A survey without sources reads the ``default`` store, if there is one. One that the user names must exist."""
     inputs = config.inputs
+    if absent := [source for source in inputs.sources if not Path(source).exists()]:
+        raise InputError(f"{absent[0]}: no such file or folder.")
+    if inputs.sources:
+        return replace(config, inputs=replace(inputs, store=""))
     if inputs.store and not Store.exists(inputs.store):
         raise InputError(f"{inputs.store} is no star store: fill it with `ocsearch ingest --store {inputs.store}`.")
-    if inputs.sources or inputs.store or not Store.exists(default):
+    if inputs.store or not Store.exists(default):
         return config
     return replace(config, inputs=replace(inputs, store=str(default.absolute())))
 
@@ -71,90 +77,82 @@ def is_demo(config: Config) -> bool:
 
 
 def plan(store: Store, config: Config) -> list[Region] | list[Tile]:
-    """The regions that the recipe's detector searches."""
-    if config.candidates == "fof":
-        return config.fof.regions(store, config.cuts, config.area)
-    return config.tiling(store, config.area)
+    """The regions that the recipe's detector searches; there is at least one."""
+    area = config.area
+    regions = config.fof.regions(store, config.cuts, area) if config.candidates == "fof" else config.tiling(store, area)
+    if not (regions and shards_in(store, area)):
+        raise InputError("No star lies in the area, or passes the recipe's cuts: check the area and the sources.")
+    return regions
 
 
-def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite: bool) -> results.Summary:
-    """Search the store, the files or the demo sky, and write the results folder."""
+def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite: bool) -> results.Summary | None:
+    """Search the store, the files or the demo sky, and write the results folder.
+
+    Returns
+    -------
+    None if the folder holds this same run, finished. Its files are left alone, since the user may have edited them.
+    """
+    # What can be refused is refused here, before --overwrite deletes anything.
     references(config.inputs)
     store = stored(config)
-    if store:
-        fingerprint = results.fingerprint("survey", replace(config, inputs=replace(config.inputs, sources=())))
-        fingerprint["store"] = store.fingerprint
-    else:
-        fingerprint = results.fingerprint("survey", config)
-    with Run.open(out, fingerprint, pool, progress, overwrite, outputs.NAMES) as run:
-        store, failures = (store, {}) if store else _own_store(config, run, pool, progress)
-        failures = dict.fromkeys(store.missing, "the store lacks this part: run its ingest again") | failures
+    regions = plan(store, config) if store else None
+    with Run.open(out, _fingerprint(config, store, out), pool, progress, overwrite, outputs.NAMES) as run:
+        if run.finished:
+            return None
+        store = store or _own_store(config, run, pool, progress)
+        run.failures |= {name: run.failures.get(name, _MISSING) for name in store.missing}
         work = SurveyTasks(config, store.path, store.fingerprint, run.out / outputs.FIGURES if config.figures else None)
-        regions = plan(store, config)
-        if not regions:
-            raise InputError("No star lies in the area, or passes the recipe's cuts: check the area and the sources.")
+        regions = regions or plan(store, config)
+        source = _source(store, work, run)
         search = run.stage("regions", work.search, [Task(each.key, each, each.cost) for each in regions])
         found = united((each for table in search.tables("candidates") for each in candidates_in(table)), config)
-        weak, tasks = _hand_out(found, store, config)
-        analysed = run.stage("candidates", work.analyse, tasks)
-        clusters = results.joined(analysed.tables("clusters"), Cluster)
-        is_repeat = np.array(repeats(clusters), bool)
-        again = clusters[is_repeat].assign(reason=REPEAT)[list(row(Rejection()))]
-        for cluster_id in again["cluster_id"]:
-            for figure in (run.out / outputs.FIGURES).glob(f"{cluster_id}.*"):
-                figure.unlink()
-        rejected = results.joined([*analysed.tables("rejected"), again, *weak], Rejection).sort_values("cluster_id")
-        source = _source(store, work, run)
-        warnings = [DEMO] if is_demo(config) else []
-        clusters = clusters[~is_repeat].sort_values("cluster_id")
-        summary = results.summarise("survey", clusters, rejected, [source], failures | run.failures, warnings)
-        results.write(summary, analysed.tables("members"), config, run)
+        weak, leads = _leads(found, config)
+        tables = _analyse(leads, work, run)
+        clusters, again = _without_repeats(results.joined(tables("clusters"), Cluster), run)
+        rejected = results.joined([*tables("rejected"), again, *weak], Rejection).sort_values("cluster_id")
+        summary = results.summarise("survey", clusters, rejected, [source], run.failures, [DEMO] * is_demo(config))
+        results.write(summary, tables("members"), config, run)
     return summary
 
 
-def _own_store(config: Config, run: Run, pool: Pool, progress: bool) -> tuple[Store, dict[str, str]]:
-    """A store of the survey's files, or of the demo sky, under the results. Other inputs never share one."""
+def shards_in(store: Store, area: Area) -> dict[Shard, int]:
+    """The shards that may hold stars of the area, each with about how many."""
+    if area.is_whole_sky:
+        return {shard: shard.rows for shard in store.manifest.shards}
+    cells, counts = store.counts()
+    inside, shards = area.touches(cells, COUNT_ORDER), store.manifest.shards
+    starts = np.array([shard.start for shard in shards]) >> 2 * (pixels.FINEST - COUNT_ORDER)
+    stars = np.bincount(starts.searchsorted(cells[inside], "right") - 1, counts[inside], len(shards))
+    return {shard: int(count) for shard, count in zip(shards, stars, strict=True) if count}
+
+
+def _fingerprint(config: Config, store: Store | None, out: Path) -> dict[str, Any]:
+    out = out.resolve()
+    folders = [Path(name).resolve() for name in (*config.inputs.sources, config.inputs.store) if name]
+    if out in folders or any(folder.is_relative_to(Folder(out).private) for folder in folders):
+        raise InputError(f"The stars are read from {out}, so the results cannot go there: choose another --out.")
+    if store:
+        settings = replace(config, inputs=replace(config.inputs, sources=(), store=""))
+        return results.fingerprint("survey", settings) | {"store": store.fingerprint}
+    fingerprint = results.fingerprint("survey", config)
+    # Results inside a folder of sources are not among the sources.
+    if any(out.is_relative_to(folder) for folder in folders):
+        files = fingerprint["files"].items()
+        fingerprint["files"] = {name: stamp for name, stamp in files if not Path(name).resolve().is_relative_to(out)}
+    return fingerprint
+
+
+def _own_store(config: Config, run: Run, pool: Pool, progress: bool) -> Store:
+    """A store of the survey's files, or of the demo sky. It lies in ``run.work``, which no other run inherits."""
     sources: list[Source] = list(config.inputs.sources)
     if not sources:
         sources = [(demo_sky(np.random.default_rng(config.seed))[0], Provenance(notes={"simulated_sky": DEMO}))]
-    stamps = results.stamps(map(Path, config.inputs.sources))
-    folder = run.out / outputs.REGIONS / joblib.hash((stamps or config.seed, config.reader))[:12]
-    for other in folder.parent.glob("[0-9a-f]" * 12):
-        if other != folder and Store.exists(other):
-            shutil.rmtree(other)
-    report = ingest(sources, folder, pool, progress, config.reader)
-    if report.failures and not report.n_stars:
-        raise InputError(next(iter(report.failures.values())))
-    return Store.open(folder), report.failures
-
-
-def _hand_out(found: list[Candidate], store: Store, config: Config) -> tuple[list[pd.DataFrame], list[Task]]:
-    """The rows of the candidates that are too weak to analyse, and the tasks of the rest."""
-    analysis, width = Analysis(config, store.provenance), len(str(len(found)))
-    cells, counts = store.counts(_DENSITY_ORDER)
-    density = np.zeros(pixels.n_pixels(_DENSITY_ORDER))
-    density[cells] = counts / pixels.size_deg(_DENSITY_ORDER) ** 2
-    ra, dec = np.array([(each.ra, each.dec) for each in found]).reshape(-1, 2).T
-    inside, densities = config.area.contains(ra, dec), density[pixels.at(ra, dec, _DENSITY_ORDER)]
-    weak, leads = [], []
-    for index, near in enumerate(rivals(found, config)):
-        candidate, cluster_id = found[index], f"c{index + 1:0{width}}"
-        if inside[index] and is_weak(candidate, config):
-            weak.append(row(weak_rejection(candidate, Label(cluster_id), config)))
-        elif inside[index]:
-            stars = min(densities[index] * pi * analysis.radius_deg(candidate) ** 2, store.n_stars)
-            selection = _thinning(candidate, config) if stars > MOST_STARS_READ else Selection()
-            leads.append((Lead(cluster_id, candidate, tuple(near), selection), min(stars, MOST_STARS_READ)))
-    size = max(ceil(len(leads) / MOST_BATCHES), 1)
-    batches = (leads[start : start + size] for start in range(0, len(leads), size))
-    tasks = [Task(one[0][0].cluster_id, [lead for lead, _ in one], sum(cost for _, cost in one)) for one in batches]
-    return [pd.DataFrame(weak)] if weak else [], tasks
-
-
-def _thinning(candidate: Candidate, config: Config) -> Selection:
-    """The stars of the candidate's tier or, where that is all of them, those of Chi et al."""
-    tier = next(tier for tier in config.tiling.tiers if candidate.parallax < tier.max_parallax)
-    return Selection(max_g=18.0) if tier.selection == Selection() else tier.selection
+    report = ingest(sources, run.work / "store", pool, progress, config.reader)
+    if not report.n_stars:
+        name, reason = next(iter(report.failures.items()), (sources[0], "there is no usable star in it"))
+        raise InputError(reason if str(name) in reason else f"{name}: {reason}")
+    run.failures |= report.failures
+    return Store.open(run.work / "store")
 
 
 def _source(store: Store, work: SurveyTasks, run: Run) -> results.Source:
@@ -162,9 +160,60 @@ def _source(store: Store, work: SurveyTasks, run: Run) -> results.Source:
     config, known = work.config, store.provenance
     counts = Counter({"stars": store.n_stars})
     if config.cuts != NO_CUTS or not config.area.is_whole_sky:
-        tiles = replace(config.tiling, tiers=config.tiling.tiers[:1])(store, config.area)
-        stage = run.stage("counts", work.count, [Task(tile.key, tile, tile.cost) for tile in tiles])
+        tasks = [Task(str(shard.start), shard, shard.rows) for shard in shards_in(store, config.area)]
+        stage = run.stage("counts", work.count, tasks)
         counts = sum((Counter(table.to_dict("records")[0]) for table in stage.tables("counts")), Counter())
-        counts += {"outside_area": store.n_stars - counts.total()}  # type: ignore[arg-type]
+        counts += Counter(not_counted=sum(task.arguments.rows for task in tasks if task.key in stage.failures))
+        counts += Counter(outside_area=store.n_stars - counts.total())
     stars = counts.pop("stars", 0)
     return results.Source("survey", stars, known.release, {**known.left_out, **counts}, known.notes)
+
+
+def _leads(found: list[Candidate], config: Config) -> tuple[list[pd.DataFrame], list[Lead]]:
+    """Of the candidates in the area: the rows of those that are too weak to analyse, and the rest."""
+    inside = np.flatnonzero(config.area.contains([each.ra for each in found], [each.dec for each in found]))
+    # Only the mixture lets clusters compete for stars.
+    near = rivals(found, config) if config.membership == "mixture" else [[] for _ in found]
+    weak, leads = [], []
+    for number, index in enumerate(inside, 1):
+        candidate, cluster_id = found[index], f"c{number:0{len(str(len(inside)))}}"
+        if is_weak(candidate, config):
+            weak.append(row(weak_rejection(candidate, Label(cluster_id), config)))
+        else:
+            leads.append(Lead(cluster_id, candidate, tuple(near[index])))
+    return [pd.DataFrame(weak)] if weak else [], leads
+
+
+def _analyse(leads: list[Lead], work: SurveyTasks, run: Run) -> Callable[[str], Iterator[pd.DataFrame]]:
+    """Analyse the leads in batches. Returns a reader of the tasks' tables of one name, in order of ``cluster_id``."""
+    analysis, (cells, counts) = Analysis(work.config, work.store.provenance), work.store.counts(_DENSITY_ORDER)
+    density = np.bincount(cells, counts, pixels.n_pixels(_DENSITY_ORDER)) / pixels.size_deg(_DENSITY_ORDER) ** 2
+    ra, dec, radius_deg = (
+        np.array([(c.ra, c.dec, analysis.radius_deg(c)) for c in (lead.candidate for lead in leads)]).reshape(-1, 3).T
+    )
+    stars = np.minimum(density[pixels.at(ra, dec, _DENSITY_ORDER)] * pi * radius_deg**2, most_around(work.config))
+
+    def task(first: int, size: int) -> Task:
+        key = f"{leads[first].cluster_id} at RA {ra[first]:.3f}, Dec {dec[first]:.3f}"
+        return Task(key, leads[first : first + size], float(stars[first : first + size].sum()))
+
+    size = max(ceil(len(leads) / MOST_BATCHES), 1)
+    batches = {first: task(first, size) for first in range(0, len(leads), size)}
+    stages = [run.stage("candidates", work.analyse, batches.values())]
+    # One bad candidate must not cost the others of its batch, so these go out again, singly.
+    if failed := [first for first, batch in batches.items() if size > 1 and batch.key in stages[0].failures]:
+        for first in failed:
+            del run.failures[f"candidates/{batches[first].key}"]
+        singly = [task(index, 1) for first in failed for index in range(first, min(first + size, len(leads)))]
+        stages.append(run.stage("retries", work.analyse, singly))
+    return lambda name: heapq.merge(*(stage.tables(name) for stage in stages), key=lambda one: one["cluster_id"][0])
+
+
+def _without_repeats(clusters: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The clusters, and as rejections those that are a stronger one again."""
+    is_repeat = np.array(repeats(clusters), bool)
+    again = clusters[is_repeat].assign(reason=REPEAT)[list(row(Rejection()))]
+    for cluster_id in again["cluster_id"]:
+        for suffix in ("png", "pdf"):
+            (run.out / outputs.FIGURES / f"{cluster_id}.{suffix}").unlink(missing_ok=True)
+    return clusters[~is_repeat], again

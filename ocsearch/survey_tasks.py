@@ -17,14 +17,16 @@ from ocsearch.field_search import Outcome
 from ocsearch.pixels import Cover
 from ocsearch.regions import Region
 from ocsearch.runner import task_rng
+from ocsearch.sources.manifest import Shard
 from ocsearch.sources.parts import Selection
 from ocsearch.sources.store import Store
-from ocsearch.stars import REQUIRED, Stars
-from ocsearch.tiles import Tile
+from ocsearch.stars import KINEMATICS, REQUIRED
+from ocsearch.tiles import Tile, separate_fields
 
 #: All that the search reads.
 SEARCHED = (*REQUIRED, "bp_rp", "pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 _VALUES = ("ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence")
+_THINNED = {"faint_stars_not_read": "The cone was too wide and crowded to read its faintest stars."}
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,6 @@ class Lead:
     cluster_id: str
     candidate: Candidate
     rivals: tuple[Candidate, ...]
-    #: The stars to read around it, where all would be too many.
-    selection: Selection
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,17 @@ class SurveyTasks:
         # Both tiles keep a cluster near their border, since each may place its centre in the other.
         slack_deg = region.tier.margin_deg / 4
         found = [
-            each for each in search_tier(stars, region.tier, self.config) if region.owns(each.ra, each.dec, slack_deg)
+            replace(each, source_ids=each.source_ids[:0])
+            for field in separate_fields(stars)
+            for each in search_tier(field, region.tier, self.config)
         ]
-        return {"candidates": _table([replace(each, source_ids=each.source_ids[:0]) for each in found])}
+        table = _table(found)
+        return {"candidates": table[region.owns(table["ra"], table["dec"], slack_deg)].reset_index(drop=True)}
 
-    def count(self, tile: Tile) -> dict[str, pd.DataFrame]:
-        """How many of a tile's own stars lie in the area, and how many of those each cut drops."""
-        stars = tile.read(self.store, tuple(REQUIRED))
-        stars = stars[tile.owns(stars["ra"], stars["dec"]) & self.config.area.contains(stars["ra"], stars["dec"])]
+    def count(self, shard: Shard) -> dict[str, pd.DataFrame]:
+        """How many of a shard's stars lie in the area and pass the cuts, and how many there each cut drops."""
+        columns = (*KINEMATICS, "phot_g_mean_mag")
+        stars = self.store.read(Cover.run(shard.start, shard.stop), columns=columns, inside=self.config.area.contains)
         kept, left_out = self.config.cuts(stars)
         return {"counts": pd.DataFrame([{"stars": len(kept), **left_out}])}
 
@@ -74,19 +77,28 @@ class SurveyTasks:
         return results.tables(map(self._outcome, leads), self.figures, self.config)
 
     def _outcome(self, lead: Lead) -> Outcome:
-        provenance, candidate = self.store.provenance, lead.candidate
-        if lead.selection != Selection():
-            note = {"faint_stars_not_read": "The cone was too wide and crowded to read its faintest stars."}
-            provenance = replace(provenance, notes={**provenance.notes, **note})
-        analysis = Analysis(self.config, provenance)
-        stars = self._around(candidate, analysis.radius_deg(candidate), lead.selection)
-        rng = task_rng(self.config.seed, f"{candidate.ra:.4f} {candidate.dec:.4f}")
-        return analysis(stars, candidate, lead.rivals, Label(lead.cluster_id), rng)
+        config, provenance, candidate = self.config, self.store.provenance, lead.candidate
+        # The plane's radii are a little short of angles on the sky.
+        cover = Cover.cone(candidate.ra, candidate.dec, 1.03 * Analysis(config, provenance).radius_deg(candidate))
+        selection = Selection(max_g=config.cuts.max_g)
+        if self.store.holds_more(cover, selection, most_around(config)):
+            selection = self._thinned(cover, candidate)
+            provenance = replace(provenance, notes={**provenance.notes, **_THINNED})
+        stars, _ = config.cuts(self.store.read(cover, selection))
+        rng = task_rng(config.seed, f"{candidate.ra:.4f} {candidate.dec:.4f}")
+        return Analysis(config, provenance)(stars, candidate, lead.rivals, Label(lead.cluster_id), rng)
 
-    def _around(self, candidate: Candidate, radius_deg: float, selection: Selection) -> Stars:
-        cuts = self.config.cuts
-        selection = replace(selection, max_g=min(selection.max_g, cuts.max_g))
-        return cuts(self.store.read(Cover.cone(candidate.ra, candidate.dec, 1.03 * radius_deg), selection))[0]
+    def _thinned(self, cover: Cover, candidate: Candidate) -> Selection:
+        """The brightest of the stars that the candidate's tier reads, which leaves out the background of a near one."""
+        tiers = self.config.tiling.tiers
+        tier = next((tier for tier in tiers if candidate.parallax < tier.max_parallax), tiers[-1])
+        selection = replace(tier.selection, max_g=self.config.cuts.max_g)
+        return replace(selection, max_g=self.store.depth(cover, selection, most_around(self.config)))
+
+
+def most_around(config: Config) -> int:
+    """The most stars among which a candidate is analysed. Analysis takes more memory and time a star than a search."""
+    return config.tiling.max_stars // 3
 
 
 @lru_cache(maxsize=1)

@@ -1,6 +1,6 @@
 """The default search's regions: HEALPix pixels split by count, with wider ones for nearby stars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import astropy_healpix as healpix
@@ -17,6 +17,9 @@ from ocsearch.sources.manifest import COUNT_ORDER
 from ocsearch.sources.parts import Selection
 from ocsearch.sources.store import Store
 from ocsearch.stars import Floats, Integers, Mask, Stars
+
+#: Fields are told apart on pixels no finer than this (0.23 degrees), so that a lane of dust does not divide one.
+FIELD_ORDER = 8
 
 
 @dataclass(frozen=True)
@@ -89,15 +92,21 @@ class Tiling:
     ----------
     max_stars
         A pixel is split while it holds more than this with its margin, unless it is already no wider than the
-        margin, when splitting would multiply the work and hardly shrink the tiles.
+        margin, when splitting would multiply the work and hardly shrink the tiles. A candidate is analysed among at
+        most a third as many. It sets a worker's memory; smaller tiles spend more of their time on margins.
     """
 
-    max_stars: int = 600_000
+    max_stars: int = 1_500_000
     tiers: tuple[Tier, ...] = (
         Tier("far", -np.inf, 1.2, margin_deg=0.25, order=4),
         Tier("middle", 1.2, 5.0, margin_deg=1.2, order=3, min_star_parallax=0.8, max_parallax_error=0.3),
         Tier("near", 5.0, np.inf, margin_deg=12.0, order=1, min_star_parallax=3.3, min_parallax_over_error=8.0),
     )
+
+    def __post_init__(self) -> None:
+        edges = [edge for tier in self.tiers for edge in (tier.min_parallax, tier.max_parallax)]
+        if self.max_stars < 1000 or not edges or edges != sorted(edges):
+            raise InputError("The tiling needs max_stars of 1000 or more, and its tiers in rising order of parallax.")
 
     def __call__(self, store: Store, area: Area | None = None) -> list[Tile]:
         """The tiles whose cores may reach into the area. They are the same tiles as those of the whole sky."""
@@ -163,6 +172,30 @@ class _Census:
             density = self.count(pixels.at(*sky.lon_lat(ring), sampled), sampled) * pixels.n_pixels(sampled) / 4 / np.pi
             stars += (density * steradians).sum(axis=1)
         return stars.astype(np.int64)
+
+
+def separate_fields(stars: Stars) -> Iterator[Stars]:
+    """The pieces of a table that empty sky divides.
+
+    Searched together, fields of different depth would share one model of the field stars, and a coarse footprint.
+    """
+    cells, cell, counts = np.unique(
+        pixels.at(stars["ra"], stars["dec"], FIELD_ORDER), return_inverse=True, return_counts=True
+    )
+    for chosen in _pieces(cells, counts, order=0):
+        yield stars if len(chosen) == len(cells) else stars[np.isin(cells, chosen)[cell]].reset_index(drop=True)
+
+
+def _pieces(cells: Integers, counts: Integers, order: int) -> Iterator[Integers]:
+    """Split ``cells`` on ever finer pixels, for as long as an empty one means a gap and not just sparse stars."""
+    cores, core = np.unique(cells >> 2 * max(FIELD_ORDER - order, 0), return_inverse=True)
+    # The share of pixels that hold one star bounds the share that chance leaves empty. Edges add a few.
+    if order > FIELD_ORDER or (np.bincount(core, counts) == 1).sum() > 2 + 0.05 * len(cores):
+        yield cells
+        return
+    for island in _islands(cores, order):
+        chosen = np.isin(cores, island)[core]
+        yield from _pieces(cells[chosen], counts[chosen], order + 1)
 
 
 def _chords(rings: Floats) -> Floats:

@@ -1,8 +1,9 @@
 """Reading the star store. `ocsearch.ingestion` fills it; docs/getting-stars.md gives the format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from ocsearch.pixels import Cover
 from ocsearch.sources import parts
 from ocsearch.sources.manifest import COUNT_ORDER, Manifest, digest, read_table
 from ocsearch.sources.parts import EVERY_STAR, PIXEL, Columns, Selection
-from ocsearch.stars import Integers, Mask, Provenance, Stars
+from ocsearch.stars import Floats, Integers, Mask, Provenance, Stars
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,13 +133,35 @@ class Store:
         order = once_each(joined)
         return pd.DataFrame({name: joined.pop(name)[order] for name in names}, copy=False)
 
+    def holds_more(self, cover: Cover, selection: Selection, stars: int) -> bool:
+        """Whether `read` would give more than so many stars. It reads no more than it needs to tell."""
+        if self._wanted(cover, selection)["rows"].sum() <= stars:
+            return False
+        return any(total > stars for total in accumulate(map(len, self._magnitudes(cover, selection))))
+
+    def depth(self, cover: Cover, selection: Selection, stars: int) -> float:
+        """The faintest limit in G, to a tenth of a magnitude, at which `read` gives at most so many stars."""
+        edges = np.arange(251) / 10
+        counts = np.zeros(len(edges) - 1)
+        for g_mag in self._magnitudes(cover, selection):
+            counts += np.histogram(g_mag, len(counts), (edges[0], edges[-1]))[0]
+        return min(float(edges[counts.cumsum().searchsorted(stars, "right")]), selection.max_g)
+
+    def _magnitudes(self, cover: Cover, selection: Selection) -> Iterator[Floats]:
+        for file, groups in self._groups(cover, selection):
+            stars = parts.read(file, groups, [*parts.SELECTION_COLUMNS, PIXEL])
+            yield stars["phot_g_mean_mag"][selection.keeps(stars) & cover.touches(stars[PIXEL], stars[PIXEL])]
+
     @cached_property
     def _index(self) -> Columns:
         return {name: values.to_numpy() for name, values in read_table(self.path / self.manifest.index).items()}
 
-    def _groups(self, cover: Cover, selection: Selection) -> list[tuple[Path, list[int]]]:
+    def _wanted(self, cover: Cover, selection: Selection) -> Columns:
         index, bits = self._index, parts.layer_bits(selection)
-        wanted = parts.take(index, (index["layer"] & bits == bits) & cover.touches(index["first"], index["last"]))
+        return parts.take(index, (index["layer"] & bits == bits) & cover.touches(index["first"], index["last"]))
+
+    def _groups(self, cover: Cover, selection: Selection) -> list[tuple[Path, list[int]]]:
+        wanted = self._wanted(cover, selection)
         shards = {shard.start: shard for shard in self.manifest.shards}
         return [
             (self.path / shards[start].file, wanted["group"][wanted["shard"] == start].tolist())
