@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 from ocsearch.area import Area
 from ocsearch.catalogues import cached_catalogues
@@ -20,6 +20,7 @@ from ocsearch.membership.hybrid import Hybrid
 from ocsearch.membership.mixture import Mixture
 from ocsearch.membership.sanders import Sanders
 from ocsearch.membership.upmask import Upmask
+from ocsearch.outputs import check_version
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
 from ocsearch.photometry.populations import PopulationCheck
@@ -45,7 +46,7 @@ class Inputs:
     #: One target: any of name, ra, dec, pmra, pmdec and parallax.
     target: Mapping[str, str | float] = field(default_factory=dict)
     #: Of the cones that are downloaded; 0 sizes each to its target.
-    radius_deg: float = 0.0
+    radius_deg: Annotated[float, Field(ge=0, le=30)] = 0.0
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -54,7 +55,7 @@ class Config:
     """A recipe's choice of methods, then the settings of each method."""
 
     recipe: str = "default"
-    seed: int = 0
+    seed: Annotated[int, Field(ge=0)] = 0
     candidates: Literal["scan", "fof"] = "scan"
     membership: Literal["mixture", "hybrid", "sanders"] = "mixture"
     fit: Literal["likelihood", "nearest"] = "likelihood"
@@ -63,7 +64,7 @@ class Config:
     #: The scan's candidates under this many sigma are rejected; docs/default.md gives the false clusters to expect.
     min_significance: float = 5.4
     #: Clusters to which the identification forest gives less are rejected.
-    min_cluster_probability: float = 0.5
+    min_cluster_probability: Annotated[float, Field(ge=0, le=1)] = 0.5
     #: Where a name that no list holds is looked up; empty for nowhere.
     simbad_url: str = SIMBAD_URL
 
@@ -118,7 +119,8 @@ def configure(file: Path | str | None = None, **settings: Any) -> Config:
     The file may be an earlier ``run.toml``: its table ``run`` only describes that run, and is passed over.
     """
     stored = _read(Path(file)) if file else {}
-    stored.pop("run", None)
+    if "run" in stored:
+        check_version(stored.pop("run").get("format_version"), file)
     changes = _merged(stored, settings)
     recipe = changes.get("recipe", "default")
     if recipe not in list(RECIPES):

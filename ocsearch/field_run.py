@@ -1,7 +1,6 @@
 """A run of `ocsearch field`: one task for each file, target or listed cluster."""
 
 import json
-from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -62,6 +61,9 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
         named |= {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = results.summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named)
+        if not stage.keys:
+            # Nothing is written, so the mended command needs no --overwrite.
+            return summary
         if config.inputs.targets:
             table = target_table([job.label for job in jobs], clusters, rejected, failures, summary.warnings)
             outputs.write_table(table, run.out / outputs.TARGETS)
@@ -73,6 +75,8 @@ def _jobs(config: Config) -> list[Job]:
     inputs, files = config.inputs, tuple(dict.fromkeys(config.inputs.sources))
     if sum(map(bool, (inputs.members, inputs.targets, inputs.target))) > 1:
         raise InputError("Give only one of --members, --targets, and a name or position.")
+    if files and inputs.radius_deg:
+        raise InputError("--radius sizes a download: drop it, or drop the files.")
     if inputs.members:
         if len(files) > 1:
             raise InputError("--members goes with one file of stars, or with none.")
@@ -99,7 +103,7 @@ def _jobs(config: Config) -> list[Job]:
 
 def _field_name(file: str, files: tuple[str, ...]) -> str:
     """A file's stem, or its path if another has that stem."""
-    return file if Counter(Path(each).stem for each in files)[Path(file).stem] > 1 else Path(file).stem
+    return file if [Path(each).stem for each in files].count(Path(file).stem) > 1 else Path(file).stem
 
 
 def _perform(config: Config, figures: Path | None, job: Job) -> dict[str, pd.DataFrame]:
@@ -131,7 +135,8 @@ def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, Stars, Pr
         stars, provenance = _download(target, config)
     search = FieldSearch.of(stars, provenance, config, label)
     # A cone that is asked for by name or position alone is searched whole, unless the recipe works from a position.
-    is_hint = job.files or config.inputs.targets or config.membership == "sanders" or len(config.inputs.target) > 2
+    has_motion = {"pmra", "parallax"} & set(config.inputs.target)
+    is_hint = job.files or config.inputs.targets or has_motion or config.membership == "sanders"
     outcomes = [search.at(hint_of(target))] if target and is_hint else search.everything()
     return outcomes, label, search.stars, search.analysis.provenance
 

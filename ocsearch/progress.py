@@ -36,7 +36,8 @@ def _plain_lines(name: str, total: int) -> Report:
     def report(done: int, failed: int) -> None:
         nonlocal due
         now = time.monotonic()
-        if now >= due or done == total:
+        # A lone task has no progress to show, and its refusal should be the only line.
+        if (now >= due or done == total) and (total > 1 or done > failed):
             due = now + min(max(2, (now - started) / 5), 300)  # Ever rarer, so that a night's log stays short.
             bar = ("#" * (20 * done // max(total, 1))).ljust(20, "-")
             line = f"{name} [{bar}] {done}/{total} {timedelta(seconds=round(now - started))} {_note(failed)}"

@@ -24,7 +24,7 @@ def target_table(
 ) -> Table:
     """One row for each of the targets' ``labels``, in their order."""
     ids = pd.Index([f"{label.cluster_id}c1" for label in labels], name="cluster_id")
-    rows = clusters.set_index("cluster_id").reindex(ids)
+    rows = clusters.set_index("cluster_id")[[*COLUMNS, "log_age_adopted", "a_v_adopted", "flags"]].reindex(ids)
     # Behind heavy extinction the paper adopts the mean of the Gaia and 2MASS fits.
     for name in ("log_age", "a_v"):
         rows[name] = rows[f"{name}_adopted"].fillna(rows[name])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.errors import InputError
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH
@@ -31,6 +32,10 @@ class Mixture:
 
     member_probability: float = 0.5
     min_members: int = 10
+
+    def __post_init__(self) -> None:
+        if not (0 < self.member_probability < 1 and self.min_members >= 5):
+            raise InputError("The mixture needs a member_probability between 0 and 1, and min_members of 5 or more.")
 
     def radius_deg(self, candidate: Candidate) -> float:
         """The radius of the field to pass."""

@@ -1,0 +1,11 @@
+#!/bin/sh
+# Install ocsearch and its test tools into .venv, then run every check. Arguments go to pytest.
+set -eu
+cd "$(dirname "$0")/.."
+[ -d .venv ] || "${PYTHON:-python3}" -m venv .venv
+.venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[mpi,test]"
+.venv/bin/ruff check
+.venv/bin/ruff format --check
+.venv/bin/mypy
+.venv/bin/lint-imports
+OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 exec .venv/bin/python -m pytest -n auto --dist loadfile "$@"
