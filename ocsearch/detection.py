@@ -15,7 +15,7 @@ from ocsearch.detect.merge import merge
 from ocsearch.detect.search import LEAST_STARS
 from ocsearch.detect.significance import significance
 from ocsearch.sky import mean_position, separation_deg
-from ocsearch.stars import Stars
+from ocsearch.stars import Mask, Stars
 from ocsearch.tiles import Tier
 
 #: Friends-of-friends ignores the errors, so beside the scan it is given only stars whose errors are small.
@@ -28,13 +28,13 @@ HINT_DEG, HINT_MOTION, HINT_PARALLAX = 0.07, (0.35, 0.05), (0.15, 0.1)
 REPEAT = "its members are those of a stronger cluster"
 
 
-def search_tier(stars: Stars, tier: Tier, config: Config) -> list[Candidate]:
-    """The tested peaks and FoF groups of one tier, among the stars that it selects."""
+def search_tier(stars: Stars, tier: Tier, config: Config, seeding: Mask | None = None) -> list[Candidate]:
+    """The tested peaks and FoF groups of one tier, among the stars that it selects; peaks only where ``seeding``."""
     if len(stars) < LEAST_STARS:
         return []
     low, high = tier.min_parallax * (1 - TIER_OVERLAP), tier.max_parallax * (1 + TIER_OVERLAP)
     groups = [group for group in config.fof(FOF_CUTS(stars)[0]) if low < group.parallax < high]
-    return config.search(Field.around(stars, *mean_position(stars["ra"], stars["dec"])), groups, (low, high))
+    return config.search(Field.around(stars, *mean_position(stars["ra"], stars["dec"])), groups, (low, high), seeding)
 
 
 def detect(stars: Stars, config: Config) -> list[Candidate]:

@@ -56,15 +56,13 @@ class SurveyTasks:
         if isinstance(region, Region):
             return {"candidates": _table(self.config.fof(region.read(self.store), region))}
         stars, _ = self.config.cuts(region.read(self.store, SEARCHED))
-        # Both tiles keep a cluster near their border, since each may place its centre in the other.
-        slack_deg = region.tier.margin_deg / 4
         found = [
             replace(each, source_ids=each.source_ids[:0])
             for field in separate_fields(stars)
-            for each in search_tier(field, region.tier, self.config)
+            for each in search_tier(field, region.tier, self.config, region.seeds(field))
         ]
         table = _table(found)
-        return {"candidates": table[region.owns(table["ra"], table["dec"], slack_deg)].reset_index(drop=True)}
+        return {"candidates": table[region.owns(table["ra"], table["dec"], region.slack_deg)].reset_index(drop=True)}
 
     def count(self, shard: Shard) -> dict[str, pd.DataFrame]:
         """How many of a shard's stars lie in the area and pass the cuts, and how many there each cut drops."""

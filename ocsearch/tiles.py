@@ -70,12 +70,24 @@ class Tile:
 
     def read(self, store: Store, columns: Sequence[str] | None = None) -> Stars:
         """The tier's stars in the core and the margin, which is overshot by about a tenth of its width."""
+        return store.read(self._cover(self.tier.margin_deg), self.tier.selection, columns)
+
+    @property
+    def slack_deg(self) -> float:
+        """It keeps clusters this far outside its core, since two tiles may each place a centre in the other."""
+        return self.tier.margin_deg / 4
+
+    def seeds(self, stars: Stars) -> Mask:
+        """Which stars lie in the core or its slack. The rest of the margin is only their background."""
+        cells = pixels.at(stars["ra"], stars["dec"])
+        return self._cover(self.slack_deg).touches(cells, cells)
+
+    def _cover(self, reach_deg: float) -> Cover:
         finest = pixels.order_for(self.tier.margin_deg / 8)
         step_deg = pixels.size_deg(finest)
         distance_deg = pixels.distance_to(self.core, self.order, step_deg)
         # The edge is sampled, which overstates distances from it by up to half a step.
-        cover = Cover.within(distance_deg, float(np.hypot(self.tier.margin_deg, step_deg)), finest)
-        return store.read(cover, self.tier.selection, columns)
+        return Cover.within(distance_deg, float(np.hypot(reach_deg, step_deg)), finest)
 
     def owns(self, ra: ArrayLike, dec: ArrayLike, slack_deg: float = 0.0) -> Mask:
         """Which positions lie in the core, or within ``slack_deg`` of it."""

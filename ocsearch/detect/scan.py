@@ -63,10 +63,12 @@ def is_seed(sample: Sample) -> Mask:
     return motion_error(sample) < PASSES[0][0]
 
 
-def scan(sample: Sample, background: Background, least_score: float, parallaxes: tuple[float, float]) -> Peaks:
-    """The seeds within a range of parallax that score over ``least_score``, or else the best of them."""
+def scan(
+    sample: Sample, background: Background, least_score: float, parallaxes: tuple[float, float], allowed: Mask
+) -> Peaks:
+    """The ``allowed`` seeds within a range of parallax that score over ``least_score``, or else the best of them."""
     error = motion_error(sample)
-    wanted = (sample.values[2] > parallaxes[0]) & (sample.values[2] < parallaxes[1]) & (background.free > 0.5)
+    wanted = allowed & (sample.values[2] > parallaxes[0]) & (sample.values[2] < parallaxes[1]) & (background.free > 0.5)
     best = np.full((7, len(sample)), -np.inf)
     has_colour, usual = np.isfinite(sample.colour), np.ones(len(sample))
     usual[has_colour] = field_colours(sample.g_mag[has_colour], sample.colour[has_colour], background.free[has_colour])

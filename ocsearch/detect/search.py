@@ -41,21 +41,27 @@ class Search:
     least_score: float = 6.5
 
     def __call__(
-        self, field: Field, proposals: Sequence[Candidate] = (), parallaxes: tuple[float, float] = (-np.inf, np.inf)
+        self,
+        field: Field,
+        proposals: Sequence[Candidate] = (),
+        parallaxes: tuple[float, float] = (-np.inf, np.inf),
+        seeding: Mask | None = None,
     ) -> list[Candidate]:
         """Test the peaks within a range of parallax, then another detector's ``proposals``.
 
-        Those that the evidence is against are left out, unless they were the best so far.
+        Those that the evidence is against are left out, unless they were the best so far. ``seeding`` limits the
+        peaks to some of the field's stars.
         """
         if len(field.stars) < LEAST_STARS:
             return []
         sample = Sample.of(field)
         others = [Model.of(proposal, field.plane) for proposal in proposals]
         taken: Floats = np.zeros(len(sample))
-        seeds = is_seed(sample)
+        seeds, allowed = is_seed(sample), np.ones(len(sample), bool) if seeding is None else seeding[sample.rows]
         for _ in range(3):
             background = Background.fit(sample, taken)
-            fits, background = _test(scan(sample, background, self.least_score, parallaxes), others, sample, background)
+            peaks = scan(sample, background, self.least_score, parallaxes, allowed)
+            fits, background = _test(peaks, others, sample, background)
             before, taken = taken, 1 - background.free
             if (taken - before)[seeds].sum() <= CROWDED_SHARE * (1 - before)[seeds].sum():
                 break
