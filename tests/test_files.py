@@ -13,7 +13,7 @@ from ocsearch.sky import to_galactic
 from ocsearch.sources import checks
 from ocsearch.sources.columns import numbers
 from ocsearch.sources.files import Reader
-from ocsearch.sources.tables import read_table
+from ocsearch.sources.tables import file_batches, read_table
 from ocsearch.sources.targets import Target, read_targets
 from ocsearch.stars import REQUIRED, conform, typical_errors
 
@@ -379,3 +379,12 @@ def test_tiny_real_files_have_exact_ids_and_are_refused(name, shared):
     assert set(Reader().clean(table)[0].source_id) <= {int(text.split()[-1]) for text in table.designation}
     with pytest.raises(InputError, match="too few stars"):
         Reader().read(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_long_text_keeps_its_letters_wherever_they_fall(encoding, tmp_path):
+    name = "\N{EN DASH}" * 500 + "Lyngå"
+    for shift in range(3):  # The dash is three bytes of UTF-8, so two of these split one at any given place.
+        path = saved(tmp_path, ("name,ra\n" + f"a,{'1' * shift}\n" + f"{name},2\n" * 600).encode(encoding))
+        for table in (read_table(path), pd.concat(file_batches(path, (), 100))):
+            assert table["name"].tolist() == ["a", *[name] * 600]

@@ -16,8 +16,10 @@ import pyarrow.csv
 from ocsearch.area import Area
 from ocsearch.errors import InputError, ServiceError
 from ocsearch.sources.files import Reader
-from ocsearch.sources.local import file_stamp, in_batches, naming_damage, needed
+from ocsearch.sources.local import file_stamp, needed
 from ocsearch.sources.manifest import digest
+from ocsearch.sources.staging import BATCH_ROWS
+from ocsearch.sources.tables import in_batches, naming_damage
 from ocsearch.sources.web import Web, is_url
 from ocsearch.stars import Provenance, Stars
 
@@ -107,4 +109,4 @@ def _tables(path: Path, reader: Reader) -> Iterator[pd.DataFrame]:
                 convert_options=pyarrow.csv.ConvertOptions(include_columns=kept, column_types=types),
             ) as batches,
         ):
-            yield from in_batches(map(pa.table, batches), {})
+            yield from in_batches(map(pa.table, batches), {}, BATCH_ROWS)

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from ocsearch.area import Area
 from ocsearch.errors import InputError
 from ocsearch.sources.files import Reader
-from ocsearch.sources.local import naming_damage, parquet_tables
+from ocsearch.sources.local import parquet_tables
 from ocsearch.sources.manifest import digest
-from ocsearch.sources.tables import naming
+from ocsearch.sources.tables import naming, naming_damage
 from ocsearch.sources.web import RemoteFile, Web, is_url
 from ocsearch.stars import Provenance, Stars
 

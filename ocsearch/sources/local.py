@@ -1,9 +1,7 @@
 """Users' own files and tables as parts of an ingest, read in batches where the format allows."""
 
 import hashlib
-import io
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,13 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ocsearch.errors import InputError
-from ocsearch.sources import tables
 from ocsearch.sources.checks import row_limit_notes
-from ocsearch.sources.columns import find_columns, key
+from ocsearch.sources.columns import find_columns
 from ocsearch.sources.files import SPELLINGS, Reader
 from ocsearch.sources.manifest import digest
 from ocsearch.sources.staging import BATCH_ROWS
-from ocsearch.sources.text import read_text
+from ocsearch.sources.tables import file_batches, naming_damage, parquet_batches, read_table
 from ocsearch.stars import OPTIONAL, REQUIRED, Provenance, Stars, conform
 
 #: A file up to this size is read in one piece, and known by its content; a larger one by its size and time.
@@ -46,7 +43,8 @@ class FilePart:
             yield self.reader.clean(table)
         if self.groups:
             rows = pq.read_metadata(self.path).num_rows
-        yield no_stars(), Provenance(notes=row_limit_notes(rows))
+        no_stars = pd.DataFrame(columns=list(REQUIRED)).astype(REQUIRED)
+        yield no_stars, Provenance(notes=row_limit_notes(rows))
 
     def tables(self) -> Iterator[pd.DataFrame]:
         """Its rows as they are in the file."""
@@ -55,9 +53,9 @@ class FilePart:
                 with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=2**20) as file:
                     yield from parquet_tables(file, self.reader, self.groups)
             elif self.path.stat().st_size <= SMALL_BYTES:
-                yield tables.read_table(self.path, self.reader.names)
+                yield read_table(self.path, self.reader.names)
             else:
-                yield from _long_tables(self.path, self.reader.names)
+                yield from file_batches(self.path, self.reader.names, BATCH_ROWS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,57 +129,4 @@ def needed(theirs: Sequence[str], reader: Reader) -> list[str]:
 
 def parquet_tables(file: pq.ParquetFile, reader: Reader, groups: Sequence[int] | None = None) -> Iterator[pd.DataFrame]:
     """The needed columns of a Parquet file, in batches."""
-    header = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
-    units = tables._yaml_units(header.decode().splitlines()) if header else {}
-    batches = file.iter_batches(BATCH_ROWS, groups, needed(file.schema_arrow.names, reader), use_threads=False)
-    yield from in_batches((pa.table(batch) for batch in batches), units)
-
-
-def in_batches(pieces: Iterable[pa.Table], units: dict[str, str]) -> Iterator[pd.DataFrame]:
-    """Small Arrow tables gathered into data frames that are worth cleaning."""
-    waiting: list[pa.Table] = []
-    for piece in pieces:
-        waiting.append(piece)
-        if sum(map(len, waiting)) >= BATCH_ROWS // 2:
-            yield tables._from_arrow(pa.concat_tables(waiting), units)
-            waiting.clear()
-    if sum(map(len, waiting)):
-        yield tables._from_arrow(pa.concat_tables(waiting), units)
-
-
-def no_stars() -> Stars:
-    """A table with no rows."""
-    return pd.DataFrame(columns=list(REQUIRED)).astype(REQUIRED)
-
-
-@contextmanager
-def naming_damage() -> Iterator[None]:
-    """Turn the complaints of a parser or a decompressor into one line."""
-    try:
-        yield
-    except tables._DAMAGE as error:
-        cause = " ".join(str(error).split())[:150]
-        raise InputError(f"it cannot be read ({cause}): save or download it again") from error
-
-
-def _long_tables(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """Plain FITS and UTF-8 text in batches. The other formats can only be read whole."""
-    from astropy.table import Table
-
-    with path.open("rb") as file:
-        is_fits = file.read(9) == b"SIMPLE  ="
-    if is_fits:
-        mapped = Table.read(path, format="fits", memmap=True, unit_parse_strict="silent")
-        for start in range(0, len(mapped), BATCH_ROWS):
-            yield tables.read_table(mapped[start : start + BATCH_ROWS], names)
-        return
-    with pa.input_stream(path) as stream:
-        head = stream.read(4000)
-    if b"\0" in head or any(mark in head for mark in tables._MARKS):
-        yield tables.read_table(path, names)
-        return
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8", errors="replace") as text:
-        batches, units, comments = read_text(text, {key(name) for name in names}, False)
-        if comments and comments[0].startswith("# %ECSV"):
-            units = tables._yaml_units(line[2:].rstrip() for line in comments[1:])
-        yield from in_batches(batches, units)
+    return parquet_batches(file, needed(file.schema_arrow.names, reader), groups, BATCH_ROWS)

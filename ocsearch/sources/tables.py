@@ -5,7 +5,7 @@ import io
 import lzma
 import warnings
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -28,6 +28,8 @@ _MARKS = {
     b"double|": "ascii.ipac",
 }
 _DAMAGE = (OSError, ValueError, TypeError, EOFError, csv.Error, zlib.error, lzma.LZMAError, pa.ArrowException)
+#: A file's format and its encoding are told from this much of its start.
+_HEAD_BYTES = 2**18
 
 
 class TooManyRows(InputError):
@@ -43,6 +45,16 @@ def naming(source: object) -> Iterator[None]:
         if isinstance(source, str | Path) and not str(error).startswith(f"{source}: "):
             error.args = (f"{source}: {error}",)
         raise
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    """Turn the complaints of a parser or a decompressor into one line."""
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split())[:150]
+        raise InputError(f"it cannot be read ({cause}): save or download it again") from error
 
 
 def read_table(
@@ -81,58 +93,117 @@ def read_table(
         return table.loc[:, ~table.columns.duplicated()]
 
 
+def file_batches(path: Path, names: Collection[str], rows: int) -> Iterator[pd.DataFrame]:
+    """As `read_table`, with plain FITS and text in batches of about ``rows``. Other formats come whole."""
+    if _starts_with(path, b"SIMPLE  ="):
+        from astropy.table import Table
+
+        mapped = Table.read(path, format="fits", memmap=True, unit_parse_strict="silent")
+        for start in range(0, len(mapped), rows):
+            yield read_table(mapped[start : start + rows], names)
+        return
+    if not _starts_with(path, b"PAR1"):
+        with _decompressed(path) as (stream, head):
+            if not _astropy_format(head):
+                with _text_rows(stream, head, {key(name) for name in names}, pad_rows=False) as (pieces, units):
+                    yield from in_batches(pieces, units, rows)
+                return
+    yield read_table(path, names)
+
+
+def parquet_batches(
+    file: pq.ParquetFile, columns: Sequence[str], groups: Sequence[int] | None, rows: int
+) -> Iterator[pd.DataFrame]:
+    """Some columns of some row groups, or of all, in batches of about ``rows``."""
+    pieces = map(pa.table, file.iter_batches(rows, groups, columns, use_threads=False))
+    return in_batches(pieces, _parquet_units(file), rows)
+
+
+def in_batches(pieces: Iterable[pa.Table], units: dict[str, str], rows: int) -> Iterator[pd.DataFrame]:
+    """Small Arrow tables gathered into data frames of about ``rows``."""
+    waiting: list[pa.Table] = []
+    for piece in pieces:
+        waiting.append(piece)
+        if sum(map(len, waiting)) >= rows // 2:
+            yield _from_arrow(pa.concat_tables(waiting), units)
+            waiting.clear()
+    if sum(map(len, waiting)):
+        yield _from_arrow(pa.concat_tables(waiting), units)
+
+
 def _from_file(path: Path, wanted: set[str], max_rows: float, pad_rows: bool) -> pd.DataFrame:
     if not path.is_file():
         raise InputError("it is a folder: name the files in it" if path.is_dir() else "no such file: check the path")
-    try:
-        with path.open("rb") as file:
-            if file.read(4) == b"PAR1":
+    with naming_damage():
+        if _starts_with(path, b"PAR1"):
+            with path.open("rb") as file:
                 return _from_parquet(pq.ParquetFile(file), wanted, max_rows)
-        from astropy.utils.data import get_readable_fileobj  # astropy is slow to import, and Parquet needs none of it.
+        with _decompressed(path) as (stream, head):
+            if kind := _astropy_format(head):
+                return _from_astropy_file(stream, kind, wanted, max_rows)
+            with _text_rows(stream, head, wanted, pad_rows) as (pieces, units):
+                parts: list[pa.Table] = []
+                for piece in pieces:
+                    parts.append(piece)
+                    _check_length(sum(map(len, parts)), max_rows)
+            return _from_arrow(pa.concat_tables(parts), units)
 
-        with path.open("rb") as file, get_readable_fileobj(file, encoding="binary") as stream:
-            return _from_stream(stream, wanted, max_rows, pad_rows)
-    except _DAMAGE as error:
-        cause = " ".join(str(error).split())[:150]
-        raise InputError(f"it cannot be read ({cause}): save or download it again") from error
+
+def _starts_with(path: Path, mark: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(mark)) == mark
 
 
-def _from_stream(stream: IO[bytes], wanted: set[str], max_rows: float, pad_rows: bool) -> pd.DataFrame:
-    head = stream.read(2**18)
-    stream.seek(0)
-    for mark, kind in _MARKS.items():
-        if mark in head[:4000]:
-            from astropy.table import Table
+@contextmanager
+def _decompressed(path: Path) -> Iterator[tuple[IO[bytes], bytes]]:
+    """A file's content, and the start of it."""
+    from astropy.utils.data import get_readable_fileobj  # astropy is slow to import, and Parquet needs none of it.
 
-            options: dict[str, Any] = {"use_names_over_ids": True} if kind == "votable" else {}
-            # Real archives break the standards in many harmless ways.
-            with warnings.catch_warnings(action="ignore"):
-                table = Table.read(stream, format=kind, **options)
-            _check_length(len(table), max_rows)
-            return _from_astropy(table, wanted)
+    with path.open("rb") as file, get_readable_fileobj(file, encoding="binary") as stream:
+        head = stream.read(_HEAD_BYTES)
+        stream.seek(0)
+        yield stream, head
+
+
+def _astropy_format(head: bytes) -> str:
+    return next((kind for mark, kind in _MARKS.items() if mark in head[:4000]), "")
+
+
+@contextmanager
+def _text_rows(
+    stream: IO[bytes], head: bytes, wanted: set[str], pad_rows: bool
+) -> Iterator[tuple[Iterator[pa.Table], dict[str, str]]]:
+    """The rows of delimited text or ECSV in small pieces, and their units."""
     if head.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
         raise InputError("it is a web page, not a table: download it again")
+    if len(head) == _HEAD_BYTES:
+        # Half a character would rule out the true encoding. An even byte at a line's end is never inside one.
+        head = head[: (head.rfind(b"\n") + 1) // 2 * 2] or head
     guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.1).best()
     if guess is None or "\0" in str(guess):
         raise InputError("it is not a table in a known format: save it as CSV, ECSV, FITS, VOTable or Parquet")
-    parts: list[pa.Table] = []
     with io.TextIOWrapper(stream, guess.encoding, errors="replace") as text:
-        batches, units, comments = read_text(text, wanted, pad_rows)
-        for batch in batches:
-            parts.append(batch)
-            _check_length(sum(map(len, parts)), max_rows)
-    if comments and comments[0].startswith("# %ECSV"):
-        units = _yaml_units(line[2:].rstrip() for line in comments[1:])
-    return _from_arrow(pa.concat_tables(parts), units)
+        pieces, units, comments = read_text(text, wanted, pad_rows)
+        if comments and comments[0].startswith("# %ECSV"):
+            units = _yaml_units(line[2:].rstrip() for line in comments[1:])
+        yield pieces, units
+
+
+def _from_astropy_file(stream: IO[bytes], kind: str, wanted: set[str], max_rows: float) -> pd.DataFrame:
+    from astropy.table import Table
+
+    options: dict[str, Any] = {"use_names_over_ids": True} if kind == "votable" else {}
+    # Real archives break the standards in many harmless ways.
+    with warnings.catch_warnings(action="ignore"):
+        table = Table.read(stream, format=kind, **options)
+    _check_length(len(table), max_rows)
+    return _from_astropy(table, wanted)
 
 
 def _from_parquet(file: pq.ParquetFile, wanted: set[str], max_rows: float) -> pd.DataFrame:
     _check_length(file.metadata.num_rows, max_rows)
-    table = file.read(
-        [name for name in file.schema_arrow.names if not wanted or key(name) in wanted], use_threads=False
-    )
-    header = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
-    return _from_arrow(table, _yaml_units(header.decode().splitlines()) if header else {})
+    kept = [name for name in file.schema_arrow.names if not wanted or key(name) in wanted]
+    return _from_arrow(file.read(kept, use_threads=False), _parquet_units(file))
 
 
 def _from_arrow(table: pa.Table, units: dict[str, str]) -> pd.DataFrame:
@@ -155,6 +226,11 @@ def _from_astropy(table: Any, wanted: set[str]) -> pd.DataFrame:
     frame = table.to_pandas(index=False)
     frame.attrs["units"] = {name: str(table[name].unit) for name in kept if getattr(table[name], "unit", None)}
     return frame
+
+
+def _parquet_units(file: pq.ParquetFile) -> dict[str, str]:
+    header = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
+    return _yaml_units(header.decode().splitlines()) if header else {}
 
 
 def _yaml_units(lines: Iterable[str]) -> dict[str, str]:
