@@ -82,7 +82,7 @@ def catalogues(
         for one in cache.holdings()
     ]
     terminal.show_table(("list", "credit", "rows", "fetched"), rows)
-    terminal.say(f"The cache is {cache.cache_folder()}")
+    terminal.say(f"The cache is {cache.folder()}")
     terminal.show_failures(failures)
     if failures:
         raise Exit(1)

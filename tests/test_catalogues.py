@@ -111,8 +111,8 @@ BAD_REPLIES = {
 def test_a_bad_reply_is_never_cached_and_stops_no_other_list(kind, server):
     server.replies["ucc"], server.replies["J/A+A/1"] = BAD_REPLIES[kind]
     found = errors(server, members=True, timeout_s=1 if kind == "slow" else 30)
-    assert [error.endswith("try again later") for error in found.values()] == [True, True, False]
-    assert [path.name for path in cache.cache_folder().iterdir()] == ["stars.parquet"]
+    assert [error.endswith("; try again later, or use a mirror") for error in found.values()] == [True, True, False]
+    assert [path.name for path in cache.folder().iterdir()] == ["stars.parquet"]
 
 
 def test_a_failed_refresh_keeps_the_old_copy_and_a_damaged_copy_is_fetched_again(server):

@@ -10,6 +10,7 @@ from ocsearch.sources import archive as archive_module
 from ocsearch.sources.archive import Archive
 from ocsearch.sources.files import Reader
 from ocsearch.sources.store import Store
+from ocsearch.sources.user_cache import cache_folder
 from ocsearch.sources.web import Web
 from ocsearch.stars import conform
 
@@ -151,7 +152,7 @@ def test_a_cone_is_split_under_the_row_limit_and_cached(server):
     assert asked >= 5 and not server.jobs
     assert_is_cone(archive.cone(10, 20, 2))
     assert len(server.queries) == asked
-    next(archive_module.cache_folder().iterdir()).write_bytes(b"damaged")
+    next(cache_folder("archive", archive_module.CACHE_VERSION).iterdir()).write_bytes(b"damaged")
     assert_is_cone(archive.cone(10, 20, 2))
     assert len(server.queries) == asked + 1
 

@@ -1,13 +1,11 @@
 """Published lists of clusters: reading them, fetching them, and looking names up in them."""
 
-from ocsearch.catalogues.cache import Holding, cache_folder, cached_catalogues, cached_members, fetch, holdings
+from ocsearch.catalogues.cache import cached_catalogues, cached_members, fetch, holdings
 from ocsearch.catalogues.lists import Catalogue, read_catalogues
 from ocsearch.catalogues.names import resolve_name
 
 __all__ = [
     "Catalogue",
-    "Holding",
-    "cache_folder",
     "cached_catalogues",
     "cached_members",
     "fetch",

@@ -1,6 +1,5 @@
 """Downloads of the published lists, kept in the user's cache."""
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,18 +9,19 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 import pandas as pd
-import pooch
 import pyarrow.parquet as pq
-import requests
 
 from ocsearch.catalogues.lists import entries_of
 from ocsearch.errors import InputError, ServiceError
 from ocsearch.sources.files import Reader
 from ocsearch.sources.tables import read_table
+from ocsearch.sources.user_cache import cache_folder
+from ocsearch.sources.web import TRY_LATER, Web
 
 VIZIER_URL = "https://vizier.cds.unistra.fr/viz-bin/votable"
 UCC_URL = "https://zenodo.org/records/20705026/files/UCC_cat.csv?download=1"
 CACHE_VERSION = 1
+_UNREADABLE = f"the reply is cut short, or is a maintenance page; {TRY_LATER}"
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,9 @@ class Holding:
     error: str = ""
 
 
-def cache_folder() -> Path:
-    """Where the lists are kept: under ``$OCSEARCH_CACHE``, or else in the user's own cache."""
-    root = Path(os.environ.get("OCSEARCH_CACHE") or pooch.os_cache("ocsearch")).expanduser()
-    return root / "catalogues" / f"v{CACHE_VERSION}"
+def folder() -> Path:
+    """Where the lists are kept."""
+    return cache_folder("catalogues", CACHE_VERSION)
 
 
 def holdings() -> list[Holding]:
@@ -145,20 +144,19 @@ def fetch(
             continue
         failure = ""
         if refresh or not _holding(publication).path:
+            url = _url(publication, vizier_url) if publication.vizier else ucc_url
             try:
-                _download(publication, _url(publication, vizier_url) if publication.vizier else ucc_url, timeout_s)
-            except requests.RequestException as error:
-                cause = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
-                failure = f"the download failed ({cause}): try again later"
+                # With some twenty lists to fetch, a service that is down must not be waited for again and again.
+                _download(publication, url, Web(timeout_s, retries=0))
             except ServiceError as error:
-                failure = f"{error}: try again later"
+                failure = str(error).removeprefix(f"{url}: ")
             except OSError as error:
-                failure = f"cannot write to {cache_folder()} ({error.strerror}): set OCSEARCH_CACHE to another folder"
+                failure = f"cannot write to {folder()} ({error.strerror}): set OCSEARCH_CACHE to another folder"
         yield _holding(publication, failure)
 
 
 def _path(publication: Publication) -> Path:
-    return cache_folder() / f"{publication.name}.parquet"
+    return folder() / f"{publication.name}.parquet"
 
 
 def _holding(publication: Publication, error: str = "") -> Holding:
@@ -175,12 +173,12 @@ def _url(publication: Publication, vizier_url: str) -> str:
     return f"{vizier_url}?{urlencode({'-source': publication.vizier, '-out.max': 'unlimited', **columns})}"
 
 
-def _download(publication: Publication, url: str, timeout_s: float) -> None:
+def _download(publication: Publication, url: str, web: Web) -> None:
     """Put a list in the cache, but only once it has been read back whole."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=cache_folder()) as scratch:
+    folder().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder()) as scratch:
         reply, checked = Path(scratch, "reply"), Path(scratch, "checked.parquet")
-        pooch.HTTPDownloader(timeout=timeout_s, chunk_size=2**16)(url, reply, None)
+        web.download(url, reply)
         tables = _vizier_tables(reply) if publication.vizier else _ucc_tables(reply)
         # A catalogue's table of clusters is shorter than its tables of members.
         for table in sorted((table for table in tables if len(table) >= publication.rows), key=len):
@@ -190,7 +188,7 @@ def _download(publication: Publication, url: str, timeout_s: float) -> None:
             if _is_usable(checked, publication):
                 checked.replace(_path(publication))
                 return
-    raise ServiceError(f"the reply holds no usable table of {publication.rows:,} rows or more")
+    raise ServiceError(f"the reply holds no usable table of {publication.rows:,} rows or more; {TRY_LATER}")
 
 
 def _vizier_tables(reply: Path) -> list[pd.DataFrame]:
@@ -200,9 +198,9 @@ def _vizier_tables(reply: Path) -> list[pd.DataFrame]:
         with warnings.catch_warnings(action="ignore"):
             document = votable.parse(reply, verify="ignore")
     except ValueError as error:
-        raise ServiceError("the reply is cut short, or is a maintenance page") from error
+        raise ServiceError(_UNREADABLE) from error
     if any(info.value in ("OVERFLOW", "ERROR") for info in document.iter_info() if info.name == "QUERY_STATUS"):
-        raise ServiceError("VizieR says that its reply is incomplete")
+        raise ServiceError(f"VizieR says that its reply is incomplete; {TRY_LATER}")
     return [read_table(element.to_table(use_names_over_ids=True)) for element in document.iter_tables()]
 
 
@@ -210,7 +208,7 @@ def _ucc_tables(reply: Path) -> list[pd.DataFrame]:
     try:
         table = read_table(reply)
     except InputError as error:
-        raise ServiceError("the reply is cut short, or is a maintenance page") from error
+        raise ServiceError(_UNREADABLE) from error
     return [table] if reply.read_bytes().endswith(b"\n") else []
 
 

@@ -5,19 +5,18 @@ import re
 from math import isnan
 
 import pandas as pd
-import requests
 
 from ocsearch.catalogues.lists import Catalogue, name_key
 from ocsearch.errors import InputError, ServiceError
 from ocsearch.sources.targets import Target
+from ocsearch.sources.web import Web
 from ocsearch.stars import KINEMATICS
 
 SIMBAD_URL = "https://simbad.cds.unistra.fr/simbad/sim-tap"
+_WEB = Web(timeout_s=30.0, retries=0)
 
 
-def resolve_name(
-    name: str, catalogue: Catalogue | None, simbad_url: str | None = SIMBAD_URL, timeout_s: float = 30.0
-) -> Target:
+def resolve_name(name: str, catalogue: Catalogue | None, simbad_url: str | None = SIMBAD_URL) -> Target:
     """Look a name up in the lists and then, unless ``simbad_url`` is None, in SIMBAD's TAP service.
 
     The target keeps the name as given. Its ``r50_deg`` is set where a list gives the cluster's size.
@@ -27,7 +26,7 @@ def resolve_name(
         raise InputError(f'{name!r} is not a cluster\'s name: give one like "NGC 2682"')
     target = _from_lists(name, catalogue) if catalogue else None
     if target is None and simbad_url:
-        target = _from_simbad(name, simbad_url, timeout_s)
+        target = _from_simbad(name, simbad_url)
     if target is None:
         where = "the cluster lists or in SIMBAD" if simbad_url else "the cluster lists"
         raise InputError(f"{name!r} is not in {where}: check the spelling, or give its position")
@@ -53,17 +52,14 @@ def _from_lists(name: str, catalogue: Catalogue) -> Target | None:
     return Target(name, **best.dropna().astype(float).to_dict())
 
 
-def _from_simbad(name: str, url: str, timeout_s: float) -> Target | None:
+def _from_simbad(name: str, url: str) -> Target | None:
     literal = name.replace("'", "''")  # ADQL's only escape.
     query = f"SELECT ra, dec FROM basic JOIN ident ON oid = oidref WHERE id = '{literal}'"
     form = {"REQUEST": "doQuery", "LANG": "ADQL", "FORMAT": "csv", "QUERY": query}
     try:
-        reply = requests.post(f"{url.rstrip('/')}/sync", data=form, timeout=timeout_s)
-        reply.raise_for_status()
-        rows = pd.read_csv(io.BytesIO(reply.content), usecols=["ra", "dec"], dtype=float).dropna()
-    except (requests.RequestException, ValueError) as error:
-        raise ServiceError(
-            f"SIMBAD gave no usable reply for {name!r} ({type(error).__name__}): try later, or give its position"
-        ) from error
+        reply = _WEB.retrying(url, lambda session: session.post(f"{url.rstrip('/')}/sync", data=form).content)
+        rows = pd.read_csv(io.BytesIO(reply), usecols=["ra", "dec"], dtype=float).dropna()
+    except (ServiceError, ValueError) as error:
+        raise ServiceError(f"SIMBAD gave no usable reply for {name!r}: try later, or give its position") from error
     # SIMBAD's motions of clusters come from any era, so they make no safe hint.
     return Target(name, float(rows.ra.iloc[0]), float(rows.dec.iloc[0])) if len(rows) else None

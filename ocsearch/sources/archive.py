@@ -1,6 +1,5 @@
 """The Gaia archive, or a mirror of it. Every reply is checked against a count before it is used or cached."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pooch
 import pyarrow as pa
 import requests
 
@@ -22,7 +20,8 @@ from ocsearch.sources.checks import MAX_ROWS
 from ocsearch.sources.files import Reader
 from ocsearch.sources.manifest import digest
 from ocsearch.sources.tap import run_job
-from ocsearch.sources.web import Web, is_url
+from ocsearch.sources.user_cache import cache_folder
+from ocsearch.sources.web import TRY_LATER, Web, is_url
 from ocsearch.stars import OPTIONAL, REQUIRED, Integers, Provenance, Stars
 
 CACHE_VERSION = 1
@@ -108,7 +107,7 @@ class Archive:
                 yield table
                 return
         if first == last or (ids and not ids[0] <= first < last <= ids[1]):
-            raise ServiceError(f"{self.url}: its rows do not match its own count; try again later, or use a mirror")
+            raise ServiceError(f"{self.url}: its rows do not match its own count; {TRY_LATER}")
         yield from self.tables(where, (first, (first + last) // 2))
         yield from self.tables(where, ((first + last) // 2 + 1, last))
 
@@ -118,12 +117,12 @@ class Archive:
         totals = f"COUNT(*) AS n_rows, MIN({source_id}) AS first_id, MAX({source_id}) AS last_id"
         counted = self._ask(f"SELECT {totals} FROM {self.table} AS g WHERE {where}", _is_count)
         if counted is None:
-            raise ServiceError(f"{self.url}: it gave no count of rows; try again later, or use a mirror")
+            raise ServiceError(f"{self.url}: it gave no count of rows; {TRY_LATER}")
         return tuple(int(counted[name].fillna(0).iloc[0]) for name in _TOTALS)
 
     def _ask(self, query: str, is_whole: Callable[[pd.DataFrame], bool]) -> pd.DataFrame | None:
         """A query's rows, from the cache if it has them; None if the reply was truncated."""
-        cached = cache_folder() / f"{digest(self.url, query)}.parquet"
+        cached = cache_folder("archive", CACHE_VERSION) / f"{digest(self.url, query)}.parquet"
         with suppress(OSError, pa.ArrowException):
             if is_whole(table := pd.read_parquet(cached, page_checksum_verification=True)):
                 return table
@@ -191,12 +190,6 @@ class ArchivePart:
     def batches(self, scratch: Path) -> Iterator[tuple[Stars, Provenance]]:
         """Its stars."""
         return map(self.reader.clean, self.archive.tables(self.where))
-
-
-def cache_folder() -> Path:
-    """Where replies are kept: under ``$OCSEARCH_CACHE``, or else in the user's own cache."""
-    root = Path(os.environ.get("OCSEARCH_CACHE") or pooch.os_cache("ocsearch")).expanduser()
-    return root / "archive" / f"v{CACHE_VERSION}"
 
 
 def _is_count(table: pd.DataFrame) -> bool:

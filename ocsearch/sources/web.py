@@ -1,4 +1,4 @@
-"""HTTP for the Gaia services: every request has a time-out, and a failure is retried and then told in one line."""
+"""HTTP for every service: every request has a time-out, and a failure is retried and then told in one line."""
 
 import hashlib
 import io
@@ -15,6 +15,8 @@ from ocsearch.errors import ServiceError
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
+#: The fix for any failure that may pass.
+TRY_LATER = "try again later, or use a mirror"
 
 
 class Refused(ServiceError):
@@ -58,7 +60,7 @@ class Web:
             except (requests.RequestException, ServiceError) as error:
                 cause = str(error) if isinstance(error, ServiceError) else self._cause(error)
                 if failed >= self.retries:
-                    raise ServiceError(f"{url}: {cause}; try again later, or use a mirror") from error
+                    raise ServiceError(f"{url}: {cause}; {TRY_LATER}") from error
             logger.info("%s: %s; trying again", url, cause)
             time.sleep(self.backoff_s * 2**failed)
             failed += 1
@@ -72,8 +74,8 @@ class Web:
         except (NotFound, FileNotFoundError):
             return None
 
-    def download(self, url: str, path: Path, md5: str) -> None:
-        """Save a file, whose checksum must be right."""
+    def download(self, url: str, path: Path, md5: str | None = None) -> None:
+        """Save a file. Where its checksum is known, it must be right."""
 
         def attempt(session: requests.Session) -> None:
             checksum = hashlib.md5(usedforsecurity=False)
@@ -81,7 +83,7 @@ class Web:
                 for block in reply.iter_content(2**20):
                     checksum.update(block)
                     file.write(block)
-            if checksum.hexdigest() != md5:
+            if md5 is not None and checksum.hexdigest() != md5:
                 raise ServiceError("the download does not match its MD5 sum")
 
         self.retrying(url, attempt)
