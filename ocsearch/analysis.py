@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocsearch import crossmatch
 from ocsearch.astrometry import Astrometry, comoving, measure_astrometry
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.cluster import ClusterInField, Detection, Label, Rejection
 from ocsearch.config import Config
+from ocsearch.crossmatch import Sighting
 from ocsearch.detect.search import LEAST_STARS, tested
 from ocsearch.detect.significance import significance
 from ocsearch.detection import is_weak
@@ -139,7 +139,7 @@ class Analysis:
         flags = (*self.provenance.notes, *membership.flags, *(_coverage(field, astrometry) if has_field else ()))
         return ClusterInField(
             label=label,
-            match=config.crossmatch(_for_matching(astrometry), known.catalogue),
+            match=config.crossmatch(Sighting.of(astrometry), known.catalogue),
             detection=replace(detection, flags=flags),
             astrometry=astrometry,
             parameters=parameters,
@@ -203,10 +203,3 @@ def _coverage(field: Field, astrometry: Astrometry) -> tuple[str, ...]:
     edges = np.linspace(0, 2 * astrometry.r50_deg, 9)
     covered = field.footprint.ring_areas(float(x), float(y), edges).sum() / (np.pi * edges[-1] ** 2)
     return ("at_edge",) if covered < 0.9 else ()
-
-
-def _for_matching(found: Astrometry) -> crossmatch.Astrometry:
-    return crossmatch.Astrometry(
-        found.ra, found.dec, found.pmra, found.pmdec, found.parallax, found.r50_deg,
-        float(np.hypot(found.pmra_std, found.pmdec_std) / np.sqrt(2)), found.parallax_std, found.n_members,
-    )  # fmt: skip

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from math import nan
+from typing import Self
 
 import numpy as np
 
+from ocsearch.astrometry import Astrometry
 from ocsearch.catalogues.lists import Catalogue, name_key
 from ocsearch.errors import InputError
 from ocsearch.measures import measure
@@ -18,7 +20,7 @@ ESTABLISHED = 0.5
 
 
 @dataclass(frozen=True)
-class Astrometry:
+class Sighting:
     """What the cross-match needs to know of a cluster, in degrees, mas/yr and mas. The last four may be unknown."""
 
     ra: float
@@ -31,6 +33,13 @@ class Astrometry:
     pm_dispersion: float = nan
     parallax_dispersion: float = nan
     n_members: int = 1
+
+    @classmethod
+    def of(cls, found: Astrometry) -> Self:
+        """A measured cluster as a list would give it: with Gaia's own parallax, and the errors left in the spreads."""
+        motion_std = float(np.hypot(found.pmra_std, found.pmdec_std) / np.sqrt(2))
+        centre = found.ra, found.dec, found.pmra, found.pmdec, found.parallax
+        return cls(*centre, found.r50_deg, motion_std, found.parallax_std, found.n_members)
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ class CrossMatch:
         if not (self.radius_deg >= 0 and min(self.sigmas, self.motion_floor, self.parallax_floor) > 0):
             raise InputError("the cross-match needs positive sigmas and floors, and a radius_deg of 0 or more")
 
-    def __call__(self, cluster: Astrometry, catalogue: Catalogue | None) -> Match:
+    def __call__(self, cluster: Sighting, catalogue: Catalogue | None) -> Match:
         """The closest entry that agrees with ``cluster``, under the best-established of its names."""
         if catalogue is None or not np.isfinite(cluster.ra + cluster.dec):
             return Match()
@@ -128,7 +137,7 @@ class CrossMatch:
         relative = [self.velocity_floor_km_s * parallax / KM_S_PER_AU_YR, self.parallax_floor_share * parallax]
         return np.hypot([self.motion_floor, self.parallax_floor], relative)
 
-    def _sigmas(self, cluster: Astrometry) -> Floats:
+    def _sigmas(self, cluster: Sighting) -> Floats:
         dispersions = np.nan_to_num([cluster.pm_dispersion, cluster.parallax_dispersion])
         if self.use_dispersion:
             return np.maximum(self._floors(cluster.parallax), dispersions)
@@ -151,13 +160,13 @@ class CrossMatch:
         return (alike & ~_share_a_name(entries, others) | namesakes) & ~others | itself
 
 
-def _size(cluster: Astrometry) -> float:
+def _size(cluster: Sighting) -> float:
     """Its half-member radius or, failing that, the angle of a typical 3 pc at its distance."""
     typical = np.degrees(3 * np.fmax(cluster.parallax, 0.2) / 1000)
     return float(max(cluster.r50_deg if cluster.r50_deg > 0 else typical, SMALLEST_R50_DEG))
 
 
-def _differences(entries: np.recarray, one: Astrometry, sigmas: Floats) -> tuple[Floats, Floats]:
+def _differences(entries: np.recarray, one: Sighting, sigmas: Floats) -> tuple[Floats, Floats]:
     """How many sigmas each entry's motion and parallax lie from ``one``'s; NaN where either lacks them."""
     motion = np.hypot(entries.pmra - one.pmra, entries.pmdec - one.pmdec)
     return motion / sigmas[0], np.abs(entries.parallax - one.parallax) / sigmas[1]

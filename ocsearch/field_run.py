@@ -54,7 +54,7 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         sizes = {file: size for file, (size, _) in fingerprint["files"].items()}
         tasks = [Task(job.label.cluster_id, job, sum(sizes.get(file, 0) for file in job.files)) for job in jobs]
         stage = run.stage("fields", partial(_perform, config, figures), tasks)
-        sources = [results.Source(**json.loads(table["source"][0])) for table in stage.tables("source")]
+        sources = [results.SourceRecord(**json.loads(table["source"][0])) for table in stage.tables("source")]
         failures = {job.label: stage.failures[key] for job in jobs if (key := job.label.cluster_id) in stage.failures}
         clusters = results.joined(stage.tables("clusters"), Cluster)
         rejected = results.joined(stage.tables("rejected"), Rejection)
@@ -108,7 +108,7 @@ def _field_name(file: str, files: tuple[str, ...]) -> str:
 
 def _perform(config: Config, figures: Path | None, job: Job) -> dict[str, pd.DataFrame]:
     outcomes, label, stars, provenance = _outcomes(config, job)
-    source = results.Source(label.field, len(stars), provenance.release, provenance.left_out, provenance.notes)
+    source = results.SourceRecord(label.field, len(stars), provenance.release, provenance.left_out, provenance.notes)
     found = results.tables(outcomes, figures, config)
     if figures and "clusters" not in found and job.members is None and not (job.target and job.files):
         from ocsearch.report import cluster_figure, style

@@ -29,7 +29,7 @@ STORED_BYTES, WAITING_BYTES = 80, 108
 
 
 @dataclass(frozen=True)
-class Report:
+class Ingested:
     """What an ingest did.
 
     Attributes
@@ -62,7 +62,7 @@ class Estimate:
     Attributes
     ----------
     parts, reused
-        As in `Report`. The other figures are for the parts that the store lacks.
+        As in `Ingested`. The other figures are for the parts that the store lacks.
     rows
         How many rows would be read.
     store_bytes, temporary_bytes
@@ -89,7 +89,7 @@ def ingest(
     area: Area | None = None,
     *,
     forget_missing: bool = False,
-) -> Report:
+) -> Ingested:
     """Add the sources' stars to a store, new or old. Repeating the call resumes it.
 
     Parameters
@@ -127,7 +127,7 @@ def ingest(
     n_before, n_after = (sum(shard.rows for shard in manifest.shards) for manifest in (before, after))
     left_out, missing = dict(after.provenance().left_out), tuple(entry.name for entry in after.missing)
     failures = dict(sorted(filling.failures.items()))
-    return Report(len(parts), len(parts) - len(wanted), n_after - n_before, n_after, left_out, failures, missing)
+    return Ingested(len(parts), len(parts) - len(wanted), n_after - n_before, n_after, left_out, failures, missing)
 
 
 def estimate(

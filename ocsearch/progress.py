@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 # Called after each task with the number done, and the number of those that failed.
-Report = Callable[[int, int], None]
+ShowProgress = Callable[[int, int], None]
 
 
 @contextmanager
-def progress_bar(name: str, total: int) -> Iterator[Report]:
+def progress_bar(name: str, total: int) -> Iterator[ShowProgress]:
     """Show a live bar on a terminal; elsewhere, as under mpirun, print it as a plain line now and then."""
     console = Console(stderr=True)
     if not console.is_interactive:
@@ -30,7 +30,7 @@ def _note(failed: int) -> str:
     return f"{failed} failed" if failed else ""
 
 
-def _plain_lines(name: str, total: int) -> Report:
+def _plain_lines(name: str, total: int) -> ShowProgress:
     started = due = time.monotonic()
 
     def report(done: int, failed: int) -> None:

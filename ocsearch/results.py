@@ -21,7 +21,7 @@ LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarro
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceRecord:
     """What became of one table of stars: a field, or a survey's store."""
 
     name: str
@@ -40,7 +40,7 @@ class Summary:
     command: str
     clusters: Table
     rejected: Table
-    sources: tuple[Source, ...]
+    sources: tuple[SourceRecord, ...]
     #: One line for each task that failed, by name. With any, the results are partial.
     failures: Mapping[str, str] = field(default_factory=dict)
     #: What every output must say.
@@ -80,7 +80,7 @@ def summarise(
     command: str,
     clusters: pd.DataFrame,
     rejected: pd.DataFrame,
-    sources: Iterable[Source],
+    sources: Iterable[SourceRecord],
     failures: Mapping[str, str],
     warnings: Iterable[str] = (),
 ) -> Summary:

@@ -155,7 +155,7 @@ def _own_store(config: Config, run: Run, pool: Pool, progress: bool) -> Store:
     return Store.open(run.work / "store")
 
 
-def _source(store: Store, work: SurveyTasks, run: Run) -> results.Source:
+def _source(store: Store, work: SurveyTasks, run: Run) -> results.SourceRecord:
     """The store's own account of its stars, with what the area and the cuts make of them."""
     config, known = work.config, store.provenance
     counts = Counter({"stars": store.n_stars})
@@ -166,7 +166,7 @@ def _source(store: Store, work: SurveyTasks, run: Run) -> results.Source:
         counts += Counter(not_counted=sum(task.arguments.rows for task in tasks if task.key in stage.failures))
         counts += Counter(outside_area=store.n_stars - counts.total())
     stars = counts.pop("stars", 0)
-    return results.Source("survey", stars, known.release, {**known.left_out, **counts}, known.notes)
+    return results.SourceRecord("survey", stars, known.release, {**known.left_out, **counts}, known.notes)
 
 
 def _leads(found: list[Candidate], config: Config) -> tuple[list[pd.DataFrame], list[Lead]]:

@@ -12,7 +12,7 @@ from rich.table import Table
 from typer import Exit
 
 if TYPE_CHECKING:
-    from ocsearch.results import Source, Summary
+    from ocsearch.results import SourceRecord, Summary
 
 MOST_ROWS = 40
 
@@ -83,7 +83,7 @@ def finish(summary: "Summary", out: Path) -> None:
         raise Exit(1)
 
 
-def _show_source(source: "Source", summary: "Summary") -> None:
+def _show_source(source: "SourceRecord", summary: "Summary") -> None:
     say(f"{source.name}: {source.stars:,} stars, Gaia {source.release}")
     show_left_out("  left out", source.left_out)
     for note in source.notes.values():

@@ -10,7 +10,7 @@ import pandas as pd
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
-from ocsearch.photometry.parameters import Fit, Parameters, Sightline
+from ocsearch.photometry.parameters import IsochroneFit, Parameters, Sightline
 from ocsearch.simulate.cluster import random_cluster
 from ocsearch.sky import from_galactic
 
@@ -21,7 +21,7 @@ PARALLAX_ERROR = 0.03
 CONTAMINATION = 0.05
 
 
-def trial(fit: Fit, n: int, seed: int) -> tuple[Parameters, list[float], float]:
+def trial(fit: IsochroneFit, n: int, seed: int) -> tuple[Parameters, list[float], float]:
     """Fit one random cluster of ``n`` members: the result, the truth and the CPU seconds."""
     rng = np.random.default_rng(seed)
     lon = rng.uniform(0, 360)
@@ -34,7 +34,7 @@ def trial(fit: Fit, n: int, seed: int) -> tuple[Parameters, list[float], float]:
     return result, [getattr(model, name) for name in NAMES], time.process_time() - start
 
 
-def report(fit: Fit, n: int, count: int) -> None:
+def report(fit: IsochroneFit, n: int, count: int) -> None:
     results, truths, seconds = zip(*(trial(fit, n, seed) for seed in range(count)), strict=True)
     truth = pd.DataFrame(truths, columns=NAMES)
     gaps = (pd.DataFrame(results)[NAMES] - truth).abs().fillna(np.inf)

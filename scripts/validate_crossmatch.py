@@ -13,19 +13,19 @@ import pandas as pd
 
 from ocsearch.catalogues import Catalogue, read_catalogues
 from ocsearch.catalogues.lists import name_key
-from ocsearch.crossmatch import Astrometry, CrossMatch
+from ocsearch.crossmatch import CrossMatch, Sighting
 from ocsearch.sky import from_galactic, to_galactic
 
 RULES = {"default": CrossMatch(), "chi2023": CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True)}
 
 
-def measured(rows: pd.DataFrame) -> list[Astrometry]:
+def measured(rows: pd.DataFrame) -> list[Sighting]:
     """Rows as clusters of 50 members with typical dispersions."""
     values = rows[["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg"]].to_numpy()
-    return [Astrometry(*row, np.hypot(0.08, 0.1 * row[4]), 0.06, 50) for row in values]
+    return [Sighting(*row, np.hypot(0.08, 0.1 * row[4]), 0.06, 50) for row in values]
 
 
-def perturbed(cluster: Astrometry, rng: np.random.Generator) -> Astrometry:
+def perturbed(cluster: Sighting, rng: np.random.Generator) -> Sighting:
     """The cluster as another search, perhaps of a small field, would measure it."""
     east, north = rng.normal(0, 0.2 * cluster.r50_deg, 2)
     motion = rng.normal(0, np.hypot(0.03, 0.03 * cluster.parallax), 2)
@@ -40,7 +40,7 @@ def perturbed(cluster: Astrometry, rng: np.random.Generator) -> Astrometry:
     )
 
 
-def report(label: str, clusters: list[Astrometry], catalogue: Catalogue, names: list[str] | None = None) -> None:
+def report(label: str, clusters: list[Sighting], catalogue: Catalogue, names: list[str] | None = None) -> None:
     """Print, for each rule, the shares that are known and rightly named, and the time."""
     for rule, cross_match in RULES.items():
         start = time.process_time()

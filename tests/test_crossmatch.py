@@ -8,7 +8,7 @@ import pytest
 
 from ocsearch.catalogues import read_catalogues
 from ocsearch.catalogues.lists import name_key
-from ocsearch.crossmatch import Astrometry, CrossMatch, Match
+from ocsearch.crossmatch import CrossMatch, Match, Sighting
 from ocsearch.errors import InputError
 
 PAPER = CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True)
@@ -23,7 +23,7 @@ Wide 7,wide7,90,180,200,-40,1.0,3.0,3.0,0.6
 """
 OLD = "Cluster;RAJ2000;DEJ2000;pmRA;pmDE;Diam\nOld_8;03 20 00;-00 30 00;9;9;20\nNickname;00 00 05;+10 00 00;0;0;40\n"
 GLOBULAR = "Name,OName,RAJ2000,DEJ2000,pmRA,pmDE,plx,Rscale,Nstar\nBall 9,M 200,250,-20,2,-3,0.1,3,5000\n"
-FAMOUS = Astrometry(0.02, 10, -5.0, 2.0, 1.0, 0.2, 0.1, 0.05, 300)
+FAMOUS = Sighting(0.02, 10, -5.0, 2.0, 1.0, 0.2, 0.1, 0.05, 300)
 
 
 def catalogue_of(folder, **texts):
@@ -50,9 +50,9 @@ def test_the_best_established_name_wins_over_a_closer_duplicate(rule, ra, dec, c
 
 
 def test_a_famous_name_does_not_swallow_its_neighbours(catalogue):
-    assert CrossMatch()(Astrometry(0.05, 10.05, -1, 0.5, 0.3, 0.03), catalogue).known_name == "Behind 3"
+    assert CrossMatch()(Sighting(0.05, 10.05, -1, 0.5, 0.3, 0.03), catalogue).known_name == "Behind 3"
     for ra, pmra, name in [(100.0, 1.0, "Twin 4"), (100.1, 1.1, "Twin 5"), (100.07, 1.07, "Twin 5")]:
-        match = CrossMatch()(Astrometry(ra, 0, pmra, 1, 1, 0.1), catalogue)
+        match = CrossMatch()(Sighting(ra, 0, pmra, 1, 1, 0.1), catalogue)
         assert (match.known_name, match.aliases) == (name, "Between 6")
     assert match.flags == ("ambiguous_match",)
 
@@ -63,7 +63,7 @@ def test_one_disagreement_is_enough_even_beside_an_old_entry_of_that_cluster(cha
 
 
 def test_the_radius_scales_with_both_sizes(catalogue):
-    aside = Astrometry(200, -39, 3, 3, 1, 2.0)
+    aside = Sighting(200, -39, 3, 3, 1, 2.0)
     assert CrossMatch()(aside, catalogue).known_name == "Wide 7"
     assert CrossMatch()(replace(aside, r50_deg=0.05), catalogue).match_status == "unmatched"
 
@@ -80,13 +80,13 @@ def test_the_radius_scales_with_both_sizes(catalogue):
     ],
 )
 def test_the_papers_half_degree_and_five_sigma(change, status, catalogue):
-    assert PAPER(replace(Astrometry(200, -40, 3, 3, 1, 0.05, 0.3, 0.1, 50), **change), catalogue).match_status == status
+    assert PAPER(replace(Sighting(200, -40, 3, 3, 1, 0.05, 0.3, 0.1, 50), **change), catalogue).match_status == status
 
 
 def test_position_alone_is_only_possible_and_globulars_are_typed(catalogue):
-    match = CrossMatch()(Astrometry(50, -0.5, 9, 9, 1), catalogue)
+    match = CrossMatch()(Sighting(50, -0.5, 9, 9, 1), catalogue)
     assert (match.known_name, match.match_status) == ("Old 8", "possible")
-    match = CrossMatch()(Astrometry(250, -20, 2, -3, 0.08, 0.04), catalogue)
+    match = CrossMatch()(Sighting(250, -20, 2, -3, 0.08, 0.04), catalogue)
     assert (match.known_name, match.aliases, match.known_type) == ("Ball 9", "M 200", "globular")
 
 
@@ -124,6 +124,6 @@ def test_real_clusters_are_named_and_simulated_ones_are_not(shared):
     names = ["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg"]
     real = pd.read_csv(shared / "scoreboard" / "data" / "real_clusters.csv").query("sure")
     real = real.assign(r50_deg=real.r50_deg / 2, dec=real.dec + real.r50_deg / 4, pmra=real.pmra + 0.05)
-    assert [CrossMatch()(Astrometry(*row), ucc).known_name for row in real[names].to_numpy()] == list(real.name)
+    assert [CrossMatch()(Sighting(*row), ucc).known_name for row in real[names].to_numpy()] == list(real.name)
     patch = pd.read_csv(shared / "scoreboard" / "data" / "patch_clusters.csv")[names].to_numpy()
-    assert np.mean([CrossMatch()(Astrometry(*row), ucc).match_status == "known" for row in patch]) < 0.05
+    assert np.mean([CrossMatch()(Sighting(*row), ucc).match_status == "known" for row in patch]) < 0.05

@@ -8,7 +8,7 @@ import pytest
 from ocsearch.errors import InputError
 from ocsearch.photometry import density
 from ocsearch.photometry.classes import classify
-from ocsearch.photometry.diagram import DIAGRAMS, Sample
+from ocsearch.photometry.diagram import DIAGRAMS, PlacedStars
 from ocsearch.photometry.extinction import extinction
 from ocsearch.photometry.infrared import InfraredParameters, fit_infrared
 from ocsearch.photometry.isochrones import BP, KS, RP, G, Isochrones, J
@@ -208,7 +208,7 @@ def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star():
     tracks = density.Tracks.of(GRID, diagram)
     stars = cluster(log_age=9.0, a_v=a_v, distance_pc=1000, g_limit=17)[0].dropna(subset="bp_rp").sort_values(G)
     g, colour = diagram.place(stars)
-    sample = Sample(g, colour, g, g, g, np.array([14.0, 17.0]), g)
+    sample = PlacedStars(g, colour, g, g, g, np.array([14.0, 17.0]), g)
     found, counts = tracks.density(sample, np.array([[9.0, 10, a_v, 0.05, spread, 0.4, 0, 0]]).T)
 
     def dust(x, a):

@@ -11,7 +11,7 @@ from toy_results import ODD_NAMES, summary
 
 from ocsearch.config import Config
 from ocsearch.report.page import write_page
-from ocsearch.results import Source
+from ocsearch.results import SourceRecord
 
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 
@@ -141,7 +141,9 @@ def test_the_map_the_table_and_the_figure_follow_each_other(show, tmp_path):
 
 def test_names_from_files_stay_text(show):
     run = summary(6, names=ODD_NAMES, failures={ODD_NAMES[0]: ODD_NAMES[0]})
-    page = show(replace(run, sources=(Source(ODD_NAMES[0], 5, "DR3", {}, {"note": ODD_NAMES[1]}),)), figures=False)
+    page = show(
+        replace(run, sources=(SourceRecord(ODD_NAMES[0], 5, "DR3", {}, {"note": ODD_NAMES[1]}),)), figures=False
+    )
     assert cells(page, "known_name") == cells(page, "aliases") == cells(page, "target") == list(ODD_NAMES)
     header = page.text_content("header")
     assert header.count(ODD_NAMES[0]) == 3 and ODD_NAMES[1] in header and "PARTIAL RESULTS" in header

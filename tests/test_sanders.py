@@ -8,15 +8,15 @@ from ocsearch.astrometry import measure_astrometry
 from ocsearch.candidates import Candidate, Field
 from ocsearch.errors import InputError
 from ocsearch.membership.sanders import Sanders, off_sequence, sanders_probabilities
-from ocsearch.membership.sanders_model import Kinematics, Population, probability
+from ocsearch.membership.sanders_model import Gaussian, Kinematics, probability
 from ocsearch.sky import separation_deg
 from ocsearch.stars import REQUIRED, Provenance, conform
 from ocsearch.structure import RadialProfile
 from ocsearch.zero_point import ZeroPoint
 
 MEMBERS = 150
-CLUSTER = Population(np.array([-1.0, 1.5, 0.2]), np.array([0.05, 0.08, 0.02]))
-FIELD = Population(np.array([-2.0, 2.5, 0.4]), np.array([1.5, 2.0, 0.3]))
+CLUSTER = Gaussian(np.array([-1.0, 1.5, 0.2]), np.array([0.05, 0.08, 0.02]))
+FIELD = Gaussian(np.array([-2.0, 2.5, 0.4]), np.array([1.5, 2.0, 0.3]))
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_the_equations_match_scipy_with_correlations_and_floors(rng):
 def test_a_star_worked_out_on_paper():
     # Total variances 0.25, so the star is 1 sigma off on both axes; gamma = 0.125 / 0.25 and chi2 = (2 - 1) / 0.75.
     star = Kinematics(np.array([[0.5, 0.5, 0.0]]), np.full((1, 3), 0.16), np.array([0.125]))
-    density = np.exp(Population(np.zeros(3), np.full(3, 0.3)).ln_motion(star))
+    density = np.exp(Gaussian(np.zeros(3), np.full(3, 0.3)).ln_motion(star))
     assert density == pytest.approx(np.exp(-2 / 3) / (2 * np.pi * 0.25 * np.sqrt(0.75)))
 
 

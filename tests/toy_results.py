@@ -42,5 +42,5 @@ def summary(n, seed=0, width_deg=4.0, n_rejected=3, names=(), failures=None, war
         significance=np.append(rng.uniform(5, 30, n), np.linspace(2, 4.2, n_rejected)),
     )  # fmt: skip
     rejected = table[n:].assign(reason="too weak").reindex(columns=list(row(Rejection())))
-    source = results.Source("survey", 12_345, "DR3", {"no_parallax": 1_200}, {"note": f"A note on {named[:1]}."})
+    source = results.SourceRecord("survey", 12_345, "DR3", {"no_parallax": 1_200}, {"note": f"A note on {named[:1]}."})
     return results.summarise("survey", table[:n], rejected, [source], failures or {}, warnings)

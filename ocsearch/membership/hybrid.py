@@ -7,7 +7,7 @@ import numpy as np
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.errors import InputError
 from ocsearch.membership.forest import cross_validated
-from ocsearch.membership.upmask import Target, Upmask
+from ocsearch.membership.upmask import Focus, Upmask
 from ocsearch.regions import angle_deg
 from ocsearch.sky import Plane, to_galactic
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
@@ -74,13 +74,13 @@ class Hybrid:
             rows, stars, points, suspects = rows[bright], stars[bright], points[bright], suspects[bright]
             flags += ("hybrid_bright_only",)
 
-        target = Target(suspects, np.nan_to_num(candidate.r50_deg, nan=self.radius_deg(candidate) / FIELD_RADII))
-        first = self.upmask(points[:, 0], points[:, 1], points[:, 2:4], rng, target)
+        focus = Focus(suspects, np.nan_to_num(candidate.r50_deg, nan=self.radius_deg(candidate) / FIELD_RADII))
+        first = self.upmask(points[:, 0], points[:, 1], points[:, 2:4], rng, focus)
         labels = first > self.label_probability
         if min(labels.sum(), (~labels).sum()) >= self.min_members:
             second, threshold = self._forest(_features(stars, points, candidate), labels, suspects, rng), 0.5
         else:
-            first = second = self.upmask(points[:, 0], points[:, 1], points[:, 2:], rng, target)
+            first = second = self.upmask(points[:, 0], points[:, 1], points[:, 2:], rng, focus)
             threshold, flags = self.label_probability, (*flags, "upmask_5d")
 
         upmask, hybrid = np.full((2, len(x)), np.nan)

@@ -8,12 +8,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.errors import InputError
 from ocsearch.membership.sanders_model import (
+    Gaussian,
     Kinematics,
-    Population,
-    fit_cluster,
     fit_field,
     fit_share,
     probability,
+    step_cluster,
     typical_sigma,
 )
 from ocsearch.membership.sanders_search import NEIGHBOURS, Clump, find_clumps
@@ -129,9 +129,9 @@ def sanders_probabilities(field: Field, is_member: Mask) -> dict[str, Floats]:
     stars = Kinematics.of(field)
     members = stars[is_member]
     centre = np.median(members.values, axis=0)
-    cluster = Population(centre, typical_sigma(centre[2]))
+    cluster = Gaussian(centre, typical_sigma(centre[2]))
     for _ in range(5):
-        cluster = fit_cluster(members, np.ones(len(members.values)), cluster)
+        cluster = step_cluster(members, np.ones(len(members.values)), cluster)
     radius = radii_arcmin(field, mean_position(field.stars["ra"][is_member], field.stars["dec"][is_member]))
     others = np.flatnonzero(~is_member)
     background = fit_field(stars[others[np.argsort(radius[others], kind="stable")[:NEIGHBOURS]]])
@@ -158,7 +158,7 @@ def off_sequence(stars: Stars, members: Mask, sigmas: float) -> Mask:
     return outliers
 
 
-def _ln_ratios(stars: Kinematics, cluster: Population, field: Population) -> tuple[Floats, Floats]:
+def _ln_ratios(stars: Kinematics, cluster: Gaussian, field: Gaussian) -> tuple[Floats, Floats]:
     return cluster.ln_motion(stars) - field.ln_motion(stars), cluster.ln_parallax(stars) - field.ln_parallax(stars)
 
 

@@ -43,7 +43,7 @@ class Kinematics:
 
 
 @dataclass(frozen=True)
-class Population:
+class Gaussian:
     """The centre and the intrinsic dispersion of (pmra, pmdec, parallax)."""
 
     centre: Floats
@@ -80,7 +80,7 @@ def fit_share(ln_ratio: Floats) -> float:
     return float(share)
 
 
-def fit_field(stars: Kinematics) -> Population:
+def fit_field(stars: Kinematics) -> Gaussian:
     """The medians, and the dispersions of the bulk: a few fast, nearby stars would set the plain ones."""
     centre = np.median(stars.values, axis=0)
     squared = (stars.values - centre) ** 2
@@ -89,10 +89,10 @@ def fit_field(stars: Kinematics) -> Population:
         total = variance + stars.variances
         weights = (squared < FIELD_CLIP**2 * total) / total**2
         variance = np.maximum(np.average(squared - stars.variances, axis=0, weights=weights + 1e-300), 0)
-    return Population(centre, np.sqrt(variance))
+    return Gaussian(centre, np.sqrt(variance))
 
 
-def fit_cluster(stars: Kinematics, weights: Floats, start: Population) -> Population:
+def step_cluster(stars: Kinematics, weights: Floats, start: Gaussian) -> Gaussian:
     """One step towards the most likely cluster, with dispersions that a cluster can have.
 
     Unbounded, a narrow Gaussian that holds few stars widens until it describes the field's own peak.
@@ -102,7 +102,7 @@ def fit_cluster(stars: Kinematics, weights: Floats, start: Population) -> Popula
     centre = np.average(stars.values, axis=0, weights=weighted)
     excess = np.average((stars.values - centre) ** 2 - stars.variances, axis=0, weights=weighted * precision)
     typical = typical_sigma(centre[2])
-    return Population(centre, np.clip(np.sqrt(np.maximum(excess, 0)), typical / 2, 3 * typical))
+    return Gaussian(centre, np.clip(np.sqrt(np.maximum(excess, 0)), typical / 2, 3 * typical))
 
 
 def typical_sigma(parallax: float) -> Floats:

@@ -11,11 +11,11 @@ from scipy.special import xlogy
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.membership.sanders_model import (
+    Gaussian,
     Kinematics,
-    Population,
-    fit_cluster,
     fit_field,
     probability,
+    step_cluster,
     typical_sigma,
 )
 from ocsearch.stars import Floats, Integers
@@ -37,8 +37,8 @@ class Clump:
 
     position: Floats
     aperture_arcmin: float
-    cluster: Population
-    field: Population
+    cluster: Gaussian
+    field: Gaussian
     #: ln L by which stars of this motion are commoner in the aperture than around it.
     evidence: float
 
@@ -54,7 +54,7 @@ class _Neighbourhood:
     def radii(self, position: Floats) -> Floats:
         return np.sqrt((self.points[:, 0] - position[0]) ** 2 + (self.points[:, 1] - position[1]) ** 2)
 
-    def evidence(self, position: Floats, cluster: Population) -> tuple[float, float]:
+    def evidence(self, position: Floats, cluster: Gaussian) -> tuple[float, float]:
         """The best aperture's evidence, and its radius.
 
         Shares of stars are compared, not densities, so dust, edges and holes cancel.
@@ -96,7 +96,7 @@ def find_clumps(field: Field, kinematics: Kinematics, candidate: Candidate, sear
         trials = [trial for trial in trials if not _alike(trial[1], clump.cluster)]
 
 
-def _alike(one: Population, other: Population) -> bool:
+def _alike(one: Gaussian, other: Gaussian) -> bool:
     return bool(((one.centre - other.centre) ** 2 / (one.sigma**2 + other.sigma**2)).sum() < 2 * COMPATIBLE_CHI2)
 
 
@@ -114,11 +114,11 @@ def _seeds(stars: Kinematics, error: Floats, radius: Floats, candidate: Candidat
     return near[np.argsort(error[near] * (reach + 2 * radius[near]), kind="stable")[:MAX_SEEDS]]
 
 
-def _widened(centre: Floats, variances: Floats) -> Population:
-    return Population(centre, np.sqrt(typical_sigma(centre[2]) ** 2 + variances))
+def _widened(centre: Floats, variances: Floats) -> Gaussian:
+    return Gaussian(centre, np.sqrt(typical_sigma(centre[2]) ** 2 + variances))
 
 
-def _refine(around: _Neighbourhood, position: Floats, cluster: Population) -> Clump:
+def _refine(around: _Neighbourhood, position: Floats, cluster: Gaussian) -> Clump:
     """Fit the mixture in the best aperture, move to its members' peak, and choose the aperture again."""
     aperture = around.evidence(position, cluster)[1]
     radius = around.radii(position)
@@ -131,7 +131,7 @@ def _refine(around: _Neighbourhood, position: Floats, cluster: Population) -> Cl
             closeness = np.exp(-((points - position) ** 2).sum(axis=1) / aperture**2)
             weights = closeness * probability(cluster.ln_density(stars) - ln_field, share)
             share = (weights.sum() + 0.5) / (closeness.sum() + 1)
-            cluster = fit_cluster(stars, weights, cluster)
+            cluster = step_cluster(stars, weights, cluster)
             position = np.average(points, axis=0, weights=weights + 1e-300)
         evidence, aperture = around.evidence(position, cluster)
         if evidence <= 0:

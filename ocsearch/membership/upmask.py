@@ -20,14 +20,14 @@ MIN_STARS = 10
 MAX_INNER_RUNS = 25
 #: The inner loop stops when this share survives. Waiting for all to do so eats away a cluster that fills its field.
 SETTLED = 0.8
-#: A concentration more than this many of the target's radii away is another cluster.
+#: A concentration more than this many of the focus's radii away is another cluster.
 MAX_DRIFT = 1.5
 #: Densities are estimated from at most this many members, and this many field stars.
 MEMBER_SAMPLE, FIELD_SAMPLE = 500, 2000
 
 
 @dataclass(frozen=True)
-class Target:
+class Focus:
     """Where to look, when the cluster that is wanted is known and the field may hold others."""
 
     #: The stars that could belong to it. The rest are field stars.
@@ -57,7 +57,7 @@ class Upmask:
             )
 
     def __call__(
-        self, x: Floats, y: Floats, features: Floats, rng: np.random.Generator, target: Target | None = None
+        self, x: Floats, y: Floats, features: Floats, rng: np.random.Generator, focus: Focus | None = None
     ) -> Floats:
         """Each star's probability, at even prior odds as in the papers: it ranks stars but is not calibrated.
 
@@ -67,20 +67,20 @@ class Upmask:
             Positions on a plane.
         features
             Of shape (stars, 1 to 3), such as motions and parallax. A star with a blank one gets probability 0.
-        target
+        focus
             Without one, the members are those of the densest concentration.
         """
         points = np.column_stack([x, y, features]).astype(np.float64)
         if not 2 < points.shape[1] <= DIMENSIONS:
             raise ValueError(f"Expected 1 to {DIMENSIONS - 2} features; got {points.shape[1] - 2}.")
-        target = target or Target(np.ones(len(points), bool), np.nan)
+        focus = focus or Focus(np.ones(len(points), bool), np.nan)
         rows = np.flatnonzero(np.isfinite(points).all(axis=1))
         # Random draws go by row, so the rows are put in an order of their own.
         rows = rows[np.lexsort(points[rows].T)]
         probability = np.zeros(len(points))
         if len(rows) >= 2 * MIN_STARS:
-            suspects = np.flatnonzero(target.suspects[rows])
-            probability[rows[suspects]] = self._probability(_standardised(points[rows]), suspects, target.radius, rng)
+            suspects = np.flatnonzero(focus.suspects[rows])
+            probability[rows[suspects]] = self._probability(_standardised(points[rows]), suspects, focus.radius, rng)
         return probability
 
     def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
@@ -114,7 +114,7 @@ class Upmask:
         return rows
 
     def _gathered(self, positions: Floats, null: Floats, ripley: Ripley, radius: float) -> Mask:
-        """Which survivors GUMM keeps: none if they gather nowhere, or away from the target."""
+        """Which survivors GUMM keeps: none if they gather nowhere, or away from the focus."""
         if np.isnan(radius):
             width = np.sqrt(ripley.area) / 10
             model = Gumm.fit(positions, ripley.area, _densest(positions, width), width)

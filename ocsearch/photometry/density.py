@@ -11,7 +11,7 @@ from math import exp, log1p, sqrt
 import numpy as np
 
 from ocsearch.kernels import kernel
-from ocsearch.photometry.diagram import Diagram, Sample
+from ocsearch.photometry.diagram import Diagram, PlacedStars
 from ocsearch.photometry.extinction import COLOUR_RANGE, extinction
 from ocsearch.photometry.isochrones import BP, RP, Isochrones
 from ocsearch.photometry.parameters import distance_pc
@@ -71,7 +71,7 @@ class Tracks:
         points = np.array([[node(age, z) for z in isochrones.metallicities] for age in isochrones.log_ages])
         return Tracks(diagram, isochrones.log_ages, isochrones.metallicities, points, shares)
 
-    def density(self, sample: Sample, clusters: Floats, blur: float = 1.0) -> tuple[Floats, Floats]:
+    def density(self, sample: PlacedStars, clusters: Floats, blur: float = 1.0) -> tuple[Floats, Floats]:
         """The density at each star, and the number of stars in each of the sample's bins, on one arbitrary scale.
 
         The rows of ``clusters`` are log age, distance modulus, A_V, [M/H], differential A_V, binary fraction, and

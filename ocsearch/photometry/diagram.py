@@ -66,7 +66,7 @@ FAINT_MARGIN = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PlacedStars:
     """The stars to fit, in order of magnitude, and the magnitude bins within which they are compared with a model.
 
     Attributes
@@ -87,7 +87,7 @@ class Sample:
     edges: Floats
     counts: Floats
 
-    def thinned(self, size: int) -> "Sample":
+    def thinned(self, size: int) -> "PlacedStars":
         """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""
         sizes = np.bincount(self.bin)
         caps = np.arange(1, sizes.max() + 1)
@@ -96,10 +96,10 @@ class Sample:
         keep = np.concatenate([np.linspace(end - n, end - 1, min(n, cap)) for n, end in zip(sizes, ends, strict=True)])
         stars = (self.magnitude, self.colour, self.probability, self.background, self.bin)
         magnitude, colour, probability, background, bins = (values[keep.round().astype(int)] for values in stars)
-        return Sample(magnitude, colour, probability, background, bins.astype(int), self.edges, self.counts)
+        return PlacedStars(magnitude, colour, probability, background, bins.astype(int), self.edges, self.counts)
 
 
-def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightline) -> Sample | None:
+def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightline) -> PlacedStars | None:
     """The members worth fitting, or None where too few have colours."""
     magnitude, colour = diagram.place(members)
     usable = np.isfinite(magnitude + colour) & (weights >= MIN_PROBABILITY) & ~(column(members, G) > sightline.g_limit)
@@ -118,7 +118,7 @@ def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightli
     bins = np.searchsorted(edges, magnitude)
     background = _background(magnitude, colour, probability, edges, bins)
     counts = np.bincount(bins, probability).astype(float)
-    return Sample(magnitude, colour, probability, background, bins, edges, counts).thinned(MAX_STARS)
+    return PlacedStars(magnitude, colour, probability, background, bins, edges, counts).thinned(MAX_STARS)
 
 
 def _edges(magnitude: Floats, probability: Floats, complete: float) -> Floats:

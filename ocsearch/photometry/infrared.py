@@ -7,7 +7,7 @@ import numpy as np
 from ocsearch.measures import measure
 from ocsearch.photometry.isochrones import KS, Isochrones, J
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
-from ocsearch.photometry.parameters import Fit, Parameters, Sightline
+from ocsearch.photometry.parameters import IsochroneFit, Parameters, Sightline
 from ocsearch.stars import Floats, Stars, column
 
 #: From this A_V in the Gaia fit, the paper adopts the mean of both fits.
@@ -33,7 +33,12 @@ class InfraredParameters:
 
 
 def fit_infrared(
-    fit: Fit, members: Stars, weights: Floats, sightline: Sightline, isochrones: Isochrones, optical: Parameters
+    fit: IsochroneFit,
+    members: Stars,
+    weights: Floats,
+    sightline: Sightline,
+    isochrones: Isochrones,
+    optical: Parameters,
 ) -> InfraredParameters:
     """Fit the members' 2MASS photometry, independently of ``optical``, the result of ``fit`` in the Gaia bands.
 

@@ -108,7 +108,7 @@ class Parameters:
     flags: tuple[str, ...] = ()
 
 
-class Fit(Protocol):
+class IsochroneFit(Protocol):
     """A method that fits an isochrone to members weighted by their probabilities."""
 
     def __call__(self, members: Stars, weights: Floats, sightline: Sightline, isochrones: Isochrones) -> Parameters: ...

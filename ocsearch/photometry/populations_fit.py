@@ -11,7 +11,7 @@ from math import exp, floor
 
 import numpy as np
 
-from ocsearch.photometry.diagram import Sample
+from ocsearch.photometry.diagram import PlacedStars
 from ocsearch.photometry.extinction import extinction
 from ocsearch.photometry.instrument import band_errors, measured_bands
 from ocsearch.photometry.isochrones import BP, RP, G
@@ -85,7 +85,7 @@ class Solution:
 class Comparison:
     """The members against synthetic diagrams. ``depth_mag`` is the spread in G that the cluster's depth causes."""
 
-    sample: Sample
+    sample: PlacedStars
     bursts: Bursts
     sightline: Sightline
     depth_mag: float

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ocsearch.photometry.density import Tracks
-from ocsearch.photometry.diagram import Sample
+from ocsearch.photometry.diagram import PlacedStars
 from ocsearch.photometry.parameters import MAX_LOG_AGE, MODULUS_RANGE, Sightline
 from ocsearch.stars import Floats
 
@@ -34,7 +34,7 @@ class Posterior:
     """
 
     tracks: Tracks
-    sample: Sample
+    sample: PlacedStars
     sightline: Sightline
     metallicity_scatter: float
     blur: float = 1.0

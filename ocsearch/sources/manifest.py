@@ -117,7 +117,7 @@ def tally(tables: Iterable[Entry | Provenance]) -> tuple[dict[str, int], dict[st
     return dict(sorted(left_out.items())), dict(sorted(notes))
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+def read_store_table(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """The store's index or counts."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:

@@ -13,7 +13,7 @@ from ocsearch import pixels
 from ocsearch.atomic import atomic_write
 from ocsearch.sources import parts
 from ocsearch.sources.checks import near_twins
-from ocsearch.sources.manifest import COUNT_ORDER, Manifest, Shard, digest, read_table
+from ocsearch.sources.manifest import COUNT_ORDER, Manifest, Shard, digest, read_store_table
 from ocsearch.sources.parts import PIXEL, Columns
 from ocsearch.sources.store import once_each
 from ocsearch.stars import KINEMATICS, Integers
@@ -47,7 +47,7 @@ class Merged:
 def plan(store: Path, manifest: Manifest, waiting: pd.DataFrame) -> list[Merge]:
     """The merges that take in the ``waiting`` row groups. Shards that gain no star are left alone."""
     stored = {shard.start: shard for shard in manifest.shards}
-    index = read_table(store / manifest.index) if stored else pd.DataFrame()
+    index = read_store_table(store / manifest.index) if stored else pd.DataFrame()
     edges = sorted({0, pixels.n_pixels(pixels.FINEST), *stored, *(shard.stop for shard in manifest.shards)})
     merges = []
     for start, stop in pairwise(edges):
@@ -133,7 +133,7 @@ def write_tables(store: Path, old: Manifest, shards: Sequence[Shard], merged: Se
     index, counts = [one.index for one in merged], [one.counts for one in merged]
     if kept := sorted(set(shards) - {one.shard for one in merged}, key=lambda shard: shard.start):
         cover = pixels.Cover(np.array([shard.start for shard in kept]), np.array([shard.stop for shard in kept]))
-        old_index, old_counts = read_table(store / old.index), read_table(store / old.counts)
+        old_index, old_counts = read_store_table(store / old.index), read_store_table(store / old.counts)
         cells = old_counts["pixel"].to_numpy() << _SHIFT
         index.append(old_index[cover.touches(old_index["first"].to_numpy(), old_index["last"].to_numpy())])
         counts.append(old_counts[cover.touches(cells, cells)])

@@ -13,7 +13,7 @@ from ocsearch import sky
 from ocsearch.errors import InputError
 from ocsearch.pixels import Cover
 from ocsearch.sources import parts
-from ocsearch.sources.manifest import COUNT_ORDER, Manifest, digest, read_table
+from ocsearch.sources.manifest import COUNT_ORDER, Manifest, digest, read_store_table
 from ocsearch.sources.parts import EVERY_STAR, PIXEL, Columns, Selection
 from ocsearch.stars import Floats, Integers, Mask, Provenance, Stars
 
@@ -80,7 +80,7 @@ class Store:
         if not 0 <= order <= COUNT_ORDER:
             raise ValueError(f"Stars are counted at orders 0 to {COUNT_ORDER}, not {order}.")
         cuts = [name for name, cut in parts.CUTS.items() if selection.implies(cut)]
-        table = read_table(self.path / self.manifest.counts, ["pixel", *cuts])
+        table = read_store_table(self.path / self.manifest.counts, ["pixel", *cuts])
         count = table[cuts].to_numpy().min(axis=1).astype(np.int64)
         pixel = table["pixel"].to_numpy(np.int64)[count > 0] >> 2 * (COUNT_ORDER - order)
         starts = np.flatnonzero(np.diff(pixel, prepend=-1))
@@ -154,7 +154,7 @@ class Store:
 
     @cached_property
     def _index(self) -> Columns:
-        return {name: values.to_numpy() for name, values in read_table(self.path / self.manifest.index).items()}
+        return {name: values.to_numpy() for name, values in read_store_table(self.path / self.manifest.index).items()}
 
     def _wanted(self, cover: Cover, selection: Selection) -> Columns:
         index, bits = self._index, parts.layer_bits(selection)
