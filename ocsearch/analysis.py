@@ -15,7 +15,9 @@ from ocsearch.detect.significance import significance
 from ocsearch.detection import is_weak
 from ocsearch.dynamics import measure_dynamics
 from ocsearch.identify import Features, measure_features
-from ocsearch.membership.sanders import SandersMembership, sanders_probabilities
+from ocsearch.membership.hybrid import Hybrid
+from ocsearch.membership.mixture import Mixture
+from ocsearch.membership.sanders import Sanders, SandersMembership, sanders_probabilities
 from ocsearch.photometry.classes import classify
 from ocsearch.photometry.infrared import fit_infrared
 from ocsearch.photometry.mass import measure_mass
@@ -38,7 +40,7 @@ class Analysis:
 
     def radius_deg(self, candidate: Candidate) -> float:
         """How far around a candidate it needs the stars."""
-        return getattr(self.config, self.config.membership).radius_deg(candidate)
+        return self.config.membership_method.radius_deg(candidate)
 
     def __call__(
         self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], label: Label, rng: np.random.Generator
@@ -93,13 +95,13 @@ class Analysis:
     def _membership(
         self, field: Field, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
     ) -> Membership:
-        match self.config.membership:
-            case "mixture":
-                return self.config.mixture(field, candidate, rivals)
-            case "hybrid":
-                return self.config.hybrid(field, candidate, rng)
-            case "sanders":
-                return self.config.sanders(field, candidate, rng, self.config.profile)
+        match self.config.membership_method:
+            case Mixture() as mixture:
+                return mixture(field, candidate, rivals)
+            case Hybrid() as hybrid:
+                return hybrid(field, candidate, rng)
+            case Sanders() as sanders:
+                return sanders(field, candidate, rng, self.config.profile)
 
     def _with_other_methods(self, field: Field, membership: Membership, rng: np.random.Generator) -> Membership:
         """Add the papers' probabilities as columns, for comparison. They decide nothing."""
@@ -130,12 +132,17 @@ class Analysis:
         sightline = Sightline(
             astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
         )
-        fit = config.likelihood_fit if config.fit == "likelihood" else config.nearest_fit
-        fitted = fit(members, weights, sightline, known.isochrones)
+        fitted = config.fit_method(members, weights, sightline, known.isochrones)
         parameters = _with_parallax_distance(fitted, astrometry) if config.membership == "sanders" else fitted
         distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
         mass = measure_mass(members, weights, fitted, known.isochrones, g_limit)
-        shape = self._shape(field, membership, astrometry, distance_pc, rng) if has_field else (Structure(), King())
+        centre = astrometry.ra, astrometry.dec
+        dynamics = measure_dynamics(
+            members, weights, *centre, distance_pc, astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass
+        )
+        structure, king = Structure(), King()
+        if has_field:
+            structure, king = self._shape(field, membership, astrometry, distance_pc, rng)
         flags = (*self.provenance.notes, *membership.flags, *(_coverage(field, astrometry) if has_field else ()))
         return ClusterInField(
             label=label,
@@ -144,14 +151,11 @@ class Analysis:
             astrometry=astrometry,
             parameters=parameters,
             cmd_class=classify(members, fitted, known.isochrones),
-            infrared=fit_infrared(fit, members, weights, sightline, known.isochrones, fitted),
-            structure=shape[0],
-            king=shape[1],
+            infrared=fit_infrared(config.fit_method, members, weights, sightline, known.isochrones, fitted),
+            structure=structure,
+            king=king,
             mass=mass,
-            dynamics=measure_dynamics(
-                members, weights, astrometry.ra, astrometry.dec, distance_pc,
-                astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass,
-            ),
+            dynamics=dynamics,
             population=(
                 config.population_check(members, weights, fitted, sightline, known.isochrones, rng)
                 if config.populations
@@ -160,18 +164,19 @@ class Analysis:
             field=field,
             membership=membership,
             fitted=fitted,
-        )  # fmt: skip
+        )
 
     def _shape(
         self, field: Field, membership: Membership, astrometry: Astrometry, distance_pc: float, rng: np.random.Generator
     ) -> tuple[Structure, King]:
         if isinstance(membership, SandersMembership):
-            return membership.structure, fit_king(field, membership.selected, membership.centre, distance_pc)
-        # The members were chosen partly by position, so a profile of theirs would only return the prior.
-        selected, centre = comoving(field.stars, astrometry), (astrometry.ra, astrometry.dec)
-        return self.config.profile(field, selected, centre, distance_pc, rng), fit_king(
-            field, selected, centre, distance_pc
-        )
+            # Its profile set the members' boundary, so that is the one to publish.
+            structure, selected, centre = membership.structure, membership.selected, membership.centre
+        else:
+            # The members were chosen partly by position, so a profile of theirs would only return the prior.
+            selected, centre = comoving(field.stars, astrometry), (astrometry.ra, astrometry.dec)
+            structure = self.config.profile(field, selected, centre, distance_pc, rng)
+        return structure, fit_king(field, selected, centre, distance_pc)
 
 
 def rejection(candidate: Candidate, label: Label, reason: str) -> Rejection:

@@ -102,7 +102,7 @@ def measure_astrometry(members: Stars, weights: Floats | None = None, release: s
     # In a nearby cluster the motion belongs to the centre and to the mean parallax, and shares their errors.
     motion_variance = motion_floor + (radial_motion * np.radians(centre_error)) ** 2
     scale_variance = depth**2 * (along.shares @ along.shares)
-    pmra_std, pmdec_std = _observed_motion_std(members, weights, plane)
+    pmra_std, pmdec_std = (_std(motion, weights) for motion in plane.motions(members).T)
     return Astrometry(
         ra=plane.ra,
         ra_error=centre_error,
@@ -165,7 +165,7 @@ def _centre(members: Stars, weights: Floats) -> tuple[Plane, float]:
 def _fit_motion(members: Stars, weights: Floats, plane: Plane, parallax: float, depth: float) -> Scatter:
     """One space velocity for all members, as (east, north, radial) in mas/yr at the centre, and the scatter."""
     prior = np.array([0, 0, (KM_S_PER_AU_YR / (RADIAL_VELOCITY_KM_S * max(parallax, 0.01))) ** 2])
-    rough = np.array([*np.median(_plane_motions(members, plane), axis=0), 0.0])
+    rough = np.array([*np.median(plane.motions(members), axis=0), 0.0])
     return fit_scatter(*_motion_model(members, plane, parallax, depth, rough), weights, prior)
 
 
@@ -192,18 +192,6 @@ def _motion_model(
         (east + north)[:, None] / 2 + half_gap[:, None] * (1, -1),
         turn @ design * nearness[:, None, None],
     )
-
-
-def _plane_motions(members: Stars, plane: Plane) -> Floats:
-    """Motions along the plane's axes, which near a pole are not each star's own east and north."""
-    cos, sin = plane.twist(members["ra"], members["dec"])
-    pmra, pmdec = columns(members, ("pmra", "pmdec")).T
-    return np.column_stack([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec])
-
-
-def _observed_motion_std(members: Stars, weights: Floats, plane: Plane) -> tuple[float, float]:
-    east, north = _plane_motions(members, plane).T
-    return _std(east, weights), _std(north, weights)
 
 
 def _std(values: Floats, weights: Floats) -> float:

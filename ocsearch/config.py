@@ -86,6 +86,22 @@ class Config:
     population_check: PopulationCheck = field(default_factory=PopulationCheck)
     crossmatch: CrossMatch = field(default_factory=CrossMatch)
 
+    @property
+    def membership_method(self) -> Mixture | Hybrid | Sanders:
+        """The method that ``membership`` names."""
+        match self.membership:
+            case "mixture":
+                return self.mixture
+            case "hybrid":
+                return self.hybrid
+            case "sanders":
+                return self.sanders
+
+    @property
+    def fit_method(self) -> LikelihoodFit | NearestFit:
+        """The method that ``fit`` names."""
+        return self.likelihood_fit if self.fit == "likelihood" else self.nearest_fit
+
 
 #: Beside the scan, FoF reaches every parallax and links more tightly; beside the mixture, a lighter hybrid will do.
 _DEFAULT = Config(

@@ -18,7 +18,7 @@ from ocsearch.errors import InputError
 from ocsearch.runner import task_rng
 from ocsearch.sky import separation_deg
 from ocsearch.sources.targets import Target
-from ocsearch.stars import REQUIRED, Provenance, Stars, conform
+from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars, conform
 
 Outcome = ClusterInField | Rejection
 
@@ -80,9 +80,8 @@ def checked_target(given: Mapping[str, Any]) -> Target:
     """The target that a user's name, position, motion and parallax describe."""
     if unknown := set(given) - {"name", "ra", "dec", "pmra", "pmdec", "parallax"}:
         raise InputError(f"A target has no {min(unknown)}: give its name, ra, dec, pmra, pmdec or parallax.")
-    if any((a in given) != (b in given) for a, b in (("ra", "dec"), ("pmra", "pmdec"))) or not {"name", "ra"} & set(
-        given
-    ):
+    has_half_a_pair = ("ra" in given) != ("dec" in given) or ("pmra" in given) != ("pmdec" in given)
+    if has_half_a_pair or not ("name" in given or "ra" in given):
         raise InputError("A hint needs a name or both ra and dec, and pmra goes with pmdec.")
     if not (abs(float(given.get("ra", 0))) <= 360 and abs(float(given.get("dec", 0))) <= 90):
         raise InputError(f"ra {given['ra']}, dec {given['dec']} is not on the sky: give both in degrees.")
@@ -91,8 +90,9 @@ def checked_target(given: Mapping[str, Any]) -> Target:
 
 def hint_of(target: Target) -> Candidate:
     """The candidate that a target with a position stands for."""
-    values = (target.ra, target.dec, target.pmra, target.pmdec, target.parallax, target.r50_deg)
-    return Candidate(*(nan if value is None else value for value in values))  # type: ignore[arg-type]
+    given = {name: getattr(target, name) for name in ("ra", "dec", *KINEMATICS, "r50_deg")}
+    values: dict[str, Any] = {name: nan if value is None else value for name, value in given.items()}
+    return Candidate(**values)
 
 
 def _remoteness(candidate: Candidate, hint: Candidate, config: Config) -> tuple[bool, float]:

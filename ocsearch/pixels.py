@@ -59,11 +59,6 @@ def children(pixels: Integers) -> Integers:
     return (4 * pixels[:, None] + np.arange(4)).ravel()
 
 
-def chord_to_deg(chord: Floats) -> Floats:
-    """The angle between unit vectors that are a given distance apart."""
-    return np.degrees(2 * np.arcsin(np.minimum(chord / 2, 1)))
-
-
 def distance_to(pixels: ArrayLike, order: int, step_deg: float) -> Callable[[Floats], Floats]:
     """A function from unit vectors to their angle from the pixels' edges, negative inside, good to ``step_deg`` / 2."""
     per_side = int(np.clip(np.ceil(1.5 * size_deg(order) / step_deg), 1, 2048))
@@ -71,7 +66,7 @@ def distance_to(pixels: ArrayLike, order: int, step_deg: float) -> Callable[[Flo
 
     def distance_deg(vectors: Floats) -> Floats:
         inside = np.isin(at(*sky.lon_lat(vectors), order), pixels)
-        return np.where(inside, -1, 1) * chord_to_deg(edges.query(vectors)[0])
+        return np.where(inside, -1, 1) * sky.chord_to_deg(edges.query(vectors)[0])
 
     return distance_deg
 
@@ -110,7 +105,9 @@ class Cover:
         """A little more than a cone."""
         centre = sky.unit_vectors(ra, dec)
         return cls.within(
-            lambda vectors: chord_to_deg(np.linalg.norm(vectors - centre, axis=-1)), reach_deg, order_for(reach_deg / 8)
+            lambda vectors: sky.chord_to_deg(np.linalg.norm(vectors - centre, axis=-1)),
+            reach_deg,
+            order_for(reach_deg / 8),
         )
 
     def touches(self, first: Integers, last: Integers) -> Mask:

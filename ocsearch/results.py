@@ -4,6 +4,7 @@ import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,22 @@ class Summary:
     failures: Mapping[str, str] = field(default_factory=dict)
     #: What every output must say.
     warnings: tuple[str, ...] = ()
+
+    @property
+    def without_cluster(self) -> dict[str, str]:
+        """What to say of each source in which nothing was accepted, by its name."""
+        rejected = self.rejected["field", "significance", "reason"].to_pandas().fillna({"field": ""})
+        ranked = rejected.sort_values("significance", ascending=False, kind="stable")
+        best, with_cluster, lines = ranked.drop_duplicates("field").set_index("field"), set(self.clusters["field"]), {}
+        for source in self.sources:
+            name = source.name if self.command == "field" else ""
+            if name in with_cluster:
+                continue
+            lines[source.name] = "nothing stood out enough to be tested"
+            if name in best.index:
+                sigmas, reason = best.loc[name]
+                lines[source.name] = f"best significance {sigmas:.1f}, " * isfinite(sigmas) + f"rejected ({reason})"
+        return lines
 
 
 def tables(

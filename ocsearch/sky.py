@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocsearch.stars import Floats
+from ocsearch.stars import Floats, Stars, columns
 
 #: Rows are the Galactic axes in ICRS (Hipparcos catalogue, volume 1, equation 1.5.11).
 ICRS_TO_GALACTIC = np.array(
@@ -45,10 +45,14 @@ def from_galactic(lon: ArrayLike, lat: ArrayLike) -> tuple[Floats, Floats]:
     return lon_lat(unit_vectors(lon, lat) @ ICRS_TO_GALACTIC)
 
 
+def chord_to_deg(chord: Floats) -> Floats:
+    """The angle between unit vectors that are a given distance apart."""
+    return np.degrees(2 * np.arcsin(np.minimum(chord / 2, 1)))
+
+
 def separation_deg(lon: ArrayLike, lat: ArrayLike, other_lon: ArrayLike, other_lat: ArrayLike) -> Floats:
     """Great-circle angles, with broadcasting."""
-    chord = np.linalg.norm(unit_vectors(lon, lat) - unit_vectors(other_lon, other_lat), axis=-1)
-    return np.degrees(2 * np.arcsin(np.minimum(chord / 2, 1)))
+    return chord_to_deg(np.linalg.norm(unit_vectors(lon, lat) - unit_vectors(other_lon, other_lat), axis=-1))
 
 
 def mean_position(lon: ArrayLike, lat: ArrayLike, weights: Floats | None = None) -> tuple[float, float]:
@@ -94,3 +98,9 @@ class Plane:
         east = east_north(ra, dec)[0] @ self.axes.T
         carried = east[..., :2] - along[..., :2] * east[..., 2:] / (1 + along[..., 2:])
         return carried[..., 0], carried[..., 1]
+
+    def motions(self, stars: Stars) -> Floats:
+        """Motions along x and y, of shape (stars, 2). Unlike east and north, those axes agree around a pole."""
+        cos, sin = self.twist(stars["ra"], stars["dec"])
+        pmra, pmdec = columns(stars, ("pmra", "pmdec")).T
+        return np.column_stack([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec])

@@ -70,8 +70,11 @@ def show_failures(failures: Mapping[str, str]) -> None:
 
 def finish(summary: "Summary", out: Path) -> None:
     """Say what a run found, and end with status 1 if it is partial."""
+    without_cluster = summary.without_cluster
     for source in summary.sources[:MOST_ROWS]:
         _show_source(source, summary)
+        if source.name in without_cluster:
+            say(f"  no cluster: {without_cluster[source.name]}")
     if len(summary.clusters):
         _show_clusters(summary.clusters, with_field=len(summary.sources) > 1)
     show_failures(summary.failures)
@@ -89,14 +92,6 @@ def _show_source(source: "SourceRecord", summary: "Summary") -> None:
     for note in source.notes.values():
         if note not in summary.warnings:
             say(f"  {note}")
-    field = source.name if summary.command == "field" else ""
-    if field not in summary.clusters["field"]:
-        rejected = summary.rejected[summary.rejected["field"] == field]
-        best = max(rejected, key=lambda row: row["significance"] if isfinite(row["significance"]) else -1, default=None)
-        if best is None:
-            say("  no cluster: nothing stood out enough to be tested")
-        else:
-            say(f"  no cluster: best significance {_number(best['significance'], 1)}, rejected ({best['reason']})")
 
 
 def _show_clusters(clusters: Any, with_field: bool) -> None:

@@ -37,7 +37,7 @@ def test_no_point_of_a_pixel_is_beyond_its_radius():
     for order in range(6):
         cells = np.arange(pixels.n_pixels(order))
         chords = np.linalg.norm(pixels.outlines(cells, order, 2) - pixels.centres(cells, order)[:, None], axis=-1)
-        assert 0.75 < pixels.chord_to_deg(chords).max() / pixels.radius_deg(order) <= 1
+        assert 0.75 < sky.chord_to_deg(chords).max() / pixels.radius_deg(order) <= 1
 
 
 def test_a_box_crosses_longitude_zero():
@@ -54,8 +54,8 @@ def test_overlap_errs_only_towards_yes(area):
     chords = KDTree(sky.unit_vectors(inside.ra, inside.dec)).query(sky.unit_vectors(centres.ra, centres.dec))[0]
     for radius in (1, 8, 40):
         overlaps = area.overlaps(centres.ra, centres.dec, radius)
-        assert overlaps[pixels.chord_to_deg(chords) <= radius].all()
-        assert not overlaps[pixels.chord_to_deg(chords) > 2 * radius + 5].any()
+        assert overlaps[sky.chord_to_deg(chords) <= radius].all()
+        assert not overlaps[sky.chord_to_deg(chords) > 2 * radius + 5].any()
     for order in (1, 6):
         assert np.isin(pixels.at(inside.ra, inside.dec, order), area.cells(order)).all()
     assert len(area.cells(6)) / pixels.n_pixels(6) < 2 * len(inside) / len(stars)
@@ -99,7 +99,7 @@ def test_each_star_has_one_owner_whose_tile_holds_its_surroundings(uneven):
                 continue
             read = chosen.source_id.isin(tile.read(uneven, ["ra"]).source_id).to_numpy()
             reach = 2 * np.radians(tier.margin_deg)
-            away = pixels.chord_to_deg(KDTree(vectors[owned]).query(vectors, distance_upper_bound=reach)[0])
+            away = sky.chord_to_deg(KDTree(vectors[owned]).query(vectors, distance_upper_bound=reach)[0])
             assert read[away <= tier.margin_deg].all()
             assert tile.owns(chosen.ra[read], chosen.dec[read], 1.3 * tier.margin_deg).all()
             assert read.sum() == pytest.approx(tile.cost, rel=0.25, abs=100)
@@ -111,7 +111,7 @@ def test_slack_is_a_distance_from_the_core(uneven):
     tile = next(tile for tile in Tiling(max_stars=5000)(uneven) if tile.order == 6)
     points = toy_stars(20_000, tile.ra, tile.dec, 1.2)
     vectors = sky.unit_vectors(points.ra, points.dec)
-    away = pixels.chord_to_deg(KDTree(vectors[tile.owns(points.ra, points.dec)]).query(vectors)[0])
+    away = sky.chord_to_deg(KDTree(vectors[tile.owns(points.ra, points.dec)]).query(vectors)[0])
     owned = tile.owns(points.ra, points.dec, 0.1)
     assert owned[away < 0.098].all() and not owned[away > 0.15].any()
 

@@ -1,6 +1,6 @@
 """Friends-of-friends in position, parallax and motion, scaled as in Liu & Pang 2019."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
@@ -24,7 +24,7 @@ DENSITY_SAMPLE = 1000
 class FriendsOfFriends:
     """Proposes the groups of stars that are linked in five dimensions. The stars' errors play no part."""
 
-    regions: Regions = Regions()  # noqa: RUF009
+    regions: Regions = field(default_factory=Regions)
     #: The linking length, in mean spacings of a region's stars (Liu & Pang 2019).
     linking_factor: float = 0.2
     #: Smaller groups are dropped before merging (Liu & Pang 2019).

@@ -44,11 +44,9 @@ NOISE = 1.5
 
 @dataclass(frozen=True)
 class Peaks:
-    """Seeds in falling order of score."""
+    """Seeds in falling order of score, which is ln of the likelihood ratio of a clump around the seed."""
 
     stars: Integers
-    #: ln of the likelihood ratio of a clump around the seed.
-    score: Floats
     radius_deg: Floats
     #: x, y, both motions and parallax of the clump, of shape (5, seeds).
     centres: Floats
@@ -90,7 +88,7 @@ def scan(
         best[:, seeds[better]] = found[:, better]
     peaks = np.flatnonzero((best[0] > least_score) | (best[0] == max(best[0].max(), 0)))
     peaks = peaks[np.lexsort((sample.rows[peaks], -best[0, peaks]))]
-    return Peaks(peaks, best[0, peaks], best[1, peaks], best[2:, peaks])
+    return Peaks(peaks, best[1, peaks], best[2:, peaks])
 
 
 def _pass(

@@ -1,6 +1,6 @@
 """The membership method of Chi et al. 2023: UPMASK labels the stars, and a weighted forest learns from the labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Hybrid:
     """The members of one candidate. Its probabilities assume even prior odds, so they are not calibrated."""
 
     #: Few groups are tested around a candidate, so the test can be milder than in a blind search.
-    upmask: Upmask = Upmask(false_alarms=0.05)  # noqa: RUF009
+    upmask: Upmask = field(default_factory=lambda: Upmask(false_alarms=0.05))
     #: UPMASK's probability above which a star is labelled a member (the paper).
     label_probability: float = 0.8
     #: How many trees judge each star.
@@ -65,7 +65,7 @@ class Hybrid:
         rows = np.flatnonzero(np.hypot(x, y) <= self.radius_deg(candidate))
         rows = rows[np.argsort(field.stars["source_id"].to_numpy()[rows])]
         stars = field.stars.take(rows)
-        points = np.column_stack([x[rows], y[rows], _kinematics(stars, plane)])
+        points = np.column_stack([x[rows], y[rows], plane.motions(stars), column(stars, "parallax")])
         suspects = _compatible(points[:, 2:], columns(stars, KINEMATIC_ERRORS), candidate)
         flags: tuple[str, ...] = ()
         if suspects.sum() > self.max_stars:
@@ -96,13 +96,6 @@ class Hybrid:
         probability = np.zeros(len(labels))
         probability[seen] = cross_validated(features[seen], labels[seen], self.trees, rng)
         return probability * suspects
-
-
-def _kinematics(stars: Stars, plane: Plane) -> Floats:
-    """Motions along the plane's axes, which agree across a wide field or around a pole, and parallax."""
-    cos, sin = plane.twist(stars["ra"], stars["dec"])
-    pmra, pmdec = column(stars, "pmra"), column(stars, "pmdec")
-    return np.column_stack([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec, column(stars, "parallax")])
 
 
 def _compatible(kinematics: Floats, errors: Floats, candidate: Candidate) -> Mask:

@@ -28,12 +28,11 @@ class Kinematics:
         """A field's stars along its plane's axes, with the angular covariance added to each star's errors."""
         stars = field.stars
         cos, sin = field.plane.twist(stars["ra"], stars["dec"])
-        pmra, pmdec = columns(stars, ("pmra", "pmdec")).T
         east, north, along = columns(stars, KINEMATIC_ERRORS).T ** 2
         cross = column(stars, "pmra_pmdec_corr", 0.0).clip(-1, 1) * np.sqrt(east * north)
         moved = sin**2 * (north - east) - 2 * cos * sin * cross
         return cls(
-            np.column_stack([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec, corrected_parallax(stars)]),
+            np.column_stack([field.plane.motions(stars), corrected_parallax(stars)]),
             np.column_stack([east + moved + MOTION_FLOOR, north - moved + MOTION_FLOOR, along + PARALLAX_FLOOR]),
             cos * sin * (east - north) + (cos**2 - sin**2) * cross,
         )

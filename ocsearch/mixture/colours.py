@@ -81,7 +81,10 @@ def _witnesses(model: Model, judged: Integers, sample: Sample, background: Backg
 
 
 def colour_error(g_mag: Floats) -> Floats:
-    """The usual error of BP - RP (Riello et al. 2021, figure 14)."""
+    """The usual error of BP - RP (Riello et al. 2021, figure 14).
+
+    The significance is calibrated on this curve, so it stays apart from the simulator's `band_errors`.
+    """
     return 0.003 + 0.1 * 10 ** (0.37 * (np.minimum(g_mag, 21) - 20))
 
 

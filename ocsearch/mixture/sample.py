@@ -7,7 +7,6 @@ import numpy as np
 
 from ocsearch.candidates import Field
 from ocsearch.footprint import Footprint
-from ocsearch.sky import Plane
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, column
 
 #: Cluster and field each have their own share of every bin of G.
@@ -23,7 +22,6 @@ ERROR_SCALE = 1.03
 class Sample:
     """Stars sorted by ``y``, with motions turned to the plane's axes."""
 
-    plane: Plane
     footprint: Footprint
     #: Each star's row in the field.
     rows: Integers
@@ -59,7 +57,7 @@ class Sample:
         )
         g_mag, colour = column(stars, "phot_g_mean_mag")[rows], column(stars, "bp_rp")[rows]
         x, y, values, errors = field.x[rows], field.y[rows], values.take(rows, 1), errors.take(rows, 1)
-        return cls(field.plane, field.footprint, rows, x, y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), colour)
+        return cls(field.footprint, rows, x, y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), colour)
 
     def radius_holding(self, stars: int) -> float:
         """The radius, in degrees, of a circle that holds this many at the mean density."""

@@ -49,8 +49,8 @@ def overview_figure(clusters: Table, rejected: Table, catalogue: Catalogue | Non
         )
         if sky.get_legend_handles_labels()[0]:
             key = sky.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.2, handletextpad=0.1)
-            for handle in key.legend_handles:
-                handle.set(markersize=4)  # type: ignore[union-attr]
+            for handle in key.get_lines():
+                handle.set_markersize(4)
     return figure
 
 

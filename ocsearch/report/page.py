@@ -44,7 +44,7 @@ def write_page(summary: "Summary", config: Config, folder: Path, overview: str =
     environment = Environment(loader=PackageLoader("ocsearch.report"), autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
-        summary=summary, data=data, empty=_without_cluster(summary), overview=overview, name=folder.name
+        summary=summary, data=data, empty=summary.without_cluster, overview=overview, name=folder.name
     )
     with atomic_write(folder / outputs.REPORT) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
@@ -69,21 +69,3 @@ def _columns(table: Table) -> list[dict[str, Any]]:
         is_shown = name in _SHOWN and any(value not in ("", None) for value in values)
         columns.append({"name": name, "about": about, "digits": _SHOWN.get(name), "shown": is_shown, "values": values})
     return columns
-
-
-def _without_cluster(summary: "Summary") -> dict[str, str]:
-    """What to say of each source in which nothing was accepted."""
-    rejected = summary.rejected["field", "significance", "reason"].to_pandas().fillna({"field": ""})
-    best = rejected.sort_values("significance", ascending=False).drop_duplicates("field").set_index("field")
-    with_cluster, lines = set(summary.clusters["field"]), {}
-    for source in summary.sources:
-        field = source.name if summary.command == "field" else ""
-        if field in with_cluster:
-            continue
-        lines[source.name] = "nothing stood out enough to be tested"
-        if field in best.index:
-            sigmas, reason = best.loc[field]
-            lines[source.name] = (
-                f"best significance {sigmas:.1f}, " * bool(np.isfinite(sigmas)) + f"rejected ({reason})"
-            )
-    return lines
