@@ -86,6 +86,15 @@ def test_no_listed_cluster_is_in_two_scenes(tmp_path):
     assert sorted(names) == [f"Test {number}" for number in range(7)]
 
 
+def test_a_list_without_colours_takes_them_and_its_depth_from_empty_scenes_too(tmp_path):
+    listed, _ = lists([saved(tmp_path / "a.parquet", members(1).filter(["ra", "dec", *KINEMATICS, "phot_g_mean_mag"]))])
+    scenes = plan(2, [], listed)
+    assert [len(scene.listed) for scene in scenes] == [1, 0]
+    for scene in scenes:
+        stars = scene.stars(np.random.default_rng(0), 21)
+        assert stars["bp_rp"].isna().all() and 17.5 < stars["phot_g_mean_mag"].max() < 18
+
+
 def test_a_host_loses_its_own_cluster(tmp_path):
     cluster = members(0)
     stars = combine(field_stars(100, -10, 0.3, np.random.default_rng(0), 2000, 18), cluster)

@@ -33,7 +33,7 @@ class Training:
     members: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
     leave_out: tuple[str, ...] = ()
-    scenes: int = 600
+    scenes: int = 520
     as_paper: bool = False
     seed: int = 0
     reader: Reader = field(default_factory=Reader)

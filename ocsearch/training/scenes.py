@@ -1,7 +1,7 @@
 """Fields whose clusters are known, because they were planted.
 
-Depth, dust, cuts and missing columns belong to the scene, which gives both true and false examples, so they tell the
-forest nothing about which is which.
+Scenes with and without clusters are alike in depth, dust, cuts and missing columns, so those say little about which
+examples are true.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,6 +38,8 @@ class Scene:
     kind: str
     host: str = ""
     listed: tuple[Listed, ...] = ()
+    #: The listed clusters whose depth and lack of colours it shares: its own or, if empty, the previous scene's.
+    like: tuple[Listed, ...] = ()
 
     @property
     def field(self) -> str:
@@ -46,7 +48,7 @@ class Scene:
 
     def stars(self, rng: np.random.Generator, depth: float) -> Stars:
         """Draw it, no deeper than G = ``depth``. A star's ``source_id // ID_STEP`` numbers its cluster; 0 is none."""
-        depth = min([depth, *(each.depth for each in self.listed)])
+        depth = min([depth, *(each.depth for each in self.like)])
         distance_pc = _log_uniform(rng, 45, 700)
         stars = _real_field(self.host, depth, rng) if self.host else self._simulated_field(depth, distance_pc, rng)
         if len(stars) < 100:
@@ -60,7 +62,7 @@ class Scene:
         stars = combine(*parts).drop(columns=["phot_bp_mean_mag", "phot_rp_mean_mag"], errors="ignore")
         if rng.random() < 0.1:
             stars = stars[stars["parallax"] > rng.uniform(0, 0.6)]
-        if rng.random() < 0.12 or not all(each.has_colours for each in self.listed):
+        if rng.random() < 0.12 or not all(each.has_colours for each in self.like):
             stars = stars.assign(bp_rp=np.nan)
         if rng.random() < 0.15:
             # As the reader would estimate them. A DR2 table that names no release looks this much worse than they say.
@@ -115,7 +117,8 @@ def plan(count: int, hosts: Sequence[str], listed: Sequence[Listed], kinds: Sequ
             kind = {"wide": "nearby", "listed": "simulated"}.get(kind, kind)
         is_real = hosts and kind in ("listed", "simulated", "empty") and number % 7 > 1
         host = hosts[sum(bool(each.host) for each in scenes) % len(hosts)] if is_real else ""
-        scenes.append(Scene(f"{number:05}", kind, host, tuple(own)))
+        like = scenes[-1].listed if kind == "empty" and scenes else tuple(own)
+        scenes.append(Scene(f"{number:05}", kind, host, tuple(own), like))
     return scenes
 
 
