@@ -71,7 +71,7 @@ def rivals(candidates: list[Candidate], config: Config) -> list[list[Candidate]]
 
 def _competes(other: Candidate, candidate: Candidate, config: Config) -> bool:
     apart = hypot(other.pmra - candidate.pmra, other.pmdec - candidate.pmdec)
-    return not is_weak(other, config) and apart < 1.5 + abs(candidate.parallax)
+    return apart < 1.5 + abs(candidate.parallax) and not is_weak(other, config)
 
 
 def agrees(candidate: Candidate, hint: Candidate) -> bool:
