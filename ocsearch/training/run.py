@@ -66,7 +66,7 @@ def run_training(
         table.attrs = {"format_version": FORMAT_VERSION, "facts": facts}
         _write(forest, table, counts, run.out)
         run.finish()
-        return Trained(counts, facts, run.failures)
+        return Trained(counts, facts, {key.removeprefix("fields/"): why for key, why in run.failures.items()})
 
 
 def _made(training: Training, run: Run) -> tuple[pd.DataFrame, dict[str, str]]:
