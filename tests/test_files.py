@@ -388,3 +388,11 @@ def test_long_text_keeps_its_letters_wherever_they_fall(encoding, tmp_path):
         path = saved(tmp_path, ("name,ra\n" + f"a,{'1' * shift}\n" + f"{name},2\n" * 600).encode(encoding))
         for table in (read_table(path), pd.concat(file_batches(path, (), 100))):
             assert table["name"].tolist() == ["a", *[name] * 600]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Pišmiš 2", "é"])
+def test_short_table_keeps_its_one_accented_name(tmp_path, encoding, name):
+    name = "\N{GREEK SMALL LETTER ALPHA} Per" if (name, encoding) == ("é", "utf-8") else name
+    (tmp_path / "targets.csv").write_text(f"name,ra,dec\n{name},1,2\n", encoding=encoding)
+    assert [target.name for target in read_targets(tmp_path / "targets.csv")] == [name]

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from bs4 import UnicodeDammit
 
 from ocsearch.errors import InputError
 from ocsearch.sources.columns import key
@@ -179,10 +179,10 @@ def _text_rows(
     if len(head) == _HEAD_BYTES:
         # Half a character would rule out the true encoding. An even byte at a line's end is never inside one.
         head = head[: (head.rfind(b"\n") + 1) // 2 * 2] or head
-    guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.1).best()
-    if guess is None or "\0" in str(guess):
+    decoded = UnicodeDammit(head, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    if "\0" in (decoded.unicode_markup or ""):
         raise InputError("it is not a table in a known format: save it as CSV, ECSV, FITS, VOTable or Parquet")
-    with io.TextIOWrapper(stream, guess.encoding, errors="replace") as text:
+    with io.TextIOWrapper(stream, decoded.original_encoding, errors="replace") as text:
         pieces, units, comments = read_text(text, wanted, pad_rows)
         if comments and comments[0].startswith("# %ECSV"):
             units = _yaml_units(line[2:].rstrip() for line in comments[1:])
