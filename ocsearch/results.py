@@ -111,8 +111,9 @@ def summarise(
 
 def write(summary: Summary, members: Iterable[pd.DataFrame], config: Config, run: Run) -> None:
     """Write the folder. ``members`` may include those of clusters that were rejected afterwards."""
-    kept = pd.Index(summary.clusters["cluster_id"].tolist())
-    listed = (part[part["cluster_id"].isin(kept)] for part in members)
+    # An index is hashed once; `isin` would go through every cluster again for each part.
+    kept = pd.Index(summary.clusters["cluster_id"].tolist(), dtype=object)
+    listed = (part[kept.get_indexer(part["cluster_id"].astype(object)) >= 0] for part in members)
     outputs.write_members(listed, no_members(), summary.warnings, run.out / outputs.MEMBERS)
     outputs.write_table(summary.rejected, run.out / outputs.REJECTED)
     outputs.write_table(summary.clusters, run.out / outputs.CLUSTERS)
