@@ -1,9 +1,9 @@
 """Count the default search's candidates in cluster-free fields, against what their significance predicts.
 
-    python scripts/calibrate_significance.py [--shared ../shared] [--rounds 12] [--seed 0]
+    python scripts/calibrate_significance.py [--shared ../shared] [--rounds 16] [--seed 0]
 
-The fields are real ones with their positions shuffled, and simulated ones with patchy dust. The last line is the fit
-behind OFFSET and SCALE in ocsearch/detect/significance.py; another --seed checks it on fresh fields.
+The fields are real ones with their positions shuffled, and simulated ones with patchy dust. The last line fits
+OFFSET and SCALE of ocsearch/detect/significance.py afresh; chance moves each by about 0.3.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def null_fields(shared, rounds, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=16)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     config, fields, found = configure(), [], []

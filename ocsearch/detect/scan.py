@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from ocsearch.kernels import kernel
@@ -32,6 +33,8 @@ PASSES = (
 #: Each seed tries three apertures, each this much smaller in area than the last, and three numbers of members.
 SHRINK = 5.0
 MEMBERS = (4.0, 12.0, 50.0)
+#: The field's colours are taken in cells of this many stars.
+STARS_A_CELL = 5000
 WIDEST_PC = 12.0
 SPREAD_KM_S = 0.7
 LARGEST_CHI2 = 11.0
@@ -68,8 +71,7 @@ def scan(
     error = motion_error(sample)
     wanted = allowed & (sample.values[2] > parallaxes[0]) & (sample.values[2] < parallaxes[1]) & (background.free > 0.5)
     best = np.full((7, len(sample)), -np.inf)
-    has_colour, usual = np.isfinite(sample.colour), np.ones(len(sample))
-    usual[has_colour] = field_colours(sample.g_mag[has_colour], sample.colour[has_colour], background.free[has_colour])
+    usual = _usual_colours(sample, background)
     table = np.array(
         [sample.x, sample.y, *sample.values, *sample.errors[:3], background.density, sample.g_mag, sample.colour, usual]
     )
@@ -89,6 +91,17 @@ def scan(
     peaks = np.flatnonzero((best[0] > least_score) | (best[0] == max(best[0].max(), 0)))
     peaks = peaks[np.lexsort((sample.rows[peaks], -best[0, peaks]))]
     return Peaks(peaks, best[1, peaks], best[2:, peaks])
+
+
+def _usual_colours(sample: Sample, background: Background) -> Floats:
+    """The field's density of each star's colour, cell by cell: under one cloud, all stars would share a sequence."""
+    usual, stars = np.ones(len(sample)), np.flatnonzero(np.isfinite(sample.colour))
+    side = sample.radius_holding(STARS_A_CELL) * math.sqrt(math.pi)
+    column, row = (np.round(each[stars] / side) for each in (sample.x, sample.y))
+    for cell in pd.Series(stars).groupby([column, row]).indices.values():
+        own = stars[cell]
+        usual[own] = field_colours(sample.g_mag[own], sample.colour[own], background.free[own])
+    return usual
 
 
 def _pass(

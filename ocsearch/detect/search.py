@@ -21,7 +21,7 @@ LEAST_STARS = 30
 #: The test reads the brightest stars that move like a peak; a cluster then claims its faint members too.
 TESTED_STARS, CLAIMED_STARS = 2500, 15_000
 #: Evidence from astrometry alone under which a fit is abandoned, and under which colours cannot rescue it.
-HOPELESS, BEYOND_RESCUE = -11.0, -9.0
+HOPELESS, BEYOND_RESCUE = -13.0, -11.5
 #: Evidence from which a cluster gives up its stars before the next peak is tested.
 CLAIMING = 5.0
 #: The field is fitted again when clusters turn out to hold this share of its seeds.
@@ -38,7 +38,7 @@ class Search:
         The scan's score from which a peak is tested. Lower is slower, and finds little more.
     """
 
-    least_score: float = 6.5
+    least_score: float = 5.5
 
     def __call__(
         self,
@@ -117,7 +117,8 @@ def _in_full(fit: Fit, sample: Sample, background: Background) -> Fit:
     if fit.cone.bins < BINS and fit.evidence > 0:
         fit = fit_cone(fit.model, Cone.around(fit.model, sample, background, CLAIMED_STARS), steps=5)
         fit = with_colours(fit, sample, background, rounds=1)
-    return with_colours(fit, sample, background, rounds=1) if 0 < fit.evidence < 20 else fit
+    # The sequence of a poor cluster takes longer to settle, and there it decides the verdict.
+    return with_colours(fit, sample, background, rounds=2) if 0 < fit.evidence < 20 else fit
 
 
 def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:
