@@ -176,3 +176,9 @@ def test_hint_scores_only_its_own_candidate(recipe):
     assert cluster["pmra"] == pytest.approx(-1.5, abs=0.05)
     blank = search_field(stars, recipe, hint={"ra": RA - 0.1, "dec": DEC + 0.2, "pmra": 0, "pmdec": 1, "parallax": 0.3})
     assert len(blank.clusters) == 0 and len(blank.rejected) == 1
+
+
+def test_hybrid_keeps_a_cluster_that_outnumbers_its_field():
+    stars, [ids] = scene(replace(CLUSTER, distance_pc=3000, n=500), n=1200)
+    found = search_field(stars, "chi2023")
+    assert f1(found, stars.query("phot_g_mean_mag < 18"), ids) > 0.85

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ocsearch.errors import InputError
+from ocsearch.footprint import Footprint
 from ocsearch.membership.gumm import Gumm
 from ocsearch.membership.kde import DIMENSIONS, density
 from ocsearch.membership.kmeans import kmeans
@@ -84,8 +85,7 @@ class Upmask:
         return probability
 
     def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
-        others = np.delete(points, suspects, axis=0)
-        null = (others if len(others) >= 10 * MIN_STARS else points)[:, :2]
+        null = _unclustered(points[:, :2], suspects, rng)
         ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng)
         runs = [self._survivors(points, suspects, ripley, rng) for _ in range(self.outer_runs)]
         runs = [rows[self._gathered(points[rows, :2], null, ripley, radius)] for rows in runs if len(rows) >= MIN_STARS]
@@ -123,6 +123,19 @@ class Upmask:
         if model.gain(positions, null) < self.min_gain or np.hypot(*model.centre) > MAX_DRIFT * radius:
             return np.zeros(len(positions), bool)
         return model.probability(positions) > self.gumm_cut
+
+
+def _unclustered(positions: Floats, suspects: Integers, rng: np.random.Generator) -> Floats:
+    """Positions spread as the field's are: those of the stars that cannot be members or, with no focus, of all.
+
+    Where a sparse field leaves too few, its cluster would be its own null, so the footprint is filled evenly.
+    """
+    others = np.delete(positions, suspects, axis=0)
+    if not len(others):
+        return positions
+    if len(others) >= 10 * MIN_STARS:
+        return others
+    return rng.choice(np.column_stack(Footprint.of(*positions.T).points()), FIELD_SAMPLE)
 
 
 def _standardised(points: Floats) -> Floats:
