@@ -5,16 +5,17 @@ from math import ceil
 from ocsearch import ingestion, survey_run
 from ocsearch.config import Config
 
-#: CPU seconds for each star that a region reads, margins included, and for each accepted cluster and its figure.
-SEARCH_SECONDS = {"scan": 25e-6, "fof": 4e-6}
-CLUSTER_SECONDS, FIGURE_SECONDS = 1.0, 1.5
+#: CPU seconds for each star of a region's cost, for each cluster, and for its figure.
+SEARCH_SECONDS = {"scan": 10e-6, "fof": 8e-6}
+CLUSTER_SECONDS = {"scan": 1.2, "fof": 0.3}
+FIGURE_SECONDS = 0.9
 #: About 7,000 clusters among 730 million stars (Hunt & Reffert 2023); this search is taken to find twice as many.
 CLUSTERS_A_STAR = 2e-5
 #: A worker at rest, and each star of its region.
-WORKER_BYTES, STAR_BYTES = 450e6, 700
-CLUSTER_BYTES, FIGURE_BYTES = 60e3, 500e3
-#: Stars read for each star stored, where the regions are not yet planned.
-OVERLAP = 1.6
+WORKER_BYTES, STAR_BYTES = 480e6, 650
+CLUSTER_BYTES, FIGURE_BYTES = 380e3, 700e3
+#: The regions' cost for each star stored, where they are not yet planned: margins add to it, and the paper's cuts take.
+COST_A_STAR = {"scan": 2.0, "fof": 0.12}
 DEMO_STARS = 60_000
 
 
@@ -22,7 +23,8 @@ def survey_cost(config: Config) -> dict[str, str]:
     """Regions, disk, memory and core-hours, as text. Files are sized up without being ingested."""
     if store := survey_run.stored(config):
         costs = [region.cost for region in survey_run.plan(store, config)]
-        return _figures(config, min(sum(costs), store.n_stars), len(costs), sum(costs), max(costs, default=0), 0)
+        stars = sum(survey_run.shards_in(store, config.area).values())
+        return _figures(config, stars, len(costs), sum(costs), max(costs), 0)
     if not config.inputs.sources:
         return _unplanned(config, DEMO_STARS, DEMO_STARS * ingestion.STORED_BYTES)
     estimate = ingestion.estimate(config.inputs.sources, "", config.reader)
@@ -42,19 +44,20 @@ def ingest_cost(estimate: ingestion.Estimate, config: Config) -> dict[str, str]:
 
 def _unplanned(config: Config, stars: int, store_bytes: float) -> dict[str, str]:
     size = config.tiling.max_stars if config.candidates == "scan" else config.fof.regions.stars
-    read = int(stars * (OVERLAP if stars > size else 1))
+    read = int(stars * (COST_A_STAR[config.candidates] if stars > size else 1))
     return _figures(config, stars, ceil(2 * read / size), read, min(stars, size), store_bytes)
 
 
 def _figures(config: Config, stars: int, regions: int, read: int, largest: int, store_bytes: float) -> dict[str, str]:
     clusters = ceil(stars * CLUSTERS_A_STAR)
-    seconds = read * SEARCH_SECONDS[config.candidates] + clusters * (CLUSTER_SECONDS + config.figures * FIGURE_SECONDS)
+    each = CLUSTER_SECONDS[config.candidates] + config.figures * FIGURE_SECONDS
+    seconds = read * SEARCH_SECONDS[config.candidates] + clusters * each
     return {
         "stars": f"about {stars:,}",
         "regions": f"{regions:,}",
         "disk": _size(store_bytes + clusters * (CLUSTER_BYTES + config.figures * FIGURE_BYTES)),
         "memory a worker": _size(WORKER_BYTES + STAR_BYTES * largest),
-        "core-hours": f"about {seconds / 3600:.2g}, on a 2.6 GHz core",
+        "core-hours": f"about {float(f'{seconds / 3600:.2g}'):g}, on a 2.6 GHz core",
     }
 
 

@@ -1,0 +1,220 @@
+"""Survey two simulated skies, one ten times the other, and project the cost to all of Gaia.
+
+Skies and finished runs that the work folder already holds are used again.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from benchmark_ingest import TIER_SKIES
+from simulate_schedule import stage_seconds
+
+from ocsearch import outputs, parallel, pixels, simulate, sky, survey_run
+from ocsearch.config import configure
+from ocsearch.folder import Folder
+from ocsearch.sources.manifest import COUNT_ORDER
+from ocsearch.survey_tasks import Lead, SurveyTasks
+from ocsearch.tiles import Tile, Tiling
+
+#: l, b and share of the stars: the bulge, the inner and outer disc and the halo, about as Gaia's stars are shared.
+CONES = ((0, -4, 0.2), (45, 3, 0.45), (240, -1, 0.27), (120, 50, 0.08))
+STARS_A_CLUSTER = 100_000
+DUST_A_V = 0.5
+#: The whole sky is taken to hold this many clusters, about three times as many as Hunt & Reffert 2023 list.
+ALL_CLUSTERS = 20_000
+#: Candidates too weak to analyse, and rows of ``members.parquet`` a cluster, about as in these skies.
+ALL_WEAK, LISTED_STARS = 5000, 300
+
+
+def ocsearch(*commands: tuple[object, ...]) -> float:
+    """Run commands side by side, without the user's lists of clusters, and return the wall seconds."""
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory() as cache:
+        options = {"env": os.environ | {"OCSEARCH_CACHE": cache}, "stdout": subprocess.DEVNULL}
+        jobs = [subprocess.Popen([sys.executable, "-m", "ocsearch", *map(str, each)], **options) for each in commands]
+        if any([job.wait() for job in jobs]):  # noqa: C419 (every job is waited for)
+            sys.exit("ocsearch failed")
+    return time.monotonic() - started
+
+
+def survey(folder: Path, out: str, *options: object, jobs: int = 1) -> tuple[object, ...]:
+    return "survey", folder / "store", "--out", folder / out, "--no-figures", "--jobs", jobs, *options
+
+
+def make_sky(folder: Path, n_stars: int) -> None:
+    """Fill a store with the four cones at their real density, and list the clusters that are planted in them."""
+    rng, truth, files = np.random.default_rng(n_stars), [], folder / "files"
+    files.mkdir(parents=True, exist_ok=True)
+    for number, (lon, lat, share) in enumerate(CONES):
+        n = round(share * n_stars)
+        radius_deg = np.sqrt(n / simulate.sky_density(lon, lat) / np.pi)
+        ra, dec = map(float, sky.from_galactic(lon, lat))
+        field = simulate.field_stars(ra, dec, radius_deg, rng, n, dust=DUST_A_V, first_id=1 + number * 10**9)
+        field.to_parquet(files / f"field{number}.parquet")
+        places = field[["ra", "dec"]].sample(max(round(n / STARS_A_CLUSTER), 1), random_state=rng).to_numpy().tolist()
+        distances_pc = np.exp(rng.uniform(np.log(400), np.log(5000), len(places)))
+        models = [
+            simulate.random_cluster(*at, rng, distance_pc=pc) for at, pc in zip(places, distances_pc, strict=True)
+        ]
+        members = pd.concat(model.stars(rng) for model in models)
+        members = members[sky.separation_deg(ra, dec, members["ra"], members["dec"]) < radius_deg]
+        members.to_parquet(files / f"clusters{number}.parquet")
+        truth += [vars(model) | {"cone": number} for model in models]
+    ocsearch(("ingest", files, "--store", folder / "store", "--jobs", 1))
+    shutil.rmtree(files)
+    pd.DataFrame(truth).to_parquet(folder / "truth.parquet")
+
+
+def measure(folder: Path, recipe: str) -> tuple[float, pd.DataFrame]:
+    """Survey a sky in one process, and say what it took and found. Returns its CPU seconds and its tasks' timings."""
+    out = Folder(folder / recipe)
+    if not (out.read_state() or {}).get("finished"):
+        ocsearch(survey(folder, recipe, "--recipe", recipe))
+    own = out.read_state()["rank_0_cpu_seconds"]
+    tasks = pd.concat(pd.read_csv(file).assign(stage=file.stem) for file in out.timings.glob("*.csv"))
+    seconds = tasks.cpu_seconds.sum() + own["start"] + own["serial"] + sum(own["dispatch"].values())
+    stars = outputs.read_run(out.path)["run"]["sources"][0]["stars"]
+    regions, candidates = (tasks[tasks.stage == name] for name in ("regions", "candidates"))
+    print(
+        f"{recipe}, {stars:,} stars: {seconds:.0f} CPU s, {tasks.peak_memory_mb.max():.0f} MB at most\n"
+        f"  {len(regions)} regions of up to {regions.cost.max():,.0f} stars, {regions.cost.sum():,.0f} in all, "
+        f"at {1e6 * regions.cpu_seconds.sum() / regions.cost.sum():.1f} CPU microseconds a star\n"
+        f"  {len(candidates)} candidates at {candidates.cpu_seconds.mean():.2f} CPU s\n"
+        f"  {score(out.path, pd.read_parquet(folder / 'truth.parquet'))}"
+    )
+    if recipe == "chi2023":
+        print(f"  projection to the paper's 180 million stars: {seconds / stars * 180e6 / 3600:.1f} core-hours")
+    return seconds, tasks
+
+
+def score(out: Path, truth: pd.DataFrame) -> str:
+    """A cluster is true if a third of its members or more were planted in one cluster."""
+    members = pd.read_parquet(out / outputs.MEMBERS, columns=["cluster_id", "source_id", "is_member"]).query(
+        "is_member"
+    )
+    truth = truth.sort_values("first_id", ignore_index=True)
+    planted = truth.first_id.searchsorted(members.source_id, "right") - 1
+    shares = members.assign(planted=planted).groupby("cluster_id").planted.value_counts(normalize=True).reset_index()
+    true = shares.query("planted >= 0 and proportion >= 1 / 3").drop_duplicates("cluster_id")
+    found, false = true.planted.nunique(), members.cluster_id.nunique() - len(true)
+    kept = np.isin(planted, true.planted).sum() / truth.n[true.planted.unique()].sum()
+    return (
+        f"{found} of {len(truth)} found, with {kept:.0%} of their stars and a mean purity of "
+        f"{true.proportion.mean():.0%}; {false} false, {len(true) - found} twice"
+    )
+
+
+def whole_sky(n_stars: float) -> list[Tile]:
+    """The tiles of the simulator's map of density."""
+    cells, tiling, tiles = np.arange(pixels.n_pixels(COUNT_ORDER)), Tiling(), []
+    density = simulate.sky_density(*sky.to_galactic(*sky.lon_lat(pixels.centres(cells, COUNT_ORDER))))
+    for tier in tiling.tiers:
+        total, power = TIER_SKIES[tier.name]
+        stars = np.random.default_rng(0).poisson(min(total, n_stars) * density**power / (density**power).sum())
+        tiles += tiling.cut(tier, cells[stars > 0], stars[stars > 0])
+    return tiles
+
+
+def project(tasks: pd.DataFrame, folder: Path) -> None:
+    """Charge the whole sky's tiles and clusters at the measured rates, and replay them on many ranks."""
+    rng, regions = np.random.default_rng(0), tasks[tasks.stage == "regions"]
+    # Each tile gets the rate of a measured star of its tier, and each cluster the time of a measured cluster.
+    rates = {
+        name: rng.choice(each.cpu_seconds / each.cost, 100_000, p=each.cost / each.cost.sum())
+        for name, each in regions.groupby(regions.key.str.split("-").str[0])
+    }
+    clusters = rng.choice(tasks.cpu_seconds[tasks.stage == "candidates"], ALL_CLUSTERS)
+    batches = sorted(map(np.sum, np.array_split(clusters, survey_run.MOST_BATCHES)), reverse=True)
+    for n_stars in (180e6, TIER_SKIES["far"][0], 730e6):
+        tiles = sorted(whole_sky(n_stars), key=lambda tile: -tile.cost)
+        search = [tile.cost * rates[tile.tier.name][index] for index, tile in enumerate(tiles)]
+        print(
+            f"projection to {n_stars / 1e6:,.0f} million stars: {len(tiles):,} tiles that read each "
+            f"{sum(tile.cost for tile in tiles) / n_stars:.1f} times; {sum(search) / 3600:.1f} core-hours of search "
+            f"+ {clusters.sum() / 3600:.1f} for {ALL_CLUSTERS:,} clusters"
+        )
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        own, peak_mb = fresh.submit(rank_0_alone, tiles, folder).result()
+    serial, dispatch = own["start"] + own["serial"], own["dispatch"]
+    print(f"  rank 0: {serial:.0f} CPU s of serial steps, {sum(dispatch.values()):.0f} to hand out, {peak_mb:.0f} MB")
+    stages = (search, dispatch["regions"] / len(search)), (batches, dispatch["candidates"] / len(batches))
+    for ranks in (64, 1024):
+        total = serial + own["start"] + sum(stage_seconds(times, ranks - 1, each) for times, each in stages)
+        print(f"  {ranks} ranks: {total:.0f} s, efficiency {(serial + sum(search) + sum(batches)) / total / ranks:.0%}")
+
+
+def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float]:
+    """Rank 0's CPU seconds and peak MB in a survey of the whole sky, whose tasks are replaced by copies of a result."""
+    rng, share = np.random.default_rng(0), (ALL_CLUSTERS + ALL_WEAK) / len(tiles)
+    cluster = outputs.read_table(folder / "default" / outputs.CLUSTERS).to_pandas()[:1]
+    members = pd.read_parquet(folder / "default" / outputs.MEMBERS)[:LISTED_STARS]
+
+    def search(_work: SurveyTasks, _tile: Tile) -> dict[str, pd.DataFrame]:
+        n = rng.poisson(share)
+        ra, dec = sky.from_galactic(rng.uniform(0, 360, n), rng.laplace(0, 3, n))
+        parallax = rng.lognormal(-0.6, 0.8, n)
+        evidence = np.where(rng.random(n) < ALL_WEAK / (ALL_CLUSTERS + ALL_WEAK), 2.0, 30 + rng.exponential(100, n))
+        table = pd.DataFrame({"ra": ra, "dec": dec, "pmra": rng.normal(0, 3, n), "pmdec": rng.normal(0, 3, n)})
+        table = table.assign(parallax=parallax, r50_deg=parallax * rng.lognormal(-1.8, 0.4, n), evidence=evidence)
+        return {"candidates": table.assign(source_ids=pd.Series([np.empty(0, np.int64)] * n, dtype=object))}
+
+    def analyse(_work: SurveyTasks, leads: list[Lead]) -> dict[str, pd.DataFrame]:
+        own = pd.DataFrame([vars(lead.candidate) | {"cluster_id": lead.cluster_id} for lead in leads])
+        rows = cluster.loc[[0] * len(leads)].reset_index(drop=True).assign(**own.drop(columns="source_ids"))
+        listed = pd.concat([members] * len(leads), ignore_index=True)
+        return {"clusters": rows, "members": listed.assign(cluster_id=own.cluster_id.repeat(len(members)).to_numpy())}
+
+    with (
+        mock.patch.multiple(SurveyTasks, search=search, analyse=analyse),
+        mock.patch.object(survey_run, "plan", return_value=tiles),
+        tempfile.TemporaryDirectory() as out,
+        parallel.workers(1) as pool,
+    ):
+        survey_run.run_survey(configure(inputs={"store": str(folder / "store")}), Path(out), pool, False, False)
+        peak_mb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        return Folder(Path(out)).read_state()["rank_0_cpu_seconds"], peak_mb
+
+
+def speed_up(folder: Path) -> None:
+    """Two workers against one; and two separate runs side by side, which is all that the two cores can give."""
+    one, two = (ocsearch(survey(folder, "timed", "--overwrite", jobs=jobs)) for jobs in (1, 2))
+    pair = ocsearch(*(survey(folder, name, "--overwrite") for name in ("timed", "timed again")))
+    print(f"one worker {one:.1f} s, two {two:.1f} s: speed-up {one / two:.2f}; two separate runs {2 * one / pair:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for the skies and the results; the default skies need 6 GB")
+    parser.add_argument("--stars", type=int, default=3_000_000, help="in the smaller sky")
+    parser.add_argument("--speed-up", action="store_true", help="only time two workers against one, on an idle machine")
+    options = parser.parse_args()
+    folders = [options.work / str(n) for n in (options.stars, 10 * options.stars)[: 1 if options.speed_up else 2]]
+    for folder in folders:
+        if not (folder / "truth.parquet").exists():
+            make_sky(folder, int(folder.name))
+    # The demo compiles the kernels, which would otherwise be charged to the first sky.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        ocsearch(("survey", "--no-figures", "--jobs", 1))
+    if options.speed_up:
+        return speed_up(folders[0])
+    (small, _), (large, tasks) = (measure(folder, "default") for folder in folders)
+    print(f"ten times the stars take {large / small:.2f} times as long")
+    measure(folders[0], "chi2023")
+    project(tasks, folders[0])
+
+
+if __name__ == "__main__":
+    main()
