@@ -9,6 +9,7 @@ from ocsearch.astrometry import Astrometry, comoving, measure_astrometry
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.cluster import ClusterInField, Detection, Label, Rejection
 from ocsearch.config import Config
+from ocsearch.coverage import cut_at_the_bright_end, cut_on_the_sky
 from ocsearch.crossmatch import Sighting
 from ocsearch.detect.search import LEAST_STARS, tested
 from ocsearch.detect.significance import significance
@@ -26,9 +27,6 @@ from ocsearch.photometry.populations import Population
 from ocsearch.references import references
 from ocsearch.stars import Provenance, Stars, column
 from ocsearch.structure import King, Structure, fit_king
-
-#: A cluster fills its field when that is no wider than this many half-member radii.
-FILLING_RADII = 3.0
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,13 @@ class Analysis:
         if stars is None:
             return self._measure(field, membership, Detection(), label, rng, has_field=False)
         features = self.features(field, membership, np.nan)
-        return replace(self._measure(field, membership, self._detection(features), label, rng), features=features)
+        detection, config = self._detection(features), self.config
+        if (
+            detection.significance < config.min_significance
+            or detection.cluster_probability < config.min_cluster_probability
+        ):
+            detection = replace(detection, flags=("not_significant",))
+        return replace(self._measure(field, membership, detection, label, rng), features=features)
 
     def _field(self, stars: Stars, ra: float, dec: float, radius_deg: float) -> Field:
         field = Field.around(stars, ra, dec, radius_deg)
@@ -133,6 +137,7 @@ class Analysis:
             astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
         )
         fitted = config.fit_method(members, weights, sightline, known.isochrones)
+        fitted = replace(fitted, flags=(*fitted.flags, *cut_at_the_bright_end(field, membership.is_member)))
         parameters = _with_parallax_distance(fitted, astrometry) if config.membership == "sanders" else fitted
         distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
         mass = measure_mass(members, weights, fitted, known.isochrones, g_limit)
@@ -140,10 +145,10 @@ class Analysis:
         dynamics = measure_dynamics(
             members, weights, *centre, distance_pc, astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass
         )
-        structure, king = Structure(), King()
+        structure, king, flags = Structure(), King(), (*self.provenance.notes, *membership.flags, *detection.flags)
         if has_field:
             structure, king = self._shape(field, membership, astrometry, distance_pc, rng)
-        flags = (*self.provenance.notes, *membership.flags, *(_coverage(field, astrometry) if has_field else ()))
+            flags += cut_on_the_sky(field, astrometry)
         return ClusterInField(
             label=label,
             match=config.crossmatch(Sighting.of(astrometry), known.catalogue),
@@ -198,13 +203,3 @@ def _with_parallax_distance(fitted: Parameters, astrometry: Astrometry) -> Param
         return replace(fitted, flags=(*fitted.flags, "distance_from_isochrone"))
     near, far = (distance / (1 + sign * error / distance) for sign in (1, -1))
     return replace(fitted, distance_pc=distance, distance_pc_error=error, distance_pc_p16=near, distance_pc_p84=far)
-
-
-def _coverage(field: Field, astrometry: Astrometry) -> tuple[str, ...]:
-    """Flags for a cluster that the table does not hold whole."""
-    if np.sqrt(field.footprint.area_deg2 / np.pi) < FILLING_RADII * astrometry.r50_deg:
-        return ("fills_field",)
-    x, y = field.plane.project(astrometry.ra, astrometry.dec)
-    edges = np.linspace(0, 2 * astrometry.r50_deg, 9)
-    covered = field.footprint.ring_areas(float(x), float(y), edges).sum() / (np.pi * edges[-1] ** 2)
-    return ("at_edge",) if covered < 0.9 else ()

@@ -96,6 +96,8 @@ def search_field(
     lists = [catalogues] if isinstance(catalogues, Path | str) else catalogues
     inputs = {"catalogues": [str(path) for path in lists] or None, **settings.pop("inputs", {})}
     chosen = with_cached_catalogues(configure(config, recipe=recipe, inputs=inputs, **settings))
+    if chosen.inputs.members or chosen.inputs.targets or chosen.inputs.target:
+        raise InputError("search_field takes a hint; for members or targets, use the command `ocsearch field`.")
     references(chosen.inputs)
     label = Label(field=Path(stars).stem if isinstance(stars, Path | str) else "")
     search = FieldSearch.of(*chosen.reader.read(stars), chosen, label)
@@ -135,6 +137,8 @@ def upmask(
     The probabilities in the table's order, at even prior odds as in the papers; NaN for a row with a blank.
     """
     frame = table.to_pandas() if isinstance(table, Table) else table
+    if isinstance(columns, str) or not len(columns):
+        raise InputError(f"columns is {columns!r}: give a list of names, such as ['pmra', 'pmdec'].")
     if absent := [name for name in (*positions, *columns) if name not in frame]:
         raise InputError(f"The table has no column {absent[0]!r}: it has {', '.join(map(str, frame.columns))}.")
     values = frame[[*positions, *columns]].to_numpy(float, na_value=np.nan)

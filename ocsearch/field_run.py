@@ -12,6 +12,7 @@ from ocsearch.analysis import Analysis
 from ocsearch.catalogues import resolve_name
 from ocsearch.cluster import Cluster, Label, Rejection
 from ocsearch.config import Config
+from ocsearch.detection import repeats
 from ocsearch.errors import InputError
 from ocsearch.field_search import FieldSearch, Outcome, checked_target, hint_of, measure_members
 from ocsearch.pool import Pool
@@ -57,6 +58,9 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         sources = [results.SourceRecord(**json.loads(table["source"][0])) for table in stage.tables("source")]
         failures = {job.label: stage.failures[key] for job in jobs if (key := job.label.cluster_id) in stage.failures}
         clusters = results.joined(stage.tables("clusters"), Cluster)
+        if config.inputs.targets:
+            again = pd.Series(repeats(clusters), clusters.index, bool)
+            clusters.loc[again, "flags"] = (clusters["flags"] + ",same_as_another_target").str.lstrip(",")
         rejected = results.joined(stage.tables("rejected"), Rejection)
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
         named |= {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}

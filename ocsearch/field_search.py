@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
-from math import inf, isnan, nan
+from math import inf, isfinite, isnan, nan
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars, conform
 Outcome = ClusterInField | Rejection
 
 LEAST_MEMBERS = 5
+NO_PEAK = "no peak that agrees with the hint"
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,10 @@ class FieldSearch:
         if agreeing:
             return self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
         if isnan(hint.pmra + hint.pmdec + hint.parallax):
-            return rejection(hint, self._label(1), "no peak near the position")
+            return rejection(hint, self._label(1), NO_PEAK)
         candidate = tested(hint, Field.around(self.stars, hint.ra, hint.dec))
         if not agrees(candidate, hint):
-            return rejection(hint, self._label(1), "no peak at this position, motion and parallax")
+            return rejection(hint, self._label(1), NO_PEAK)
         return self._analyse(candidate, [], 1)
 
     def _analyse(self, candidate: Candidate, near: list[Candidate], number: int) -> Outcome:
@@ -83,7 +85,11 @@ def checked_target(given: Mapping[str, Any]) -> Target:
     has_half_a_pair = ("ra" in given) != ("dec" in given) or ("pmra" in given) != ("pmdec" in given)
     if has_half_a_pair or not ("name" in given or "ra" in given):
         raise InputError("A hint needs a name or both ra and dec, and pmra goes with pmdec.")
-    if not (abs(float(given.get("ra", 0))) <= 360 and abs(float(given.get("dec", 0))) <= 90):
+    if odd := [
+        name for name, value in given.items() if name != "name" and not (isinstance(value, Real) and isfinite(value))
+    ]:
+        raise InputError(f"The hint's {odd[0]} is {given[odd[0]]!r}: give a number.")
+    if not (abs(given.get("ra", 0)) <= 360 and abs(given.get("dec", 0)) <= 90):
         raise InputError(f"ra {given['ra']}, dec {given['dec']} is not on the sky: give both in degrees.")
     return Target(**given)
 

@@ -15,6 +15,19 @@ if TYPE_CHECKING:
     from ocsearch.results import SourceRecord, Summary
 
 MOST_ROWS = 40
+#: The numbers in the table of clusters: their columns and digits, by title.
+NUMBERS = {
+    "ra": ("ra", 3),
+    "dec": ("dec", 3),
+    "pmra": ("pmra", 2),
+    "pmdec": ("pmdec", 2),
+    "plx": ("parallax", 3),
+    "N": ("n_members", 0),
+    "sigma": ("significance", 1),
+    "log age": ("log_age", 2),
+    "pc": ("distance_pc", 0),
+    "A_V": ("a_v", 2),
+}
 
 
 def _console(stderr: bool = False) -> Console:
@@ -45,7 +58,7 @@ def error(line: str) -> None:
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in table.columns:
-        column.overflow = "fold"
+        column.overflow, column.no_wrap = "fold", column.header not in ("field", "target", "name", "credit")
     for row in rows:
         table.add_row(*map(_printable, row))
     _console().print(table)
@@ -77,6 +90,8 @@ def finish(summary: "Summary", out: Path) -> None:
             say(f"  no cluster: {without_cluster[source.name]}")
     if len(summary.clusters):
         _show_clusters(summary.clusters, with_field=len(summary.sources) > 1)
+    for row in summary.rejected[summary.rejected["target"] != ""][:MOST_ROWS]:
+        say(f"{row['target']} was rejected: {row['reason']}")
     show_failures(summary.failures)
     if summary.sources:
         say(f"{len(summary.clusters):,} accepted and {len(summary.rejected):,} rejected; results in {out}")
@@ -95,23 +110,31 @@ def _show_source(source: "SourceRecord", summary: "Summary") -> None:
 
 
 def _show_clusters(clusters: Any, with_field: bool) -> None:
-    numbers = {"ra": 3, "dec": 3, "pmra": 2, "pmdec": 2, "parallax": 3, "n_members": 0, "significance": 1}
-    numbers |= {"log_age": 2, "distance_pc": 0, "a_v": 2}
-    header = ["id", *["field"] * with_field, "name", "ra", "dec", "pmra", "pmdec", "plx", "N", "sigma"]
-    rows = [
-        [
-            row["cluster_id"],
-            *[row["field"]] * with_field,
-            {"known": "{}", "possible": "{}?"}.get(row["match_status"], row["match_status"]).format(row["known_name"]),
-            *(_number(row[name], digits) for name, digits in numbers.items()),
-            row["cmd_class"],
-        ]
-        for row in clusters[:MOST_ROWS]
-    ]
-    show_table([*header, "log age", "pc", "A_V", "class"], rows)
+    shown = clusters[:MOST_ROWS]
+    names = [{"known": "{}", "possible": "{}?"}.get(status, status) for status in shown["match_status"]]
+    columns = {
+        "id": list(shown["cluster_id"]),
+        **(
+            {"target": list(shown["target"])}
+            if any(shown["target"])
+            else {"field": list(shown["field"])}
+            if with_field
+            else {}
+        ),
+        "name": [form.format(name) for form, name in zip(names, shown["known_name"], strict=True)],
+        **{title: [_number(value, digits) for value in shown[name]] for title, (name, digits) in NUMBERS.items()},
+        "class": list(shown["cmd_class"]),
+    }
+    # A number must never wrap, so a narrow terminal gets fewer columns.
+    for dropped in (("ra", "dec"), ("pmra", "pmdec"), ("plx", "A_V")):
+        if sum(max(map(len, (title, *cells))) + 2 for title, cells in columns.items()) > _console().width:
+            columns = {title: cells for title, cells in columns.items() if title not in dropped}
+    show_table(list(columns), zip(*columns.values(), strict=True))
     if len(clusters) > MOST_ROWS:
         say(f"... and {len(clusters) - MOST_ROWS:,} more")
-    elif len(clusters) <= 10:
+    if len(clusters) > 10:
+        say("Read each cluster's flags, in clusters.ecsv or the report, before you use its values.")
+    else:
         for row in clusters[clusters["flags"] != ""]:
             say(f"{row['cluster_id']} is flagged: {row['flags'].replace(',', ', ')}")
     if "not checked" in clusters["match_status"]:

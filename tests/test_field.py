@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from astropy.table import Table
+from rich.console import Console
 from test_search import CLUSTER, DEC, RA, scene
 from toy_services import serving
 
 import ocsearch
-from ocsearch import outputs, sky
+from ocsearch import outputs, sky, terminal
 from ocsearch.cli import main
 from ocsearch.stars import OPTIONAL, REQUIRED
 
@@ -204,3 +205,20 @@ def test_m67_has_one_age_in_gaia_and_2mass(shared):
     [cluster] = ocsearch.search_field(shared / "data/files/m67_with_2mass.csv").clusters
     assert cluster["log_age"] == pytest.approx(9.6, abs=0.1)
     assert cluster["log_age_2mass"] == pytest.approx(cluster["log_age"], abs=0.1)
+
+
+def test_two_targets_on_one_cluster_are_flagged_and_junk_members_too(run, data, tmp_path):
+    (tmp_path / "targets.csv").write_text(f"name,ra,dec\nOne,{RA},{DEC}\nTwo,{RA + 0.01},{DEC}\n")
+    run("rich.csv", "--targets", tmp_path / "targets.csv", "--catalogue", "known.csv", "--no-figures")
+    table = clusters(tmp_path / "out", outputs.TARGETS)
+    assert set(table["known_name"]) == {"[b]Toy 1"}
+    assert sum("same_as_another_target" in flags for flags in table["flags"]) == 1
+    pd.read_parquet(data / "empty.parquet")[["source_id"]][:60].to_csv(tmp_path / "junk.csv", index=False)
+    run("empty.parquet", "--members", tmp_path / "junk.csv", "--no-figures", out="junk")
+    assert "not_significant" in clusters(tmp_path / "junk")["flags"][0]
+
+
+def test_narrow_terminal_drops_columns_and_never_splits_a_number(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(terminal, "_console", lambda stderr=False: Console(stderr=stderr, width=64, markup=False))
+    printed = run("rich.csv", "--no-figures")[1]
+    assert f" {clusters(tmp_path / 'out')['distance_pc'][0]:.0f} " in printed and "pmra" not in printed

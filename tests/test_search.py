@@ -182,3 +182,21 @@ def test_hybrid_keeps_a_cluster_that_outnumbers_its_field():
     stars, [ids] = scene(replace(CLUSTER, distance_pc=3000, n=500), n=1200)
     found = search_field(stars, "chi2023")
     assert f1(found, stars.query("phot_g_mean_mag < 18"), ids) > 0.85
+
+
+def test_warm_cluster_that_outnumbers_its_field_keeps_its_halo():
+    globular = replace(CLUSTER, distance_pc=7500, n=3000, log_age=10.05, dispersion_km_s=5, tidal_radius_pc=35)
+    stars, [ids] = scene(replace(globular, metallicity=-1.0), n=1500, radius_deg=0.3)
+    assert f1(search_field(stars), stars, ids) > 0.93
+
+
+def test_table_without_its_bright_stars_flags_the_age():
+    stars, _ = scene(CLUSTER)
+    assert "bright_stars_cut" in search_field(stars.query("phot_g_mean_mag > 15")).clusters["flags"][0]
+    assert "bright_stars_cut" not in search_field(stars).clusters["flags"][0]
+
+
+def test_cluster_beyond_the_fits_reach_is_flagged():
+    far = replace(CLUSTER, distance_pc=50_000, pmra=1.8, pmdec=0.3, log_age=8.3, a_v=0.2, tidal_radius_pc=30)
+    [cluster] = search_field(scene(replace(far, core_radius_pc=5), n=2000)[0]).clusters
+    assert "distance_at_limit" in cluster["flags"]

@@ -1,7 +1,7 @@
 """Membership probabilities from the mixture: position, motion, parallax and colour, with each star's own errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from ocsearch.mixture.fit import fit_cluster
 from ocsearch.mixture.model import Model, angle_deg
 from ocsearch.mixture.pairs import first_claims, without
 from ocsearch.mixture.sample import Sample
+from ocsearch.mixture.student import density
+from ocsearch.stars import Floats
 
 MOST_STARS = 40_000
+DOMINANT_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,15 @@ class Mixture:
     def __call__(self, field: Field, candidate: Candidate, rivals: Sequence[Candidate] = ()) -> Membership:
         """Judge the stars of a field, which the ``rivals``, other clusters in it, compete for."""
         sample = Sample.of(field)
+        models = [Model.of(each, field.plane) for each in (*rivals, candidate)]
+        outnumbering = _outnumbering(models[-1], sample)
+        if outnumbering is not None:
+            # Against thousands of stars the twin's prior is nothing, and it would take the cluster's halo.
+            models[-1] = replace(models[-1], most_twin=1.0)
         # The first background still holds the clusters' own stars; the second is fitted without them.
-        background = Background.fit(sample)
-        fits = first_claims(
-            [Model.of(each, field.plane) for each in (*rivals, candidate)], sample, background, MOST_STARS
-        )
+        background = Background.fit(sample, outnumbering)
+        fits, own = first_claims(models, sample, background, MOST_STARS), len(rivals)
         background = Background.fit(sample, 1 - without(background, fits).free)
-        own = len(rivals)
         for index in (own, *range(own), own) if rivals else (own,):
             rest = without(background, fits[:index] + fits[index + 1 :])
             fits[index] = fit_cluster(fits[index].model, sample, rest, MOST_STARS)
@@ -60,3 +65,10 @@ class Mixture:
         is_member = probability > self.member_probability
         rejection = f"fewer than {self.min_members} members" if is_member.sum() < self.min_members else ""
         return Membership(probability, is_member, rejection=rejection)
+
+
+def _outnumbering(model: Model, sample: Sample) -> Floats | None:
+    """The stars that move like a cluster, if they are so many that the field's model would describe them instead."""
+    alike = density(sample.values, sample.errors, model.mean, model.spread())[1] > 0.003
+    is_precise = sample.errors[2] <= np.median(sample.errors[2])
+    return alike * 1.0 if alike[is_precise].mean() > DOMINANT_SHARE else None

@@ -130,6 +130,7 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
         # A first guess is off centre, and the twin would take its stars before it had moved.
         if not is_guess or step > 2:
             field.step_twin(twin_unit / (1 + excess))
+            field.twin = min(field.twin, model.most_twin)
         found = np.bincount(cone.g_bin, probability, BINS)
         usual = trend * (_SMOOTH @ found + 1e-3) / (_SMOOTH @ trend)
         in_bin = (found + BIN_SHAPE) / (1 + BIN_SHAPE / usual)
@@ -139,7 +140,8 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
         best = np.argmax(_LOG_PROFILES @ by_ring - by_ring.sum() * log_totals + shape_prior)
         x, y = _step_centre(model, cone, offsets, probability * on_sky ** (1 / model.slope), rings, found.sum())
         mean, dispersion = _step_kinematics(model, cone, probability)
-        model = Model(x, y, _R50[best] * cone.radius_deg, mean, dispersion, model.receding_mas_yr, _SLOPE[best])
+        r50_deg = _R50[best] * cone.radius_deg
+        model = replace(model, x=x, y=y, r50_deg=r50_deg, slope=_SLOPE[best], mean=mean, dispersion_mas_yr=dispersion)
 
     odds, twin = cluster / (1 + field.twin * twin_unit), field.twin
     probability = odds / (1 + odds)

@@ -1,7 +1,7 @@
 """The cluster: a round profile on the sky, and one velocity with a small spread."""
 
 from dataclasses import dataclass
-from math import degrees, hypot, log, radians
+from math import degrees, hypot, inf, log, radians
 from typing import Self
 
 import numpy as np
@@ -54,6 +54,7 @@ class Model:
     #: Members in each bin of G, and the twin's strength, where a fit has found them: the next fit starts there.
     counts: Floats | None = None
     twin: float = 0.0
+    most_twin: float = inf
 
     @classmethod
     def at(cls, x: float, y: float, r50_deg: float, mean: Floats) -> Self:

@@ -25,6 +25,7 @@ def doubts(posterior: Posterior, coarse: Tracks, trials: Floats, weights: Floats
         "no_turnoff": _stars_at_turnoff(posterior, typical, fitting) < 1.5,
         "age_at_grid_edge": young < low[AGE] + 0.1 or old > high[AGE] - 0.05,
         "metallicity_at_grid_edge": len(metals) > 1 and (poor <= metals[0] or rich >= metals[-1]),
+        "distance_at_limit": weights @ trials[:, MODULUS] > high[MODULUS] - 0.5,
         "second_solution": _has_gap(trials[:, AGE], weights, 0.15) or _has_gap(trials[:, MODULUS], weights, 0.3),
         "parallax_tension": _parallax_disagrees(posterior, coarse, typical),
         "poor_isochrone_fit": fitting.sum() < 0.7 * posterior.sample.probability.sum(),
