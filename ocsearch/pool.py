@@ -100,13 +100,16 @@ class LocalProcesses:
         for worker in list(self._children):
             self._end(worker, grace_s=0)
 
-    def _start(self, worker: int) -> None:
+    def preload(self, module: str) -> None:
+        """Start all children but one, whose core this process is still using, and have them import a module."""
+        for worker in set(range(self.size - 1)) - self._children.keys():
+            self._start(worker, module)
+
+    def _start(self, worker: int, module: str = "ocsearch.worker") -> None:
         ours, theirs = Pipe()
-        program = (
-            "import sys; sys.path[:] = sys.argv[2:]; import ocsearch.worker as w; w.serve_parent(int(sys.argv[1]))"
-        )
+        program = "import sys; sys.path[:] = sys.argv[3:]; import ocsearch.worker as w; w.serve_parent(*sys.argv[1:3])"
         with theirs:
-            command = [sys.executable, "-c", program, str(theirs.fileno()), *map(str, sys.path)]
+            command = [sys.executable, "-c", program, str(theirs.fileno()), module, *map(str, sys.path)]
             self._children[worker] = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()]), ours
 
     def _end(self, worker: int, grace_s: float) -> int:
@@ -143,6 +146,12 @@ class Pool:
         self.size = sum(team.size for team in teams)
         self.description = description
         self.waiting_cpu_seconds = 0.0
+
+    def preload(self, module: str) -> None:
+        """Let local workers import a module now, while this process does the same, and not with their first task."""
+        for team in self._teams:
+            if isinstance(team, LocalProcesses):
+                team.preload(module)
 
     def map(self, function: Callable[[Any], Any], arguments: Iterable[Any]) -> Generator[tuple[int, Any], None, None]:
         """Yield (position, result) for each argument, in order of completion. A result may be a `Failure`.

@@ -37,6 +37,8 @@ def survey(
     with parallel.workers(jobs) as pool:
         if pool is None:
             return
+        if not dry_run:
+            pool.preload("ocsearch.survey_tasks")
         from ocsearch import survey_run
         from ocsearch.config import configure, with_cached_catalogues
         from ocsearch.survey_cost import survey_cost

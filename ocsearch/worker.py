@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -86,12 +87,14 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def serve_parent(descriptor: int) -> None:
+def serve_parent(descriptor: str, module: str) -> None:
     """Do the jobs that arrive on a socket. This is the whole life of a local worker process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its workers.
     _die_with_parent()
+    with suppress(Exception):  # The first job will meet the same error, and report it.
+        import_module(module)
     execute = Executor()
-    with Connection(descriptor) as connection, suppress(EOFError, ConnectionError):
+    with Connection(int(descriptor)) as connection, suppress(EOFError, ConnectionError):
         while True:
             connection.send(execute(connection.recv()))
 
