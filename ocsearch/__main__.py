@@ -1,6 +1,6 @@
 """``python -m ocsearch``."""
 
-from ocsearch.cli import main
+from ocsearch.commands.cli import main
 
 if __name__ == "__main__":
     main()

@@ -78,8 +78,8 @@ class Area:
             own = self.healpix[0]
             common = min(order, own)
             return np.isin(cells >> 2 * (order - common), np.array(self.healpix[1:]) >> 2 * (own - common))
-        # Small pixels come by the million, and gain little from being divided.
-        finer = max(order, min(order + 2, 8))
+        # Pixels that come by the million are small beside the area, and gain little from being divided.
+        finer = min(order + 2, pixels.FINEST) if len(cells) < 100_000 else order
         inner = (cells[:, None] << 2 * (finer - order)) + np.arange(4 ** (finer - order))
         ra, dec = sky.lon_lat(pixels.centres(inner, finer))
         return np.logical_or.reduce(self.overlaps(ra, dec, pixels.radius_deg(finer) + slack_deg), axis=1)

@@ -13,8 +13,8 @@ from astropy.io import votable
 from astropy.table import Column, MaskedColumn, Table
 
 from ocsearch import outputs
-from ocsearch.atomic import atomic_write
 from ocsearch.errors import InputError
+from ocsearch.jobs.atomic import atomic_write
 
 SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt"}
 #: Astropy writes the last two cell by cell: this many members take it over a minute.

@@ -15,9 +15,9 @@ from ocsearch.config import Config
 from ocsearch.detection import repeats
 from ocsearch.errors import InputError
 from ocsearch.field_search import FieldSearch, Outcome, checked_target, hint_of, measure_members
-from ocsearch.pool import Pool
+from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.runner import Run, Task
 from ocsearch.references import references
-from ocsearch.runner import Run, Task
 from ocsearch.sky import mean_position, separation_deg
 from ocsearch.sources.files import Reader
 from ocsearch.sources.targets import Target, read_targets

@@ -16,7 +16,7 @@ from ocsearch.config import Config
 from ocsearch.detect.search import tested
 from ocsearch.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
 from ocsearch.errors import InputError
-from ocsearch.runner import task_rng
+from ocsearch.jobs.runner import task_rng
 from ocsearch.sky import separation_deg
 from ocsearch.sources.targets import Target
 from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars, conform

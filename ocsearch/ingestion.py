@@ -8,9 +8,9 @@ import numpy as np
 
 from ocsearch import pixels, sky
 from ocsearch.area import Area
-from ocsearch.atomic import observing_writes
 from ocsearch.errors import InputError
-from ocsearch.pool import Pool
+from ocsearch.jobs.atomic import observing_writes
+from ocsearch.jobs.pool import Pool
 from ocsearch.sources import bulk, staging
 from ocsearch.sources.archive import PART_ORDER, Archive, ArchivePart
 from ocsearch.sources.files import Reader

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import tomli_w
 from astropy.table import Column, Table
 
-from ocsearch.atomic import atomic_write
 from ocsearch.errors import InputError
+from ocsearch.jobs.atomic import atomic_write
 
 FORMAT_VERSION = 1
 

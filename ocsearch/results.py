@@ -14,9 +14,9 @@ from astropy.table import Table
 from ocsearch import __version__, outputs
 from ocsearch.cluster import MEMBER_COLUMNS, Cluster, ClusterInField, Rejection, descriptions, row
 from ocsearch.config import Config
+from ocsearch.jobs.runner import Run
 from ocsearch.references import references
 from ocsearch.report.page import write_page
-from ocsearch.runner import Run
 
 LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 

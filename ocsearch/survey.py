@@ -1,77 +1,8 @@
-"""The command `ocsearch survey`, also run as ``python -m ocsearch.survey``."""
+"""``python -m ocsearch.survey``, the form that mpirun and srun launch."""
 
 import sys
-from typing import Annotated
 
-from typer import Argument
-
-from ocsearch import options, parallel, terminal
-from ocsearch.options import absolute, absolutes
-
-
-def survey(
-    sources: Annotated[
-        list[str] | None, Argument(help="Files of stars, or a store. Default: the store, or else a simulated sky.")
-    ] = None,
-    out: options.Out = options.DEFAULT_OUT,
-    store: options.Store = None,
-    recipe: options.Recipe = None,
-    config_file: options.ConfigFile = None,
-    catalogues: options.Catalogues = None,
-    model: options.Model = None,
-    isochrones: options.IsochroneFile = None,
-    populations: options.Populations = False,
-    seed: options.Seed = None,
-    box: options.Box = None,
-    cone: options.Cone = None,
-    healpix: options.Healpix = None,
-    columns: options.Columns = None,
-    release: options.Release = None,
-    corrected: options.Corrected = False,
-    jobs: options.Jobs = None,
-    no_figures: options.NoFigures = False,
-    overwrite: options.Overwrite = False,
-    dry_run: options.DryRun = False,
-) -> None:
-    """Search an area or the whole sky, on the ranks of mpirun or srun, or else on the local cores."""
-    with parallel.workers(jobs) as pool:
-        if pool is None:
-            return
-        if not dry_run:
-            pool.preload("ocsearch.survey_tasks")
-        from ocsearch import survey_run
-        from ocsearch.config import configure, with_cached_catalogues
-        from ocsearch.survey_cost import survey_cost
-
-        config = configure(
-            config_file,
-            recipe=recipe,
-            seed=seed,
-            populations=populations or None,
-            figures=False if no_figures else None,
-            area=options.area_settings(box, cone, healpix),
-            reader=options.reader_settings(columns, release, corrected),
-            inputs={
-                # A store that is named here takes the place of the sources in a configuration file.
-                "sources": survey_run.local_sources(sources) if sources else [] if store else None,
-                "store": absolute(store),
-                "catalogues": absolutes(catalogues),
-                "model": absolute(model),
-                "isochrones": absolute(isochrones),
-            },
-        )
-        config = with_cached_catalogues(survey_run.with_store(config, options.DEFAULT_STORE))
-        if survey_run.is_demo(config):
-            terminal.warn(survey_run.DEMO)
-        if dry_run:
-            terminal.show_figures(survey_cost(config))
-        elif summary := survey_run.run_survey(config, out, pool, progress=True, overwrite=overwrite):
-            terminal.finish(summary, out)
-        else:
-            terminal.say(f"{out} already holds this run, finished, so nothing was written; --overwrite does it again.")
-
+from ocsearch.commands.cli import main
 
 if __name__ == "__main__":
-    from ocsearch.cli import main
-
     main(["survey", *sys.argv[1:]])

@@ -20,12 +20,12 @@ from ocsearch.config import Config
 from ocsearch.cuts import NO_CUTS
 from ocsearch.detection import REPEAT, is_weak, repeats, rivals, united
 from ocsearch.errors import InputError
-from ocsearch.folder import Folder
 from ocsearch.ingestion import ingest
-from ocsearch.pool import Pool
+from ocsearch.jobs.folder import Folder
+from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.runner import Run, Task
 from ocsearch.references import references
 from ocsearch.regions import Region
-from ocsearch.runner import Run, Task
 from ocsearch.simulate import demo_sky
 from ocsearch.sources.locate import WORDS, Source
 from ocsearch.sources.manifest import COUNT_ORDER, Shard

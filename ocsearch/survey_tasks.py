@@ -14,9 +14,9 @@ from ocsearch.cluster import Label
 from ocsearch.config import Config
 from ocsearch.detection import search_tier
 from ocsearch.field_search import Outcome
+from ocsearch.jobs.runner import task_rng
 from ocsearch.pixels import Cover
 from ocsearch.regions import Region
-from ocsearch.runner import task_rng
 from ocsearch.sources.manifest import Shard
 from ocsearch.sources.parts import Selection
 from ocsearch.sources.store import Store

@@ -16,7 +16,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocsearch import ingestion, parallel, pixels, sky
+from ocsearch import ingestion, pixels, sky
+from ocsearch.jobs import parallel
 from ocsearch.simulate import field_stars, sky_density
 from ocsearch.sources import bulk
 from ocsearch.sources.manifest import COUNT_ORDER

@@ -22,9 +22,10 @@ import pandas as pd
 from benchmark_ingest import TIER_SKIES
 from simulate_schedule import stage_seconds
 
-from ocsearch import outputs, parallel, pixels, simulate, sky, survey_run
+from ocsearch import outputs, pixels, simulate, sky, survey_run
 from ocsearch.config import configure
-from ocsearch.folder import Folder
+from ocsearch.jobs import parallel
+from ocsearch.jobs.folder import Folder
 from ocsearch.sources.manifest import COUNT_ORDER
 from ocsearch.survey_tasks import Lead, SurveyTasks
 from ocsearch.tiles import Tile, Tiling

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.errors import OcsearchError
-from ocsearch.folder import Folder
-from ocsearch.parallel import MAX_RANKS_WITH_HELPER
+from ocsearch.jobs.folder import Folder
+from ocsearch.jobs.parallel import MAX_RANKS_WITH_HELPER
 
 
 def stage_seconds(durations: Iterable[float], workers: int, dispatch_seconds: float) -> float:

@@ -10,8 +10,8 @@ from astropy.table import Table
 from toy_results import ODD_NAMES, summary
 
 from ocsearch import exports, outputs, results
-from ocsearch.cli import main
 from ocsearch.cluster import MEMBER_COLUMNS
+from ocsearch.commands.cli import main
 from ocsearch.errors import InputError
 
 FORMATS = list(exports.SUFFIXES)
@@ -134,5 +134,5 @@ def test_refusals_name_the_fix_and_write_nothing(folder, capsys, monkeypatch):
 
 
 def test_the_command_imports_nothing_heavy_until_it_runs():
-    code = "import sys, ocsearch.export; sys.exit(bool({'numpy', 'astropy', 'pyarrow'} & set(sys.modules)))"
+    code = "import sys, ocsearch.commands.export; sys.exit(bool({'numpy', 'astropy', 'pyarrow'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -15,8 +15,9 @@ from test_search import CLUSTER, DEC, RA, scene
 from toy_services import serving
 
 import ocsearch
-from ocsearch import outputs, sky, terminal
-from ocsearch.cli import main
+from ocsearch import outputs, sky
+from ocsearch.commands import terminal
+from ocsearch.commands.cli import main
 from ocsearch.stars import OPTIONAL, REQUIRED
 
 FIXED_COLUMNS = """cluster_id field ra dec l b pmra pmdec parallax parallax_corrected n_members r50_deg significance
@@ -181,7 +182,7 @@ def test_upmask_finds_nothing_among_repeated_rows(data):
 
 
 def test_import_and_help_load_nothing_heavy():
-    code = "import sys, ocsearch, ocsearch.cli; print({'numpy', 'pandas', 'astropy', 'mpi4py'} & set(sys.modules))"
+    code = "import sys, ocsearch.commands.cli; print({'numpy', 'pandas', 'astropy', 'mpi4py'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 

@@ -139,7 +139,7 @@ def test_the_command_draws_unless_told_not_to(tmp_path, figures):
     code = f"""
 import sys
 from contextlib import suppress
-from ocsearch.cli import main
+from ocsearch.commands.cli import main
 for given, out in ((["blank.parquet"], "one"), (["--members", "members.parquet"], "two")):
     with suppress(SystemExit):
         main(["field", *given, "--out", out, "--jobs", "1", *["--no-figures"] * {not figures}])

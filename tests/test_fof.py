@@ -14,7 +14,7 @@ from ocsearch.detect.linking import link
 from ocsearch.detect.merge import merge
 from ocsearch.errors import InputError
 from ocsearch.ingestion import ingest
-from ocsearch.parallel import workers
+from ocsearch.jobs.parallel import workers
 from ocsearch.regions import Regions
 from ocsearch.sky import Plane, from_galactic, separation_deg, to_galactic
 from ocsearch.sources.store import Store

@@ -3,9 +3,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 from toy_services import serving, toy_stars, write_bulk, write_hats
 
-from ocsearch import ingestion, parallel, pixels, sky
+from ocsearch import ingestion, pixels, sky
 from ocsearch.area import Area
 from ocsearch.errors import InputError, ServiceError
+from ocsearch.jobs import parallel
 from ocsearch.sources import archive as archive_module
 from ocsearch.sources.archive import Archive
 from ocsearch.sources.files import Reader

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 import toy_job
 
-from ocsearch import parallel
 from ocsearch.errors import InputError
-from ocsearch.parallel import Launch, choose_ranks
+from ocsearch.jobs import parallel
+from ocsearch.jobs.parallel import Launch, choose_ranks
 
 MPIRUN = shlex.split(os.environ.get("OCSEARCH_TEST_MPIRUN", "")) or [str(Path(sys.executable).with_name("mpirun"))]
 PATIENCE_S = 60

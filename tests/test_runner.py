@@ -13,10 +13,10 @@ import pyarrow
 import pytest
 from threadpoolctl import threadpool_info
 
-from ocsearch import parallel, pool
-from ocsearch.atomic import atomic_write
 from ocsearch.errors import InputError, OcsearchError
-from ocsearch.runner import Run, Task, task_rng
+from ocsearch.jobs import parallel, pool
+from ocsearch.jobs.atomic import atomic_write
+from ocsearch.jobs.runner import Run, Task, task_rng
 
 CALLS = []
 FAULTS = {}

@@ -13,9 +13,10 @@ from filelock import FileLock
 from pandas.testing import assert_frame_equal
 from toy_services import toy_stars
 
-from ocsearch import ingestion, parallel, pixels, sky
+from ocsearch import ingestion, pixels, sky
 from ocsearch.area import Area
 from ocsearch.errors import InputError
+from ocsearch.jobs import parallel
 from ocsearch.sources import local, parts, shards
 from ocsearch.sources.files import Reader
 from ocsearch.sources.store import Store
@@ -186,7 +187,8 @@ def test_real_kills_at_random_times(tmp_path):
     stars, store, rng = toy_stars(24_000), tmp_path / "store", np.random.default_rng(0)
     files = [save(tmp_path / f"{k}.parquet", stars[k::12]) for k in range(12)]
     program = (
-        "import sys; from ocsearch import ingestion, parallel; from ocsearch.sources import shards\n"
+        "import sys; from ocsearch import ingestion; from ocsearch.jobs import parallel\n"
+        "from ocsearch.sources import shards\n"
         "ingestion.PARTS_AT_ONCE, shards.SHARD_ROWS = 2, 3000\n"
         "with parallel.workers(1) as pool: ingestion.ingest(sys.argv[2:], sys.argv[1], pool)"
     )

@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 from test_parallel import MPIRUN
 
-from ocsearch import cli, outputs, pixels, simulate, sky, survey_run, survey_tasks
+from ocsearch import outputs, pixels, simulate, sky, survey_run, survey_tasks
 from ocsearch.area import Area
+from ocsearch.commands import cli
 from ocsearch.sources import shards
 from ocsearch.sources.store import Store
 from ocsearch.tiles import Tiling

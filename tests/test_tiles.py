@@ -6,9 +6,10 @@ import pytest
 from scipy.spatial import KDTree
 from toy_services import toy_stars
 
-from ocsearch import ingestion, parallel, pixels, sky
+from ocsearch import ingestion, pixels, sky
 from ocsearch.area import Area
 from ocsearch.errors import InputError
+from ocsearch.jobs import parallel
 from ocsearch.sources.store import Store
 from ocsearch.tiles import Tiling
 

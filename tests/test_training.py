@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import iqr
 
 from ocsearch.astrometry import measure_astrometry
-from ocsearch.cli import main
+from ocsearch.commands.cli import main
 from ocsearch.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import shipped_folder

@@ -6,9 +6,9 @@ import sys
 import time
 from pathlib import Path
 
-from ocsearch import parallel
-from ocsearch.atomic import atomic_write
 from ocsearch.errors import OcsearchError
+from ocsearch.jobs import parallel
+from ocsearch.jobs.atomic import atomic_write
 
 FAULT = os.environ.get("TOY_FAULT")
 TASKS = 24
@@ -27,7 +27,7 @@ def note(out, kind):
 def draw(arguments):
     import pandas as pd
 
-    from ocsearch.runner import task_rng
+    from ocsearch.jobs.runner import task_rng
 
     out, key = arguments
     note(out, "rank" if rank() else "worker")
@@ -58,7 +58,7 @@ def give_up(*_):
 def work(out, pool):
     import pandas as pd
 
-    from ocsearch.runner import Run, Task
+    from ocsearch.jobs.runner import Run, Task
 
     with Run.open(out, {"seed": 1}, pool, progress=True, outputs=["result.csv"]) as run:
         note(out, "first")

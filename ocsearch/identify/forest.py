@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from ocsearch.atomic import atomic_write
 from ocsearch.errors import InputError
 from ocsearch.identify.features import FEATURES, Features
+from ocsearch.jobs.atomic import atomic_write
 from ocsearch.stars import Floats, Integers
 
 FORMAT_VERSION = 1

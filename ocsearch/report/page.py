@@ -11,8 +11,8 @@ from astropy.table import Table
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ocsearch import outputs
-from ocsearch.atomic import atomic_write
 from ocsearch.config import Config
+from ocsearch.jobs.atomic import atomic_write
 from ocsearch.report.window import sky_window
 from ocsearch.sky import to_galactic
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import LogLocator, NullLocator
 
-from ocsearch.atomic import atomic_write
+from ocsearch.jobs.atomic import atomic_write
 
 #: Two columns of A&A or ApJ.
 WIDTH_IN = 7.1

@@ -13,8 +13,8 @@ import requests
 
 from ocsearch import pixels
 from ocsearch.area import Area
-from ocsearch.atomic import atomic_write, observing_writes
 from ocsearch.errors import InputError, ServiceError
+from ocsearch.jobs.atomic import atomic_write, observing_writes
 from ocsearch.sources.bulk import ID_SLACK_DEG
 from ocsearch.sources.checks import MAX_ROWS
 from ocsearch.sources.files import Reader

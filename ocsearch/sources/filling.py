@@ -13,16 +13,16 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from ocsearch.area import Area
-from ocsearch.atomic import TEMPORARY_PREFIX, naming_disk_faults
 from ocsearch.errors import InputError, ServiceError
-from ocsearch.pool import Pool
-from ocsearch.progress import progress_bar
+from ocsearch.jobs.atomic import TEMPORARY_PREFIX, naming_disk_faults
+from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.progress import progress_bar
+from ocsearch.jobs.worker import Failure
 from ocsearch.sources import parts as layout
 from ocsearch.sources import shards, staging
 from ocsearch.sources.archive import ArchivePart
 from ocsearch.sources.manifest import Entry, Manifest
 from ocsearch.sources.staging import Part, Staged
-from ocsearch.worker import Failure
 
 #: The archive is shared, so it gets no more queries at once than this, however many workers there are.
 QUERIES_AT_ONCE = 4

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ocsearch.atomic import atomic_write
 from ocsearch.errors import InputError
+from ocsearch.jobs.atomic import atomic_write
 from ocsearch.stars import Provenance
 
 FORMAT_VERSION = 1

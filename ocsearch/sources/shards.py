@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ocsearch import pixels
-from ocsearch.atomic import atomic_write
+from ocsearch.jobs.atomic import atomic_write
 from ocsearch.sources import parts
 from ocsearch.sources.checks import near_twins
 from ocsearch.sources.manifest import COUNT_ORDER, Manifest, Shard, digest, read_store_table

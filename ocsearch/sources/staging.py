@@ -13,9 +13,9 @@ import pandas as pd
 
 from ocsearch import pixels
 from ocsearch.area import Area
-from ocsearch.atomic import atomic_write, naming_disk_faults
-from ocsearch.checkpoint import checksum
 from ocsearch.errors import InputError
+from ocsearch.jobs.atomic import atomic_write, naming_disk_faults
+from ocsearch.jobs.checkpoint import checksum
 from ocsearch.sources import parts
 from ocsearch.sources.manifest import FORMAT_VERSION, Entry, digest, tally
 from ocsearch.stars import Provenance, Stars

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.analysis import Analysis
-from ocsearch.atomic import atomic_write
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.config import RECIPES, Config
 from ocsearch.detection import detect, rivals
+from ocsearch.jobs.atomic import atomic_write
+from ocsearch.jobs.runner import task_rng
 from ocsearch.membership.upmask import Upmask
-from ocsearch.runner import task_rng
 from ocsearch.sky import mean_position
 from ocsearch.sources.files import Reader
 from ocsearch.stars import KINEMATICS, Provenance, Stars, columns

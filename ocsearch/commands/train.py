@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Exit, Option
 from typer.core import TyperCommand
 
-from ocsearch import options, parallel, terminal
+from ocsearch.commands import options, terminal
 from ocsearch.errors import InputError
+from ocsearch.jobs import parallel
 
 LISTS = ("--members", "--fields", "--verdicts", "--leave-out")
 

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from ocsearch import __version__, terminal
+from ocsearch import __version__
+from ocsearch.commands import terminal
+from ocsearch.commands.export import export
+from ocsearch.commands.field import field
+from ocsearch.commands.ingest import catalogues, ingest
+from ocsearch.commands.survey import survey
+from ocsearch.commands.train import ManyAfterOneFlag, train
 from ocsearch.errors import OcsearchError
-from ocsearch.export import export
-from ocsearch.field import field
-from ocsearch.ingest import catalogues, ingest
-from ocsearch.survey import survey
-from ocsearch.train import ManyAfterOneFlag, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (field, survey, ingest, catalogues, export):

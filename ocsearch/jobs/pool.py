@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import cloudpickle
 
 from ocsearch.errors import OcsearchError
-from ocsearch.worker import Executor, Failure, Job
+from ocsearch.jobs.worker import Executor, Failure, Job
 
 # With this many deaths in a row the fault lies with the machine, not with the tasks.
 MAX_DEATHS_IN_A_ROW = 20
@@ -105,9 +105,11 @@ class LocalProcesses:
         for worker in set(range(self.size - 1)) - self._children.keys():
             self._start(worker, module)
 
-    def _start(self, worker: int, module: str = "ocsearch.worker") -> None:
+    def _start(self, worker: int, module: str = "ocsearch.jobs.worker") -> None:
         ours, theirs = Pipe()
-        program = "import sys; sys.path[:] = sys.argv[3:]; import ocsearch.worker as w; w.serve_parent(*sys.argv[1:3])"
+        program = (
+            "import sys; sys.path[:] = sys.argv[3:]; import ocsearch.jobs.worker as w; w.serve_parent(*sys.argv[1:3])"
+        )
         with theirs:
             command = [sys.executable, "-c", program, str(theirs.fileno()), module, *map(str, sys.path)]
             self._children[worker] = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()]), ours
@@ -129,7 +131,7 @@ def _cause_of_death(status: int) -> str:
 
 
 class Pool:
-    """The workers of one job; `ocsearch.parallel.workers` makes it.
+    """The workers of one job; `ocsearch.jobs.parallel.workers` makes it.
 
     Attributes
     ----------

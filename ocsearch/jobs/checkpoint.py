@@ -19,9 +19,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ocsearch.atomic import atomic_write, naming_disk_faults, observing_writes
 from ocsearch.errors import OcsearchError
-from ocsearch.folder import FORMAT_VERSION, Folder
+from ocsearch.jobs.atomic import atomic_write, naming_disk_faults, observing_writes
+from ocsearch.jobs.folder import FORMAT_VERSION, Folder
 
 TaskFunction = Callable[[Any], Mapping[str, pd.DataFrame]]
 

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ocsearch import options, parallel, terminal
-from ocsearch.options import absolute, absolutes
+from ocsearch.commands import options, terminal
+from ocsearch.commands.options import absolute, absolutes
+from ocsearch.jobs import parallel
 
 TARGET = "One candidate, or a cone to download"
 

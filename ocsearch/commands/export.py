@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ocsearch import terminal
+from ocsearch.commands import terminal
 
 Format = StrEnum("Format", ["fits", "votable", "csv", "mrt"])
 Name = StrEnum("Name", ["clusters", "rejected", "targets", "members"])

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ocsearch import options, parallel, terminal
+from ocsearch.commands import options, terminal
+from ocsearch.jobs import parallel
 
 
 def ingest(

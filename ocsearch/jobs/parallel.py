@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ocsearch.errors import InputError
-from ocsearch.pool import LocalProcesses, Pool, Team, ThisProcess
-from ocsearch.worker import Executor, Job, one_thread
+from ocsearch.jobs.pool import LocalProcesses, Pool, Team, ThisProcess
+from ocsearch.jobs.worker import Executor, Job, one_thread
 
 # Handing out tasks takes little time, so up to this many ranks, rank 0 lends its core to a child process.
 MAX_RANKS_WITH_HELPER = 16
@@ -109,8 +109,8 @@ def _mpi_pool(started: Launch) -> Iterator[Pool | None]:
         _serve(world)
         yield None
     else:
-        with closing(_Ranks(world)) as ranks, closing(LocalProcesses(1)) as helper:
-            teams: list[Team] = [ranks, helper] if ranks.leave_room else [ranks]
+        with closing(_Ranks(world)) as ranks, closing(LocalProcesses(1)) as local:
+            teams: list[Team] = [ranks, local] if ranks.leave_room else [ranks]
             pool = Pool(teams, f"{world.size} MPI ranks")
             if ranks.size < world.size - 1:
                 pool.description += f" ({pool.size} of them at work, as there are too few cores for more)"

@@ -13,8 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ocsearch import __version__
-from ocsearch.atomic import TEMPORARY_PREFIX, atomic_write, naming_disk_faults, observing_writes
 from ocsearch.errors import InputError
+from ocsearch.jobs.atomic import TEMPORARY_PREFIX, atomic_write, naming_disk_faults, observing_writes
 
 FORMAT_VERSION = 1
 WAYS_OUT = "add --overwrite to start afresh, or choose another --out"

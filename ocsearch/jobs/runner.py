@@ -15,13 +15,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from ocsearch.atomic import atomic_write, observing_writes
-from ocsearch.checkpoint import Checkpoints, Receipt, TaskFunction, checksum
 from ocsearch.errors import OcsearchError
-from ocsearch.folder import Folder
-from ocsearch.pool import Pool
-from ocsearch.progress import progress_bar
-from ocsearch.worker import Failure
+from ocsearch.jobs.atomic import atomic_write, observing_writes
+from ocsearch.jobs.checkpoint import Checkpoints, Receipt, TaskFunction, checksum
+from ocsearch.jobs.folder import Folder
+from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.progress import progress_bar
+from ocsearch.jobs.worker import Failure
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The command line: parsing and printing. Nothing heavy is imported until a command runs."""

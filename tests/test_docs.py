@@ -1,0 +1,92 @@
+"""The manual's examples run, its links lead somewhere, and its list of columns is current."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from test_search import CLUSTER, DEC, RA, scene
+from typer.main import get_command
+
+from ocsearch.commands.cli import app, main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: Commands that need the network or hours are only parsed.
+COSTLY = re.compile(r"gaia-|catalogues|train|mpirun|--name")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def commands(page):
+    """Each line of the page's shell examples that calls ocsearch, and its arguments."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if found := re.match(r"(?:ocsearch |mpirun .* -m ocsearch\.)(.*)", line):
+            yield line.split("#")[0], shlex.split(found[1], comments=True)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A working folder with the files that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    stars, [ids] = scene(CLUSTER, n=4000)
+    stars.to_csv("cone.csv", index=False)
+    stars.to_parquet("stars.parquet")
+    Path("downloads").mkdir()
+    stars[::2].to_csv("downloads/half.csv", index=False)
+    pd.DataFrame({"name": ["Toy"], "ra": [RA], "dec": [DEC]}).to_csv("targets.csv", index=False)
+    return stars[stars["source_id"].isin(ids)]
+
+
+def run(arguments):
+    with pytest.raises(SystemExit) as stop:
+        main([*arguments, *(["--jobs", "1"] if arguments[0] != "export" else [])])
+    assert stop.value.code == 0, arguments
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))], ids=lambda page: page.name)
+def test_commands_run(page, folder):
+    Path("mine.toml").write_text("\n".join(blocks(page, "toml")))
+    for line, (name, *arguments) in commands(page):
+        options = {option for parameter in get_command(app).commands[name].params for option in parameter.opts}
+        assert {word for word in arguments if word.startswith("--")} <= options, line
+        if COSTLY.search(line) or "--model" in line:
+            continue
+        if name == "export":
+            run(["field", "cone.csv", "--no-figures"])
+        if name == "survey" and not Path("data_regions").exists():
+            run(["ingest", "stars.parquet"])
+        run([name, *arguments])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_runs(page, folder):
+    folder.to_parquet("members.parquet")
+    given = "import pandas\nmembers = pandas.read_parquet('members.parquet')\nprobabilities = [1.0] * len(members)\n"
+    Path("example.py").write_text(given + "\n".join(blocks(page, "python")), encoding="utf-8")
+    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}, (
+                file,
+                anchor,
+            )
+
+
+def test_columns_page_is_current():
+    script = runpy.run_path(str(ROOT / "scripts/write_columns.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/write_columns.py"
