@@ -10,7 +10,7 @@ import pandas as pd
 
 from ocsearch.errors import OcsearchError
 from ocsearch.jobs.folder import Folder
-from ocsearch.jobs.parallel import MAX_RANKS_WITH_HELPER
+from ocsearch.jobs.parallel import MAX_RANKS_WITH_CHILD
 
 
 def stage_seconds(durations: Iterable[float], workers: int, dispatch_seconds: float) -> float:
@@ -56,7 +56,7 @@ def main() -> None:
     serial = seconds["start"] + arguments.copies * seconds["serial"]
     alone = serial + sum(cpu.sum() for cpu, _ in stages)
     for ranks in arguments.ranks:
-        workers = ranks if ranks <= MAX_RANKS_WITH_HELPER else ranks - 1
+        workers = ranks if ranks <= MAX_RANKS_WITH_CHILD else ranks - 1
         # Workers import the package when their first task comes, which is taken to last as long as rank 0's start.
         total = serial + seconds["start"] + sum(stage_seconds(cpu, workers, each) for cpu, each in stages)
         print(f"{ranks} ranks: {total:.1f} s, speed-up {alone / total:.1f}, efficiency {alone / total / ranks:.1%}")

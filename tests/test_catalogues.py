@@ -152,3 +152,11 @@ def test_simbads_failure_differs_from_an_unknown_name(reply, error, server):
     server.replies["simbad"] = reply
     with pytest.raises(error, match="Nowhere 1"):
         resolve_name("Nowhere 1", None, server.url)
+
+
+def test_ages_and_metallicities_are_read_where_they_are_numbers(tmp_path):
+    (tmp_path / "a.csv").write_text("name,ra,dec,Age_[Myr],FeH_[dex]\nA,1,2,100,-0.2\nB,3,4,young,\n")
+    (tmp_path / "b.csv").write_text("name,ra,dec,logAge50,s_pmRA\nC,5,6,9.1,0.07\n")
+    entries = read_catalogues([tmp_path / "a.csv", tmp_path / "b.csv"]).entries.set_index("names").sort_index()
+    expected = [[8, -0.2, np.nan], [np.nan] * 3, [9.1, np.nan, 0.07]]
+    assert np.allclose(entries[["log_age", "metallicity", "pm_dispersion"]], expected, equal_nan=True)

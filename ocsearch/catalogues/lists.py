@@ -40,7 +40,10 @@ SPELLINGS: Spellings = {
     "trust": ("UTI",),
     "kind": ("Type",),
 }
-COLUMNS = every_spelling(SPELLINGS)
+#: Only drawn behind a survey's own values, so whatever is no number is passed over.
+BACKDROP: Spellings = {"log_age": ("logAge50", "AgeNN", "logt"), "metallicity": ("FeH",), "pm_dispersion": ("s_pmRA",)}
+_UCC_AGE = "Age_[Myr]"
+COLUMNS = [*every_spelling(SPELLINGS), *every_spelling(BACKDROP), _UCC_AGE]
 #: Sizes that their authors give in arcminutes, in files that may not say so.
 _ARCMIN = ("r_50", "rscale", "diam")
 #: The codes of Hunt & Reffert and of Kharchenko et al.
@@ -56,8 +59,8 @@ class Catalogue:
     ----------
     entries
         ``names`` (separated by ";", the main one first), ``ra``, ``dec``, ``pmra``, ``pmdec``, ``parallax``,
-        ``r50_deg``, ``n_members``, ``trust`` (the UCC's UTI), ``kind`` and ``catalogue`` (the file's stem), with
-        NaN or "" for what a list does not give. The best-established entries come first.
+        ``r50_deg``, ``n_members``, ``trust`` (the UCC's UTI), ``kind``, ``catalogue`` (the file's stem) and those of
+        `BACKDROP`, with NaN or "" for what a list does not give. The best-established entries come first.
     """
 
     entries: pd.DataFrame
@@ -105,7 +108,7 @@ def entries_of(table: pd.DataFrame, list_name: str) -> pd.DataFrame:
         entries[name] = numbers(table, found[name], name) if name in found else np.nan
     entries["r50_deg"] = _sizes(table, found) if "r50_deg" in found else np.nan
     entries["kind"] = _kinds(table, found)
-    entries["catalogue"] = list_name
+    entries = entries.assign(catalogue=list_name, **_backdrop(table))
     placed = entries.dropna(subset=["ra", "dec"])
     if placed.empty:
         raise InputError("it lists no cluster with a position: check the file")
@@ -124,6 +127,17 @@ def _names(table: pd.DataFrame, found: Mapping[str, str], list_name: str) -> pd.
         names = names + ";" + labels(table[found["other_names"]])
     names = names.str.replace(r"[_\s]+", " ", regex=True).str.replace(" ?[,;] ?", ";", regex=True)
     return names.str.strip(";").astype(str)
+
+
+def _backdrop(table: pd.DataFrame) -> dict[str, Floats | float]:
+    by_key = {key(name): name for name in table.columns}
+    values: dict[str, Floats | float] = {}
+    for name, others in BACKDROP.items():
+        their = next((by_key[key(each)] for each in (name, *others) if key(each) in by_key), None)
+        values[name] = np.nan if their is None else pd.to_numeric(table[their], errors="coerce").to_numpy(float)
+    if _UCC_AGE in table:
+        values["log_age"] = 6 + np.log10(pd.to_numeric(table[_UCC_AGE], errors="coerce").clip(lower=1).to_numpy(float))
+    return values
 
 
 def _sizes(table: pd.DataFrame, found: Mapping[str, str]) -> Floats:

@@ -19,7 +19,7 @@ from ocsearch.jobs.pool import LocalProcesses, Pool, Team, ThisProcess
 from ocsearch.jobs.worker import Executor, Job, one_thread
 
 # Handing out tasks takes little time, so up to this many ranks, rank 0 lends its core to a child process.
-MAX_RANKS_WITH_HELPER = 16
+MAX_RANKS_WITH_CHILD = 16
 # More workers than this on a core only take memory; the other ranks of that node sleep.
 MAX_WORKERS_PER_CORE = 2
 START_TIMEOUT_S = 30.0
@@ -220,7 +220,7 @@ class _Ranks:
         self._workers = {rank: worker for worker, rank in enumerate(self._ranks)}
         self._abandoned = False
         self.size = len(self._ranks)
-        self.leave_room = self.size < MAX_RANKS_WITH_HELPER
+        self.leave_room = self.size < MAX_RANKS_WITH_CHILD
 
     def send(self, worker: int, job: Job) -> None:
         if self._abandoned:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ocsearch.catalogues import Catalogue
+from ocsearch.catalogues.lists import BACKDROP
 from ocsearch.dynamics import DISPERSION_FLOOR, MAX_DISPERSION_KM_S
 from ocsearch.galaxy import SUN_RADIUS_PC, galactocentric
 from ocsearch.report import style
@@ -30,7 +31,7 @@ LEAST_PARALLAX = 0.1
 def overview_figure(clusters: Table, rejected: Table, catalogue: Catalogue | None, warnings: Sequence[str]) -> Figure:
     """Where a run's clusters lie, with the listed ones behind, and their ages, metallicities and dispersions."""
     found = clusters.to_pandas()
-    listed = catalogue.entries if catalogue else pd.DataFrame(columns=["ra", "dec", "parallax"], dtype=float)
+    listed = (catalogue.entries if catalogue else pd.DataFrame()).reindex(columns=["ra", "dec", "parallax", *BACKDROP])
     with style.styled():
         title = f"{len(clusters):,} accepted, {len(rejected):,} rejected"
         figure = style.titled(6.4, title, "", ", ".join(line.split(":")[0] for line in warnings))
@@ -41,11 +42,16 @@ def overview_figure(clusters: Table, rejected: Table, catalogue: Catalogue | Non
         sky, plane, spread, *bars = (style.panel(figure, place) for place in places)
         _sky(sky, found, listed, sky_window(clusters, rejected))
         _plane(plane, found, listed)
-        _dispersions(spread, found)
-        _histogram(bars[0], found, "log_age", np.arange(6, 10.3, 0.2), "log age (yr)")
+        _dispersions(spread, found, listed)
+        _histogram(bars[0], found, listed, "log_age", np.arange(6, 10.3, 0.2), "log age (yr)")
         least = np.nanmin([-0.8, *found["metallicity"]])
         _histogram(
-            bars[1], found, "metallicity", np.linspace(least, np.nanmax([0.4, *found["metallicity"]]), 16), "[M/H]"
+            bars[1],
+            found,
+            listed,
+            "metallicity",
+            np.linspace(least, np.nanmax([0.4, *found["metallicity"]]), 16),
+            "[M/H]",
         )
         if sky.get_legend_handles_labels()[0]:
             key = sky.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.2, handletextpad=0.1)
@@ -95,7 +101,7 @@ def _plane(axes: Axes, found: pd.DataFrame, listed: pd.DataFrame) -> None:
         axes.set_title("Grey: listed clusters, at the inverse of their parallax", size=7, pad=3, color="0.35")
 
 
-def _dispersions(axes: Axes, found: pd.DataFrame) -> None:
+def _dispersions(axes: Axes, found: pd.DataFrame, listed: pd.DataFrame) -> None:
     # A value beyond the frame, such as a dispersion of zero or a negative parallax, is drawn on its edge.
     x_range, y_range = (0.03, 30.0), (0.005, 10.0)
     _points(axes, found, found["parallax_corrected"].clip(*x_range), found["pm_dispersion"].clip(*y_range))
@@ -104,15 +110,18 @@ def _dispersions(axes: Axes, found: pd.DataFrame) -> None:
     guides = axes.plot(parallax, limit, "--", parallax, 0.5 * parallax / KM_S_PER_AU_YR, ":", color="black", lw=0.8)
     axes.legend(guides, ["Limit for open clusters", "0.5 km s⁻¹"], loc="upper left")
     style.logarithmic(axes, (0.027, 33.0), (0.0043, 12.0))
+    _behind(axes, listed["parallax"].to_numpy(), listed["pm_dispersion"].to_numpy())
     axes.set(xlabel="Parallax (mas)", ylabel="Dispersion (mas yr⁻¹)")
 
 
-def _histogram(axes: Axes, found: pd.DataFrame, name: str, edges: np.ndarray, label: str) -> None:
+def _histogram(axes: Axes, found: pd.DataFrame, listed: pd.DataFrame, name: str, edges: np.ndarray, label: str) -> None:
     below = np.zeros(len(edges) - 1)
     for status, (colour, _) in _KINDS.items():
         counts = np.histogram(found.loc[found["match_status"] == status, name].dropna(), edges)[0]
         axes.stairs(below + counts, edges, baseline=below, fill=True, color=colour, lw=0)
         below = below + counts
+    if (known := np.histogram(listed[name].dropna(), edges)[0]).any():
+        axes.stairs(known / known.max() * max(below.max(), 1), edges, fill=True, color=style.GREY, lw=0, zorder=0)
     axes.set(xlabel=label, ylim=(0, 1.1 * max(below.max(), 1)), ylabel="Clusters" * (name == "log_age"))
     axes.locator_params(nbins=4)
     axes.locator_params("y", integer=True)
