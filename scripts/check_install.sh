@@ -10,7 +10,7 @@ cd "$away"
 "${PYTHON:-python3}" -m venv venv
 pip="venv/bin/python -m pip --quiet --disable-pip-version-check"
 if [ "${1:-wheel}" = git ]; then
-    $pip install --no-compile "ocsearch[mpi] @ git+file://$checkout"
+    $pip install --no-compile "ocsearch[mpi] @ git+file://localhost$checkout"
 else
     $pip wheel --no-deps --wheel-dir dist "$checkout"
     $pip install --no-compile "$(ls dist/ocsearch-*.whl)[mpi]"
