@@ -56,20 +56,13 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other jobs out. The system holds the lock, so it ends with the process, however that ends."""
+        """Keep other jobs out."""
         if any(path.exists() and not path.is_dir() for path in (self.path, *self.path.parents)):
             raise InputError(f"{self.path} cannot be a folder, as a file is in the way: choose another --out")
-        with naming_disk_faults(self.path):
-            self.private.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.private / "lock")
-            try:
-                lock.acquire(timeout=1)
-            except Timeout:
-                raise InputError(f"another job is using {self.path}: wait for it, or choose another --out") from None
-        try:
+        with holding(
+            self.private / "lock", self.path, f"another job is using {self.path}: wait for it, or choose another --out"
+        ):
             yield
-        finally:
-            lock.release()
 
     def claim(self, fingerprint: Mapping[str, Any], outputs: Sequence[str], overwrite: bool) -> dict[str, Any]:
         """Make the locked folder ready for a run and return its state, or refuse if results would mix or be lost."""
@@ -168,6 +161,22 @@ class Folder:
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
         self.log.unlink(missing_ok=True)
+
+
+@contextmanager
+def holding(file: Path, folder: Path, refusal: str) -> Iterator[None]:
+    """Lock a file in ``folder``, or refuse. The system holds the lock, so it ends with the process."""
+    with naming_disk_faults(folder):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(file)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise InputError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _holds_something(path: Path) -> bool:

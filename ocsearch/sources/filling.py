@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from ocsearch.area import Area
 from ocsearch.errors import InputError, ServiceError
-from ocsearch.jobs.atomic import TEMPORARY_PREFIX, naming_disk_faults
+from ocsearch.jobs.atomic import TEMPORARY_PREFIX
+from ocsearch.jobs.folder import holding
 from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.progress import progress_bar
 from ocsearch.jobs.worker import Failure
@@ -167,17 +167,9 @@ def locked(store: Path) -> Iterator[None]:
         raise InputError(f"{store} cannot be a folder, as a file is in the way: choose another --store")
     if not Manifest.file(store).exists() and any(store.glob("stars/*")):
         raise InputError(f"{store} has a folder stars/ but no store.json: restore it, or choose another --store")
-    with naming_disk_faults(store):
-        (store / ".ocsearch").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(store / ".ocsearch" / "ingest.lock")
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise InputError(f"another ingest is filling {store}: wait for it, or choose another --store") from None
-    try:
+    refusal = f"another ingest is filling {store}: wait for it, or choose another --store"
+    with holding(store / ".ocsearch" / "ingest.lock", store, refusal):
         yield
-    finally:
-        lock.release()
 
 
 def sweep(store: Path, manifest: Manifest) -> None:
