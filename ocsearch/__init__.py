@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ocsearch.errors import InputError, OcsearchError
+from ocsearch.core.errors import InputError, OcsearchError
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "OcsearchError", "Results", "search_field", "upmask"]

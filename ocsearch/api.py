@@ -12,15 +12,15 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 
-from ocsearch import results
-from ocsearch.cluster import Cluster, ClusterInField, Label, Rejection, row
-from ocsearch.config import Config, configure, with_cached_catalogues
+from ocsearch.core.errors import InputError
 from ocsearch.detect.search import LEAST_STARS
-from ocsearch.errors import InputError
-from ocsearch.field_search import FieldSearch, checked_target, hint_of
 from ocsearch.membership.upmask import Upmask
-from ocsearch.references import references
-from ocsearch.sky import Plane, mean_position
+from ocsearch.pipeline.config import Config, configure, with_cached_catalogues
+from ocsearch.pipeline.field_search import FieldSearch, checked_target, hint_of
+from ocsearch.pipeline.references import references
+from ocsearch.results.cluster import Cluster, ClusterInField, Label, Rejection, row
+from ocsearch.results.summary import joined, no_members, summarise
+from ocsearch.sky.frames import Plane, mean_position
 from ocsearch.stars import Floats, Stars
 
 if TYPE_CHECKING:
@@ -103,12 +103,10 @@ def search_field(
     search = FieldSearch.of(*chosen.reader.read(stars), chosen, label)
     outcomes = [search.at(hint_of(checked_target(hint)))] if hint else search.everything()
     found = {each.label.cluster_id: each for each in outcomes if isinstance(each, ClusterInField)}
-    clusters = results.joined((pd.DataFrame([row(each)]) for each in found.values()), Cluster)
-    rejected = results.joined(
-        (pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, Rejection)), Rejection
-    )
-    members = pd.concat([results.no_members(), *(each.members() for each in found.values())], ignore_index=True)
-    summary, known = results.summarise("field", clusters, rejected, (), {}), search.analysis.provenance
+    clusters = joined((pd.DataFrame([row(each)]) for each in found.values()), Cluster)
+    rejected = joined((pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, Rejection)), Rejection)
+    members = pd.concat([no_members(), *(each.members() for each in found.values())], ignore_index=True)
+    summary, known = summarise("field", clusters, rejected, (), {}), search.analysis.provenance
     return Results(
         summary.clusters, summary.rejected, members, known.left_out, known.notes, found, search.stars, chosen
     )

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from ocsearch.footprint import Footprint
-from ocsearch.sky import Plane, mean_position, separation_deg
+from ocsearch.sky.footprint import Footprint
+from ocsearch.sky.frames import Plane, mean_position, separation_deg
 from ocsearch.stars import KINEMATICS, Floats, Integers, Mask, Stars, columns
 
 

@@ -5,8 +5,8 @@ from math import inf
 
 import numpy as np
 
-from ocsearch.errors import InputError
-from ocsearch.sky import to_galactic
+from ocsearch.core.errors import InputError
+from ocsearch.sky.frames import to_galactic
 from ocsearch.stars import Stars, column
 
 

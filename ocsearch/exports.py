@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from astropy.io import votable
 from astropy.table import Column, MaskedColumn, Table
 
-from ocsearch import outputs
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write
+from ocsearch.results import outputs
 
 SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt"}
 #: Astropy writes the last two cell by cell: this many members take it over a minute.

@@ -9,14 +9,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from ocsearch import pixels
-from ocsearch.area import Area
+from ocsearch.core.errors import InputError
 from ocsearch.cuts import NO_CUTS, Cuts
-from ocsearch.errors import InputError
-from ocsearch.sky import from_galactic, lon_lat, separation_deg, to_galactic
-from ocsearch.sources.manifest import COUNT_ORDER
-from ocsearch.sources.parts import Selection
+from ocsearch.sky import pixels
+from ocsearch.sky.area import Area
+from ocsearch.sky.frames import from_galactic, lon_lat, separation_deg, to_galactic
 from ocsearch.sources.store import Store
+from ocsearch.sources.store.manifest import COUNT_ORDER
+from ocsearch.sources.store.parts import Selection
 from ocsearch.stars import Floats, Integers, Mask, Stars, column
 
 #: Stars are counted in this many rows of cells from pole to pole. Halving the sky then never splits a cell.

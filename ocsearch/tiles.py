@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ocsearch import pixels, sky
-from ocsearch.area import Area
-from ocsearch.errors import InputError
-from ocsearch.pixels import Cover
-from ocsearch.sources.manifest import COUNT_ORDER
-from ocsearch.sources.parts import Selection
+from ocsearch.core.errors import InputError
+from ocsearch.sky import frames, pixels
+from ocsearch.sky.area import Area
+from ocsearch.sky.pixels import Cover
 from ocsearch.sources.store import Store
+from ocsearch.sources.store.manifest import COUNT_ORDER
+from ocsearch.sources.store.parts import Selection
 from ocsearch.stars import Floats, Integers, Mask, Stars
 
 #: Fields are told apart on pixels no finer than this (0.23 degrees), so that a lane of dust does not divide one.
@@ -93,7 +93,7 @@ class Tile:
         """Which positions lie in the core, or within ``slack_deg`` of it."""
         if not slack_deg:
             return np.isin(pixels.at(ra, dec, self.order), self.core)
-        return pixels.distance_to(self.core, self.order, slack_deg / 4)(sky.unit_vectors(ra, dec)) <= slack_deg
+        return pixels.distance_to(self.core, self.order, slack_deg / 4)(frames.unit_vectors(ra, dec)) <= slack_deg
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Tiling:
             cores = cores[(census.count(cores, order) > 0) & area.touches(cores, order)]
             cost = census.count(cores, order) + census.around(cores, order, tier.margin_deg)
             fits = (cost <= self.max_stars) | (order == deepest)
-            ra, dec = sky.lon_lat(pixels.centres(cores[fits], order))
+            ra, dec = frames.lon_lat(pixels.centres(cores[fits], order))
             for pixel, *rest in zip(cores[fits].tolist(), ra.tolist(), dec.tolist(), cost[fits].tolist(), strict=True):
                 tiles.append(Tile(f"{tier.name}-{order}-{pixel}", tier, order, (pixel,), *rest))
             cores = pixels.children(cores[~fits])
@@ -151,8 +151,8 @@ class Tiling:
             return None
         rows = np.concatenate([np.arange(*ends) for ends in zip(*census.rows(core, tier.order), strict=True)])
         vectors = pixels.centres(census.cells[rows], COUNT_ORDER)
-        ra, dec = map(float, sky.lon_lat(vectors.mean(axis=0)))
-        if (vectors @ sky.unit_vectors(ra, dec)).min() < np.cos(np.radians(1.5 * pixels.size_deg(tier.order))):
+        ra, dec = map(float, frames.lon_lat(vectors.mean(axis=0)))
+        if (vectors @ frames.unit_vectors(ra, dec)).min() < np.cos(np.radians(1.5 * pixels.size_deg(tier.order))):
             return None
         return Tile(f"{tier.name}-{tier.order}-{core[0]}-whole", tier, tier.order, tuple(core.tolist()), ra, dec, cost)
 
@@ -181,7 +181,9 @@ class _Census:
         for offset in (width / 4, 3 * width / 4):
             ring = edge * np.cos(offset) + outwards * np.sin(offset)
             steradians = np.linalg.norm(_chords(ring), axis=-1) / 2 * width / 2
-            density = self.count(pixels.at(*sky.lon_lat(ring), sampled), sampled) * pixels.n_pixels(sampled) / 4 / np.pi
+            density = (
+                self.count(pixels.at(*frames.lon_lat(ring), sampled), sampled) * pixels.n_pixels(sampled) / 4 / np.pi
+            )
             stars += (density * steradians).sum(axis=1)
         return stars.astype(np.int64)
 

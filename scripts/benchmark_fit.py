@@ -12,7 +12,7 @@ from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
 from ocsearch.photometry.parameters import IsochroneFit, Parameters, Sightline
 from ocsearch.simulate.cluster import random_cluster
-from ocsearch.sky import from_galactic
+from ocsearch.sky.frames import from_galactic
 
 NAMES = ["log_age", "distance_pc", "a_v"]
 TARGET_SECONDS = 0.5

@@ -16,12 +16,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocsearch import ingestion, pixels, sky
+from ocsearch import ingestion
 from ocsearch.jobs import parallel
 from ocsearch.simulate import field_stars, sky_density
-from ocsearch.sources import bulk
-from ocsearch.sources.manifest import COUNT_ORDER
+from ocsearch.sky import frames, pixels
+from ocsearch.sources.remote import bulk
 from ocsearch.sources.store import Store
+from ocsearch.sources.store.manifest import COUNT_ORDER
 from ocsearch.stars import OPTIONAL
 from ocsearch.tiles import Tiling
 
@@ -35,7 +36,7 @@ TIER_SKIES = {"far": (1.47e9, 1.0), "middle": (1.2e8, 0.5), "near": (5e6, 0.1)}
 def simulate(lon: float, lat: float, n: int, rng: np.random.Generator) -> pd.DataFrame:
     """A cone of ``n`` stars at Gaia's density, with Gaia-like ids and all its columns, in random order."""
     radius_deg = float(np.sqrt(n / sky_density(lon, lat) / np.pi))
-    stars = field_stars(*map(float, sky.from_galactic(lon, lat)), radius_deg, rng, n=n)
+    stars = field_stars(*map(float, frames.from_galactic(lon, lat)), radius_deg, rng, n=n)
     absent = {name: rng.uniform(1, 2, n).astype(np.float32) for name in list(OPTIONAL)[:-2] if name not in stars}
     ids = pixels.at(stars.ra, stars.dec) << 35 | rng.permutation(n) << 7
     return stars.assign(source_id=ids, ref_epoch=2016.0, **absent)
@@ -82,12 +83,12 @@ def gzip_seconds(path: Path) -> float:
 
 
 def time_reads(store: Store) -> None:
-    bulge, disc = sky.from_galactic(*FIELDS[0]), sky.from_galactic(*FIELDS[2])
+    bulge, disc = frames.from_galactic(*FIELDS[0]), frames.from_galactic(*FIELDS[2])
     cones = {
         "0.2 degrees in the outer disc": (*disc, 0.2),
         "0.2 degrees in the bulge": (*bulge, 0.2),
         "4 degrees, G < 18": (*disc, 4, -np.inf, 18),
-        "20 degrees, parallax > 4": (*sky.from_galactic(*FIELDS[3]), 20, 4),
+        "20 degrees, parallax > 4": (*frames.from_galactic(*FIELDS[3]), 20, 4),
     }
     for name, cone in cones.items():
         started = time.process_time()
@@ -101,7 +102,7 @@ def time_reads(store: Store) -> None:
 
 def time_planning() -> None:
     cells, tiling = np.arange(pixels.n_pixels(COUNT_ORDER)), Tiling()
-    density = sky_density(*sky.to_galactic(*sky.lon_lat(pixels.centres(cells, COUNT_ORDER))))
+    density = sky_density(*frames.to_galactic(*frames.lon_lat(pixels.centres(cells, COUNT_ORDER))))
     for tier in tiling.tiers:
         total, power = TIER_SKIES[tier.name]
         stars = np.random.default_rng(0).poisson(total * density**power / (density**power).sum())

@@ -5,7 +5,7 @@ Usage: python scripts/benchmark_report.py [SHARED]
 
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,14 +13,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from astropy.table import Table
 
-from ocsearch import exports, results
-from ocsearch.cluster import Cluster, Label, Rejection
-from ocsearch.config import configure
-from ocsearch.field_search import FieldSearch
+from ocsearch import exports
 from ocsearch.photometry.isochrones import Isochrones
+from ocsearch.pipeline import writing
+from ocsearch.pipeline.config import configure
+from ocsearch.pipeline.field_search import FieldSearch
 from ocsearch.report import style
 from ocsearch.report.cluster_figure import cluster_figure
 from ocsearch.report.page import write_page
+from ocsearch.results.cluster import Cluster, Label, Rejection
+from ocsearch.results.summary import joined, summarise
 
 
 def timed(name, action, path):
@@ -39,12 +41,10 @@ def main(shared, out):
 
     draw()
     timed("figure, PNG and PDF (size of the PDF)", draw, out / "m67.pdf")
-    found = results.tables([cluster], None, config)
-    run = results.summarise(
-        "field", results.joined([found["clusters"]], Cluster), results.joined([], Rejection), [], {}
-    )
+    found = writing.tables([cluster], None, config)
+    run = summarise("field", joined([found["clusters"]], Cluster), joined([], Rejection), [], {})
     run = replace(run, clusters=run.clusters[np.zeros(20_000, int)])
-    timed("page of 20,000 clusters", partial(write_page, run, config, out), out / "report.html")
+    timed("page of 20,000 clusters", partial(write_page, run, asdict(config), out), out / "report.html")
     members = Table.from_pandas(found["members"].sample(10_000, replace=True, random_state=0))
     for format in exports.SUFFIXES:
         timed(f"10,000 members as {format}", partial(exports.export, members, out / format, format), out / format)

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ocsearch.astrometry import comoving, measure_astrometry
 from ocsearch.candidates import Candidate, Field
-from ocsearch.measures import published
+from ocsearch.core.measures import published
+from ocsearch.gaia.zero_point import ZeroPoint, lindegren_offset, mean_offset
+from ocsearch.measure.astrometry import comoving, measure_astrometry
+from ocsearch.measure.king import fit_king, king_profile
+from ocsearch.measure.profile import RadialProfile
 from ocsearch.membership.sanders import Sanders
-from ocsearch.membership.sanders_model import Kinematics
-from ocsearch.membership.sanders_search import find_clumps
-from ocsearch.sky import Plane, mean_position
+from ocsearch.membership.sanders.model import Kinematics
+from ocsearch.membership.sanders.search import find_clumps
+from ocsearch.sky.frames import Plane, mean_position
 from ocsearch.stars import REQUIRED, Provenance, conform
-from ocsearch.structure import RadialProfile, fit_king
-from ocsearch.structure.king import king_profile
-from ocsearch.zero_point import ZeroPoint, lindegren_offset, mean_offset
 
 DISTANT = ["Arp Madore 2", "Berkeley 29", "Berkeley 73", "Berkeley 75", "Czernik 30", "Tombaugh 2", "FSR 1212"]
 

@@ -18,12 +18,12 @@ from sklearn.preprocessing import robust_scale
 from threadpoolctl import threadpool_limits
 
 from ocsearch import simulate
-from ocsearch.analysis import Analysis
-from ocsearch.cluster import Label
-from ocsearch.config import configure
-from ocsearch.detection import detect, is_weak, rivals
-from ocsearch.sky import Plane, mean_position
-from ocsearch.sources.files import Reader
+from ocsearch.pipeline.analysis import Analysis
+from ocsearch.pipeline.config import configure
+from ocsearch.pipeline.detection import detect, is_weak, rivals
+from ocsearch.results.cluster import Label
+from ocsearch.sky.frames import Plane, mean_position
+from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATICS, columns
 
 CONFIG = configure()

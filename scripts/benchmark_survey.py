@@ -22,12 +22,15 @@ import pandas as pd
 from benchmark_ingest import TIER_SKIES
 from simulate_schedule import stage_seconds
 
-from ocsearch import outputs, pixels, simulate, sky, survey_run
-from ocsearch.config import configure
+from ocsearch import simulate
 from ocsearch.jobs import parallel
 from ocsearch.jobs.folder import Folder
-from ocsearch.sources.manifest import COUNT_ORDER
-from ocsearch.survey_tasks import Lead, SurveyTasks
+from ocsearch.pipeline import survey_run
+from ocsearch.pipeline.config import configure
+from ocsearch.pipeline.survey_tasks import Lead, SurveyTasks
+from ocsearch.results import outputs
+from ocsearch.sky import frames, pixels
+from ocsearch.sources.store.manifest import COUNT_ORDER
 from ocsearch.tiles import Tile, Tiling
 
 #: l, b and share of the stars: the bulge, the inner and outer disc and the halo, about as Gaia's stars are shared.
@@ -62,7 +65,7 @@ def make_sky(folder: Path, n_stars: int) -> None:
     for number, (lon, lat, share) in enumerate(CONES):
         n = round(share * n_stars)
         radius_deg = np.sqrt(n / simulate.sky_density(lon, lat) / np.pi)
-        ra, dec = map(float, sky.from_galactic(lon, lat))
+        ra, dec = map(float, frames.from_galactic(lon, lat))
         field = simulate.field_stars(ra, dec, radius_deg, rng, n, dust=DUST_A_V, first_id=1 + number * 10**9)
         field.to_parquet(files / f"field{number}.parquet")
         places = field[["ra", "dec"]].sample(max(round(n / STARS_A_CLUSTER), 1), random_state=rng).to_numpy().tolist()
@@ -71,7 +74,7 @@ def make_sky(folder: Path, n_stars: int) -> None:
             simulate.random_cluster(*at, rng, distance_pc=pc) for at, pc in zip(places, distances_pc, strict=True)
         ]
         members = pd.concat(model.stars(rng) for model in models)
-        members = members[sky.separation_deg(ra, dec, members["ra"], members["dec"]) < radius_deg]
+        members = members[frames.separation_deg(ra, dec, members["ra"], members["dec"]) < radius_deg]
         members.to_parquet(files / f"clusters{number}.parquet")
         truth += [vars(model) | {"cone": number} for model in models]
     ocsearch(("ingest", files, "--store", folder / "store", "--jobs", 1))
@@ -121,7 +124,7 @@ def score(out: Path, truth: pd.DataFrame) -> str:
 def whole_sky(n_stars: float) -> list[Tile]:
     """The tiles of the simulator's map of density."""
     cells, tiling, tiles = np.arange(pixels.n_pixels(COUNT_ORDER)), Tiling(), []
-    density = simulate.sky_density(*sky.to_galactic(*sky.lon_lat(pixels.centres(cells, COUNT_ORDER))))
+    density = simulate.sky_density(*frames.to_galactic(*frames.lon_lat(pixels.centres(cells, COUNT_ORDER))))
     for tier in tiling.tiers:
         total, power = TIER_SKIES[tier.name]
         stars = np.random.default_rng(0).poisson(min(total, n_stars) * density**power / (density**power).sum())
@@ -165,7 +168,7 @@ def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float
 
     def search(_work: SurveyTasks, _tile: Tile) -> dict[str, pd.DataFrame]:
         n = rng.poisson(share)
-        ra, dec = sky.from_galactic(rng.uniform(0, 360, n), rng.laplace(0, 3, n))
+        ra, dec = frames.from_galactic(rng.uniform(0, 360, n), rng.laplace(0, 3, n))
         parallax = rng.lognormal(-0.6, 0.8, n)
         evidence = np.where(rng.random(n) < ALL_WEAK / (ALL_CLUSTERS + ALL_WEAK), 2.0, 30 + rng.exponential(100, n))
         table = pd.DataFrame({"ra": ra, "dec": dec, "pmra": rng.normal(0, 3, n), "pmdec": rng.normal(0, 3, n)})

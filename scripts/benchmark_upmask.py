@@ -25,7 +25,7 @@ from ocsearch.cuts import Cuts
 from ocsearch.detect.fof import FriendsOfFriends
 from ocsearch.membership.hybrid import Hybrid
 from ocsearch.membership.upmask import Upmask
-from ocsearch.sky import Plane, mean_position
+from ocsearch.sky.frames import Plane, mean_position
 from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, columns, conform
 
 THRESHOLD = 0.8

@@ -14,11 +14,11 @@ import pandas as pd
 from scipy.stats import norm
 
 from ocsearch import simulate
-from ocsearch.config import configure
 from ocsearch.detect.significance import significance
-from ocsearch.detection import detect
-from ocsearch.sky import from_galactic
-from ocsearch.sources.files import Reader
+from ocsearch.pipeline.config import configure
+from ocsearch.pipeline.detection import detect
+from ocsearch.sky.frames import from_galactic
+from ocsearch.sources.tables.reader import Reader
 
 #: l, b, the radius in degrees, and the mean A_V of the clouds.
 SIMULATED = {"plane": (244, 0, 0.6, 1.5), "inner disc": (30, 3, 0.3, 2.0), "b = 15": (120, 15, 1.2, 0.5)}

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from ocsearch import simulate
-from ocsearch.astrometry import measure_astrometry
-from ocsearch.dynamics import measure_dynamics
-from ocsearch.measures import published
+from ocsearch.core.measures import published
+from ocsearch.measure.astrometry import measure_astrometry
+from ocsearch.measure.dynamics import measure_dynamics
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrones
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.mass import measure_mass
+from ocsearch.photometry.models.synthetic import synthetic_stars
 from ocsearch.photometry.parameters import Sightline
 from ocsearch.photometry.populations import PopulationCheck
-from ocsearch.photometry.synthetic import synthetic_stars
 from ocsearch.simulate.gaia import photometry
-from ocsearch.sky import from_galactic, mean_position, separation_deg, to_galactic
+from ocsearch.sky.frames import from_galactic, mean_position, separation_deg, to_galactic
 
 PARALLAX_ERROR = 0.015
 MEMBERS = 300

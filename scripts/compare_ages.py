@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ocsearch.measures import published
+from ocsearch.core.measures import published
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.parameters import Sightline, distance_pc
-from ocsearch.sky import mean_position, to_galactic
+from ocsearch.sky.frames import mean_position, to_galactic
 from ocsearch.stars import Stars
 
 #: The parallaxes are already corrected, so only the angular covariance is left as a floor (mas).

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.folder import Folder
 from ocsearch.jobs.parallel import MAX_RANKS_WITH_CHILD
 

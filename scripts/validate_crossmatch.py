@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.catalogues import Catalogue, read_catalogues
+from ocsearch.catalogues.crossmatch import CrossMatch, Sighting
 from ocsearch.catalogues.lists import name_key
-from ocsearch.crossmatch import CrossMatch, Sighting
-from ocsearch.sky import from_galactic, to_galactic
+from ocsearch.sky.frames import from_galactic, to_galactic
 
 RULES = {"default": CrossMatch(), "chi2023": CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True)}
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import pandas as pd
 from train_shipped_model import hosts, train
 
-from ocsearch.config import Config
 from ocsearch.detect.significance import significance
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import shipped_folder
+from ocsearch.pipeline.config import Config
 from ocsearch.training.run import EXAMPLES
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ocsearch.sources import checks
-from ocsearch.sources.files import Reader
+from ocsearch.sources.tables import checks
+from ocsearch.sources.tables.reader import Reader
 
 
 def main(shared: Path) -> None:

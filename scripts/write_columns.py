@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ocsearch.cluster import Cluster, Rejection, descriptions
 from ocsearch.exports import MEMBER_DESCRIPTIONS
+from ocsearch.results.cluster import Cluster, Rejection, descriptions
 
 PAGE = Path(__file__).parents[1] / "docs/columns.md"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from test_search import CLUSTER, DEC, RA, scene
+from toy_scenes import CLUSTER, DEC, RA, scene
 from typer.main import get_command
 
 from ocsearch.commands.cli import app, main

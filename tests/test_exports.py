@@ -9,10 +9,12 @@ from astropy import units
 from astropy.table import Table
 from toy_results import ODD_NAMES, summary
 
-from ocsearch import exports, outputs, results
-from ocsearch.cluster import MEMBER_COLUMNS
+from ocsearch import exports
 from ocsearch.commands.cli import main
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
+from ocsearch.results import outputs
+from ocsearch.results.cluster import MEMBER_COLUMNS
+from ocsearch.results.summary import no_members
 
 FORMATS = list(exports.SUFFIXES)
 #: A float would change each of these.
@@ -35,7 +37,7 @@ def folder(tmp_path):
     run = summary(2, n_rejected=0, warnings=[WARNING])
     members = pd.DataFrame({"cluster_id": "c1", "source_id": IDS, "is_member": [True, False, True]})
     members = members.assign(ra=359.99999912, ruwe=[np.nan, 1.25, np.nan]).reindex(columns=list(MEMBER_COLUMNS))
-    outputs.write_members([members.astype(MEMBER_COLUMNS)], results.no_members(), [WARNING], tmp_path / outputs.MEMBERS)
+    outputs.write_members([members.astype(MEMBER_COLUMNS)], no_members(), [WARNING], tmp_path / outputs.MEMBERS)
     outputs.write_table(run.clusters, tmp_path / outputs.CLUSTERS)
     outputs.write_table(run.rejected, tmp_path / outputs.REJECTED)
     outputs.write_run({}, {"warnings": [WARNING]}, tmp_path / outputs.RUN)

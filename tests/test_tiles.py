@@ -6,10 +6,11 @@ import pytest
 from scipy.spatial import KDTree
 from toy_services import toy_stars
 
-from ocsearch import ingestion, pixels, sky
-from ocsearch.area import Area
-from ocsearch.errors import InputError
+from ocsearch import ingestion
+from ocsearch.core.errors import InputError
 from ocsearch.jobs import parallel
+from ocsearch.sky import frames, pixels
+from ocsearch.sky.area import Area
 from ocsearch.sources.store import Store
 from ocsearch.tiles import Tiling
 
@@ -38,13 +39,13 @@ def test_no_point_of_a_pixel_is_beyond_its_radius():
     for order in range(6):
         cells = np.arange(pixels.n_pixels(order))
         chords = np.linalg.norm(pixels.outlines(cells, order, 2) - pixels.centres(cells, order)[:, None], axis=-1)
-        assert 0.75 < sky.chord_to_deg(chords).max() / pixels.radius_deg(order) <= 1
+        assert 0.75 < frames.chord_to_deg(chords).max() / pixels.radius_deg(order) <= 1
 
 
 def test_a_box_crosses_longitude_zero():
-    inside = AREAS[0].contains(*sky.from_galactic([355, 5, 180, 349, 11, 0], [0, 4.9, 0, 0, 0, 5.1]))
+    inside = AREAS[0].contains(*frames.from_galactic([355, 5, 180, 349, 11, 0], [0, 4.9, 0, 0, 0, 5.1]))
     assert inside.tolist() == [True, True, False, False, False, False]
-    assert AREAS[2].contains(*sky.from_galactic([0, 180, 359.9], 19)).all()
+    assert AREAS[2].contains(*frames.from_galactic([0, 180, 359.9], 19)).all()
     assert Area().contains([1, 2], [3, 4]).all()
 
 
@@ -52,11 +53,11 @@ def test_a_box_crosses_longitude_zero():
 def test_overlap_errs_only_towards_yes(area):
     stars, centres = toy_stars(40_000, radius_deg=179), toy_stars(2000, radius_deg=179, seed=1)
     inside = stars[area.contains(stars.ra, stars.dec)]
-    chords = KDTree(sky.unit_vectors(inside.ra, inside.dec)).query(sky.unit_vectors(centres.ra, centres.dec))[0]
+    chords = KDTree(frames.unit_vectors(inside.ra, inside.dec)).query(frames.unit_vectors(centres.ra, centres.dec))[0]
     for radius in (1, 8, 40):
         overlaps = area.overlaps(centres.ra, centres.dec, radius)
-        assert overlaps[sky.chord_to_deg(chords) <= radius].all()
-        assert not overlaps[sky.chord_to_deg(chords) > 2 * radius + 5].any()
+        assert overlaps[frames.chord_to_deg(chords) <= radius].all()
+        assert not overlaps[frames.chord_to_deg(chords) > 2 * radius + 5].any()
     for order in (1, 6):
         assert np.isin(pixels.at(inside.ra, inside.dec, order), area.cells(order)).all()
     assert len(area.cells(6)) / pixels.n_pixels(6) < 2 * len(inside) / len(stars)
@@ -91,7 +92,7 @@ def test_each_star_has_one_owner_whose_tile_holds_its_surroundings(uneven):
     assert len({tile.order for tile in tiles if tile.tier.name == "far"}) >= 3
     for tier in tiling.tiers:
         chosen = stars[tier.selection.keeps(stars)]
-        vectors, owners = sky.unit_vectors(chosen.ra, chosen.dec), np.zeros(len(chosen), int)
+        vectors, owners = frames.unit_vectors(chosen.ra, chosen.dec), np.zeros(len(chosen), int)
         for k, tile in enumerate(tile for tile in tiles if tile.tier == tier):
             owned = tile.owns(chosen.ra, chosen.dec)
             owners += owned
@@ -100,7 +101,7 @@ def test_each_star_has_one_owner_whose_tile_holds_its_surroundings(uneven):
                 continue
             read = chosen.source_id.isin(tile.read(uneven, ["ra"]).source_id).to_numpy()
             reach = 2 * np.radians(tier.margin_deg)
-            away = sky.chord_to_deg(KDTree(vectors[owned]).query(vectors, distance_upper_bound=reach)[0])
+            away = frames.chord_to_deg(KDTree(vectors[owned]).query(vectors, distance_upper_bound=reach)[0])
             assert read[away <= tier.margin_deg].all()
             assert tile.owns(chosen.ra[read], chosen.dec[read], 1.3 * tier.margin_deg).all()
             assert read.sum() == pytest.approx(tile.cost, rel=0.25, abs=100)
@@ -111,8 +112,8 @@ def test_each_star_has_one_owner_whose_tile_holds_its_surroundings(uneven):
 def test_slack_is_a_distance_from_the_core(uneven):
     tile = next(tile for tile in Tiling(max_stars=5000)(uneven) if tile.order == 6)
     points = toy_stars(20_000, tile.ra, tile.dec, 1.2)
-    vectors = sky.unit_vectors(points.ra, points.dec)
-    away = sky.chord_to_deg(KDTree(vectors[tile.owns(points.ra, points.dec)]).query(vectors)[0])
+    vectors = frames.unit_vectors(points.ra, points.dec)
+    away = frames.chord_to_deg(KDTree(vectors[tile.owns(points.ra, points.dec)]).query(vectors)[0])
     owned = tile.owns(points.ra, points.dec, 0.1)
     assert owned[away < 0.098].all() and not owned[away > 0.15].any()
 
@@ -133,7 +134,7 @@ def test_each_separate_field_is_one_tile(tmp_path):
     for tile, field in zip(tiles, fields, strict=False):
         pd.testing.assert_frame_equal(tile.read(store), field)
         assert len(tile.core) == 4 and tile.cost == len(field) and tile.owns(field.ra, field.dec).all()
-        assert sky.separation_deg(tile.ra, tile.dec, field.ra, field.dec).max() < 1.1
+        assert frames.separation_deg(tile.ra, tile.dec, field.ra, field.dec).max() < 1.1
 
 
 def test_a_tier_with_no_stars_has_no_tiles(tmp_path):

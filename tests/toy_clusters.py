@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ocsearch.sky import Plane, east_north, lon_lat
+from ocsearch.sky.frames import Plane, east_north, lon_lat
 from ocsearch.stars import KINEMATICS, KM_S_PER_AU_YR, conform, typical_errors
 
 

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs import parallel
 from ocsearch.jobs.atomic import atomic_write
 

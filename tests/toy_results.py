@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from ocsearch import results
-from ocsearch.cluster import Cluster, Rejection, row
-from ocsearch.galaxy import galactocentric
-from ocsearch.sky import from_galactic, unit_vectors
+from ocsearch.results.cluster import Cluster, Rejection, row
+from ocsearch.results.summary import SourceRecord, summarise
+from ocsearch.sky.frames import from_galactic, unit_vectors
+from ocsearch.sky.galaxy import galactocentric
 
 #: Names that some reader or other would take for markup, mathtext, a formula or the end of a row.
 ODD_NAMES = (
@@ -42,5 +42,5 @@ def summary(n, seed=0, width_deg=4.0, n_rejected=3, names=(), failures=None, war
         significance=np.append(rng.uniform(5, 30, n), np.linspace(2, 4.2, n_rejected)),
     )  # fmt: skip
     rejected = table[n:].assign(reason="too weak").reindex(columns=list(row(Rejection())))
-    source = results.SourceRecord("survey", 12_345, "DR3", {"no_parallax": 1_200}, {"note": f"A note on {named[:1]}."})
-    return results.summarise("survey", table[:n], rejected, [source], failures or {}, warnings)
+    source = SourceRecord("survey", 12_345, "DR3", {"no_parallax": 1_200}, {"note": f"A note on {named[:1]}."})
+    return summarise("survey", table[:n], rejected, [source], failures or {}, warnings)

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from astropy.io import votable
 from astropy.table import Table
 
-from ocsearch import pixels, sky
+from ocsearch.sky import frames, pixels
 from ocsearch.stars import OPTIONAL, conform
 
 PAGE = b"<!DOCTYPE html><html><body>The archive is down for maintenance.</body></html>"
@@ -26,7 +26,7 @@ def toy_stars(n, ra=10.0, dec=20.0, radius_deg=3.0, seed=0):
     """Stars spread evenly over a cone, with every Gaia column and enough nearby ones to fill each layer."""
     rng = np.random.default_rng(seed)
     radius, angle = 2 * np.sin(np.radians(radius_deg) / 2) * np.sqrt(rng.random(n)), rng.uniform(0, 2 * np.pi, n)
-    ra, dec = sky.Plane(ra, dec).deproject(*np.degrees([radius * np.cos(angle), radius * np.sin(angle)]))
+    ra, dec = frames.Plane(ra, dec).deproject(*np.degrees([radius * np.cos(angle), radius * np.sin(angle)]))
     stars = {"source_id": pixels.at(ra, dec) << 35 | rng.choice(2**28, n, replace=False) << 7, "ra": ra, "dec": dec}
     stars |= {name: rng.uniform(0.1, 0.9, n) for name in OPTIONAL if name not in ("j_m", "ks_m")}
     stars |= {name: rng.uniform(0.02, 0.6, n) for name in ("pmra_error", "pmdec_error", "parallax_error")}
@@ -100,7 +100,7 @@ class Server(ThreadingHTTPServer):
         """Run the ADQL as SQL, and give a VOTable with upper-case names."""
         query = re.sub(r"CONTAINS\(POINT\('ICRS', (.*?)\), CIRCLE\('ICRS', (.*?)\)\)", r"in_cone(\1, \2)", query)
         with closing(sqlite3.connect(":memory:")) as database:
-            database.create_function("in_cone", 5, lambda *values: int(sky.separation_deg(*values[:4]) <= values[4]))
+            database.create_function("in_cone", 5, lambda *values: int(frames.separation_deg(*values[:4]) <= values[4]))
             for name, table in self.tables.items():
                 table.to_sql(name.replace(".", "_"), database, index=False)
                 query = query.replace(name, name.replace(".", "_"))

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from ocsearch.catalogues.lists import entries_of
-from ocsearch.errors import InputError, ServiceError
-from ocsearch.sources.files import Reader
-from ocsearch.sources.tables import read_table
-from ocsearch.sources.user_cache import cache_folder
-from ocsearch.sources.web import TRY_LATER, Web
+from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.sources.remote.user_cache import cache_folder
+from ocsearch.sources.remote.web import TRY_LATER, Web
+from ocsearch.sources.tables.formats import read_table
+from ocsearch.sources.tables.reader import Reader
 
 VIZIER_URL = "https://vizier.cds.unistra.fr/viz-bin/votable"
 UCC_URL = "https://zenodo.org/records/20705026/files/UCC_cat.csv?download=1"

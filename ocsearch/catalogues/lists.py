@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import InputError
-from ocsearch.sky import unit_vectors
-from ocsearch.sources.columns import (
+from ocsearch.core.errors import InputError
+from ocsearch.sky.frames import unit_vectors
+from ocsearch.sources.tables.columns import (
     ASTROMETRY,
     Spellings,
     every_spelling,
@@ -24,7 +24,7 @@ from ocsearch.sources.columns import (
     positions,
     texts,
 )
-from ocsearch.sources.tables import naming, read_table
+from ocsearch.sources.tables.formats import naming, read_table
 from ocsearch.stars import KINEMATICS, Floats
 
 log = logging.getLogger(__name__)

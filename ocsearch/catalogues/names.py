@@ -7,9 +7,9 @@ from math import isnan
 import pandas as pd
 
 from ocsearch.catalogues.lists import Catalogue, name_key
-from ocsearch.errors import InputError, ServiceError
-from ocsearch.sources.targets import Target
-from ocsearch.sources.web import Web
+from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.sources.remote.web import Web
+from ocsearch.sources.tables.targets import Target
 from ocsearch.stars import KINEMATICS
 
 SIMBAD_URL = "https://simbad.cds.unistra.fr/simbad/sim-tap"

@@ -13,7 +13,7 @@ from ocsearch.commands.field import field
 from ocsearch.commands.ingest import catalogues, ingest
 from ocsearch.commands.survey import survey
 from ocsearch.commands.train import ManyAfterOneFlag, train
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (field, survey, ingest, catalogues, export):

@@ -21,7 +21,7 @@ def export(
 ) -> None:
     """Write a run's tables as FITS, VOTable, CSV or machine-readable tables, with units and descriptions."""
     from ocsearch.exports import export_folder
-    from ocsearch.outputs import read_run
+    from ocsearch.results.outputs import read_run
 
     for path in export_folder(folder, out or folder / "exports", format, tables or (), overwrite):
         terminal.say(str(path))

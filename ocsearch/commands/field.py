@@ -47,8 +47,8 @@ def field(
     with parallel.workers(1 if is_one_task else jobs) as pool:
         if pool is None:
             return
-        from ocsearch.config import configure, with_cached_catalogues
-        from ocsearch.field_run import run_fields
+        from ocsearch.pipeline.config import configure, with_cached_catalogues
+        from ocsearch.pipeline.field_run import run_fields
 
         config = configure(
             config_file,

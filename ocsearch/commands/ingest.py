@@ -34,8 +34,8 @@ def ingest(
         if pool is None:
             return
         from ocsearch import ingestion
-        from ocsearch.config import configure
-        from ocsearch.survey_cost import ingest_cost
+        from ocsearch.pipeline.config import configure
+        from ocsearch.pipeline.cost import ingest_cost
 
         config = configure(
             config_file,

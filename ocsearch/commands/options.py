@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 
 METHOD, READING, RUNNING, AREA = "Method", "Reading stars", "Running", "Area"
 
@@ -74,6 +74,6 @@ def reader_settings(columns: list[str] | None, release: str | None, corrected: b
 
 def area_settings(box: str | None, cone: str | None, healpix: str | None) -> dict[str, Any] | None:
     """The table ``area`` of a configuration."""
-    from ocsearch.area import Area
+    from ocsearch.sky.area import Area
 
     return vars(Area.parse(box, cone, healpix)) if box or cone or healpix else None

@@ -38,10 +38,10 @@ def survey(
         if pool is None:
             return
         if not dry_run:
-            pool.preload("ocsearch.survey_tasks")
-        from ocsearch import survey_run
-        from ocsearch.config import configure, with_cached_catalogues
-        from ocsearch.survey_cost import survey_cost
+            pool.preload("ocsearch.pipeline.survey_tasks")
+        from ocsearch.pipeline import survey_run
+        from ocsearch.pipeline.config import configure, with_cached_catalogues
+        from ocsearch.pipeline.cost import survey_cost
 
         config = configure(
             config_file,

@@ -12,7 +12,7 @@ from rich.table import Table
 from typer import Exit
 
 if TYPE_CHECKING:
-    from ocsearch.results import SourceRecord, Summary
+    from ocsearch.results.summary import SourceRecord, Summary
 
 MOST_ROWS = 40
 #: The numbers in the table of clusters: their columns and digits, by title.

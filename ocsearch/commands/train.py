@@ -7,7 +7,7 @@ from typer import Exit, Option
 from typer.core import TyperCommand
 
 from ocsearch.commands import options, terminal
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.jobs import parallel
 
 LISTS = ("--members", "--fields", "--verdicts", "--leave-out")
@@ -56,7 +56,7 @@ def train(
         if pool is None:
             return
         from ocsearch.catalogues import cached_members
-        from ocsearch.sources.files import Reader
+        from ocsearch.sources.tables.reader import Reader
         from ocsearch.training.card import scores
         from ocsearch.training.run import Training, run_training
 

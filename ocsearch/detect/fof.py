@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ocsearch.candidates import Candidate
+from ocsearch.core.errors import InputError
 from ocsearch.detect.linking import link
 from ocsearch.detect.merge import merge
-from ocsearch.errors import InputError
 from ocsearch.regions import Region, Regions
-from ocsearch.sky import ICRS_TO_GALACTIC, Plane, lon_lat, unit_vectors
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, Plane, lon_lat, unit_vectors
 from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, column, columns
 
 #: Of x, y, pmra, pmdec and parallax, once each is scaled to the region's extent (Liu & Pang 2019).

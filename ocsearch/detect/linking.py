@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ocsearch.kernels import kernel
+from ocsearch.core.kernels import kernel
 from ocsearch.stars import Floats, Integers
 
 DIMENSIONS = 5

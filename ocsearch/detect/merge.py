@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ocsearch.candidates import Candidate
-from ocsearch.sky import mean_position, separation_deg
+from ocsearch.sky.frames import mean_position, separation_deg
 from ocsearch.stars import Integers
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from ocsearch.kernels import kernel
+from ocsearch.core.kernels import kernel
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import MAIN_SEQUENCE_SLOPE, field_colours
 from ocsearch.mixture.model import angle_deg, nearness_mas

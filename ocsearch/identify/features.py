@@ -9,11 +9,11 @@ from math import hypot, nan, radians
 
 import numpy as np
 
-from ocsearch.astrometry import Astrometry, measure_astrometry
 from ocsearch.candidates import Field
-from ocsearch.measures import measure
+from ocsearch.core.measures import measure
+from ocsearch.measure.astrometry import Astrometry, measure_astrometry
 from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR, angle_deg, motion_mas_yr
-from ocsearch.sky import Plane
+from ocsearch.sky.frames import Plane
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Mask, Stars, column, columns
 
 #: Fewer members show no dispersion and no sequence; more than the most add nothing but time.

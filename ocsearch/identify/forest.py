@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.identify.features import FEATURES, Features
 from ocsearch.jobs.atomic import atomic_write
 from ocsearch.stars import Floats, Integers

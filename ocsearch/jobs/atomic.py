@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 
 TEMPORARY_PREFIX = ".ocsearch-tmp-"
 

@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.atomic import atomic_write, naming_disk_faults, observing_writes
 from ocsearch.jobs.folder import FORMAT_VERSION, Folder
 

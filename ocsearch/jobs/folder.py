@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ocsearch import __version__
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import TEMPORARY_PREFIX, atomic_write, naming_disk_faults, observing_writes
 
 FORMAT_VERSION = 1

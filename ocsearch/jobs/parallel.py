@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.jobs.pool import LocalProcesses, Pool, Team, ThisProcess
 from ocsearch.jobs.worker import Executor, Job, one_thread
 

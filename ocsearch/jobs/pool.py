@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.worker import Executor, Failure, Job
 
 # With this many deaths in a row the fault lies with the machine, not with the tasks.

@@ -15,7 +15,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.atomic import atomic_write, observing_writes
 from ocsearch.jobs.checkpoint import Checkpoints, Receipt, TaskFunction, checksum
 from ocsearch.jobs.folder import Folder

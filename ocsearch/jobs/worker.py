@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ocsearch.errors import OcsearchError
+from ocsearch.core.errors import OcsearchError
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",

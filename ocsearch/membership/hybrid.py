@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ocsearch.candidates import Candidate, Field, Membership
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.membership.forest import cross_validated
 from ocsearch.membership.upmask import Focus, Upmask
 from ocsearch.regions import angle_deg
-from ocsearch.sky import Plane, to_galactic
+from ocsearch.sky.frames import Plane, to_galactic
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 
 #: The field reaches this many half-member radii, but no less and no more than these lengths. The paper takes 50 pc.

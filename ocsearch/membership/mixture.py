@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ocsearch.candidates import Candidate, Field, Membership
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH

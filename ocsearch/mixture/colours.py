@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy.linalg import toeplitz
 
-from ocsearch.kernels import kernel
+from ocsearch.core.kernels import kernel
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.fit import Fit, fit_cone
 from ocsearch.mixture.model import Model, motion_mas_yr, profile

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ocsearch.kernels import kernel
+from ocsearch.core.kernels import kernel
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.model import Model
 from ocsearch.mixture.sample import BINS, Sample

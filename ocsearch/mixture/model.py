@@ -8,7 +8,7 @@ import numpy as np
 
 from ocsearch.candidates import Candidate
 from ocsearch.mixture.sample import local_axes
-from ocsearch.sky import Plane
+from ocsearch.sky.frames import Plane
 from ocsearch.stars import KM_S_PER_AU_YR, Floats
 
 #: Log-normal priors, as (median, width in ln), that span the clusters of Hunt & Reffert 2024.

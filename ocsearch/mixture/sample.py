@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ocsearch.candidates import Field
-from ocsearch.footprint import Footprint
+from ocsearch.sky.footprint import Footprint
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, column
 
 #: Cluster and field each have their own share of every bin of G.

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ocsearch.kernels import kernel
+from ocsearch.core.kernels import kernel
 from ocsearch.stars import Floats
 
 #: Gaia's errors have tails: a few stars in a hundred lie far outside them. Nine also makes the power a whole number.

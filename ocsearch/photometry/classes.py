@@ -5,7 +5,7 @@ from math import nan
 
 import numpy as np
 
-from ocsearch.measures import measure
+from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import G, Isochrones
 from ocsearch.photometry.nearest_fit import diagram_points, mean_squared_distance
 from ocsearch.photometry.parameters import MIN_STARS, Parameters

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocsearch.measures import measure
+from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import KS, Isochrones, J
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.parameters import IsochroneFit, Parameters, Sightline

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import InputError
-from ocsearch.photometry.parsec import PHASE, read_parsec, resample
+from ocsearch.core.errors import InputError
+from ocsearch.photometry.grids.parsec import PHASE, read_parsec, resample
 from ocsearch.stars import Floats, Integers
 
 #: Every band, under the name of its column in a table of stars.

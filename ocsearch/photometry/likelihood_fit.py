@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ocsearch.errors import InputError
-from ocsearch.photometry.density import Tracks
-from ocsearch.photometry.diagram import DIAGRAMS, select
-from ocsearch.photometry.doubts import doubts
+from ocsearch.core.errors import InputError
+from ocsearch.photometry.fit.density import Tracks
+from ocsearch.photometry.fit.diagram import DIAGRAMS, select
+from ocsearch.photometry.fit.doubts import doubts
+from ocsearch.photometry.fit.peaks import find_peaks
+from ocsearch.photometry.fit.posterior import MODULUS, Posterior
+from ocsearch.photometry.fit.sampling import quantiles, weigh
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.parameters import Parameters, Sightline, distance_pc
-from ocsearch.photometry.peaks import find_peaks
-from ocsearch.photometry.posterior import MODULUS, Posterior
-from ocsearch.photometry.sampling import quantiles, weigh
 from ocsearch.stars import Floats, Stars
 
 NAMES = ("log_age", "distance_pc", "a_v", "metallicity", "differential_a_v", "binary_fraction")

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocsearch.measures import measure
-from ocsearch.photometry.instrument import completeness
+from ocsearch.core.measures import measure
+from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.isochrones import G, Isochrones
+from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
 from ocsearch.photometry.parameters import MIN_STARS, Parameters
-from ocsearch.photometry.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
 from ocsearch.stars import Floats, Stars, column
 
 #: The hydrogen-burning limit, in solar masses.

@@ -5,20 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsearch.errors import InputError
-from ocsearch.kernels import kernel
-from ocsearch.photometry.diagram import DIAGRAMS
-from ocsearch.photometry.extinction import MAX_A_V
+from ocsearch.core.errors import InputError
+from ocsearch.core.kernels import kernel
+from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrone, Isochrones
-from ocsearch.photometry.parameters import (
-    MAX_LOG_AGE,
-    MIN_STARS,
-    MODULUS_RANGE,
-    Parameters,
-    Sightline,
-    distance_pc,
-)
-from ocsearch.photometry.synthetic import apparent
+from ocsearch.photometry.models.extinction import MAX_A_V
+from ocsearch.photometry.models.synthetic import apparent
+from ocsearch.photometry.parameters import MAX_LOG_AGE, MIN_STARS, MODULUS_RANGE, Parameters, Sightline, distance_pc
 from ocsearch.stars import Floats, Stars
 
 #: More stars than this are thinned evenly in magnitude, which leaves the mean d² as it was.

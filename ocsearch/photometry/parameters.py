@@ -7,10 +7,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocsearch.galaxy import SUN_RADIUS_PC
-from ocsearch.measures import measure
+from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import Isochrones
-from ocsearch.sky import unit_vectors
+from ocsearch.sky.frames import unit_vectors
+from ocsearch.sky.galaxy import SUN_RADIUS_PC
 from ocsearch.stars import Floats, Stars
 
 #: Fewer members with colours than this are not fitted.

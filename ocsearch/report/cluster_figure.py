@@ -10,14 +10,14 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from ocsearch.cluster import ClusterInField
-from ocsearch.photometry.diagram import DIAGRAMS
-from ocsearch.photometry.extinction import extinction
+from ocsearch.measure.profile import Structure
+from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import G, Isochrones
+from ocsearch.photometry.models.extinction import extinction
 from ocsearch.report import style
-from ocsearch.sky import Plane, mean_position
+from ocsearch.results.cluster import ClusterInField
+from ocsearch.sky.frames import Plane, mean_position
 from ocsearch.stars import Floats, Mask, Stars, column
-from ocsearch.structure import Structure
 
 #: A panel shows an even sample of at most this many field stars; more would only merge into a flat grey.
 MOST_FIELD_STARS = 12_000

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 from ocsearch.catalogues import Catalogue
 from ocsearch.catalogues.lists import BACKDROP
-from ocsearch.dynamics import DISPERSION_FLOOR, MAX_DISPERSION_KM_S
-from ocsearch.galaxy import SUN_RADIUS_PC, galactocentric
+from ocsearch.measure.dynamics import DISPERSION_FLOOR, MAX_DISPERSION_KM_S
 from ocsearch.report import style
 from ocsearch.report.window import sky_window
-from ocsearch.sky import to_galactic, unit_vectors
+from ocsearch.sky.frames import to_galactic, unit_vectors
+from ocsearch.sky.galaxy import SUN_RADIUS_PC, galactocentric
 from ocsearch.stars import KM_S_PER_AU_YR
 
 #: By ``match_status``: colour and marker.

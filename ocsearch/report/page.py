@@ -2,22 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ocsearch import outputs
-from ocsearch.config import Config
 from ocsearch.jobs.atomic import atomic_write
 from ocsearch.report.window import sky_window
-from ocsearch.sky import to_galactic
-
-if TYPE_CHECKING:
-    from ocsearch.results import Summary
+from ocsearch.results import outputs
+from ocsearch.results.summary import Summary
+from ocsearch.sky.frames import to_galactic
 
 #: Of the verdicts, both in the browser's storage and in the exported file.
 VERDICTS_VERSION = 1
@@ -31,13 +28,13 @@ _SHOWN: dict[str, int | None] = {
 }
 
 
-def write_page(summary: "Summary", config: Config, folder: Path, overview: str = "") -> None:
+def write_page(summary: Summary, settings: Mapping[str, Any], folder: Path, overview: str = "") -> None:
     """Write the page. ``overview`` is the stem of the run's own figure, if it has one."""
     data = {
         "version": VERDICTS_VERSION,
-        "figures": outputs.FIGURES if config.figures else "",
+        "figures": outputs.FIGURES if settings["figures"] else "",
         "window": sky_window(summary.clusters, summary.rejected),
-        "keys": _keys(summary.clusters, config),
+        "keys": _keys(summary.clusters, settings),
         "clusters": _columns(summary.clusters),
         "rejected": _columns(summary.rejected),
     }
@@ -50,10 +47,10 @@ def write_page(summary: "Summary", config: Config, folder: Path, overview: str =
         temporary.write_text(page, "utf-8", errors="replace")
 
 
-def _keys(clusters: Table, config: Config) -> list[str]:
+def _keys(clusters: Table, settings: Mapping[str, Any]) -> list[str]:
     """What each verdict is stored under: the run's settings and the cluster's whole row, so never an id or a path."""
-    settings = json.dumps(asdict(config), sort_keys=True).encode()
-    return [hashlib.sha256(settings + repr(row).encode()).hexdigest()[:16] for row in clusters.as_array().tolist()]
+    run = json.dumps(settings, sort_keys=True).encode()
+    return [hashlib.sha256(run + repr(row).encode()).hexdigest()[:16] for row in clusters.as_array().tolist()]
 
 
 def _columns(table: Table) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import numpy as np
 from astropy.table import Table
 
-from ocsearch.sky import to_galactic
+from ocsearch.sky.frames import to_galactic
 
 WHOLE_SKY = (-180.0, 180.0, -90.0, 90.0)
 

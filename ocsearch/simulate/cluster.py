@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import InputError
-from ocsearch.galaxy import relative_velocity
-from ocsearch.photometry.instrument import completeness
+from ocsearch.core.errors import InputError
+from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.isochrones import KS, G, Isochrones, J
-from ocsearch.photometry.synthetic import apparent, synthetic_stars
+from ocsearch.photometry.models.synthetic import apparent, synthetic_stars
 from ocsearch.simulate import components
 from ocsearch.simulate.gaia import astrometry, observe, photometry
-from ocsearch.sky import ICRS_TO_GALACTIC, Plane, to_galactic, unit_vectors
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, Plane, to_galactic, unit_vectors
+from ocsearch.sky.galaxy import relative_velocity
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Stars
 
 #: 2MASS's errors reach about 0.15 mag at these magnitudes, and fainter stars are left blank.

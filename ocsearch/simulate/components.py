@@ -6,9 +6,9 @@ It is tuned by eye to real DR3 fields, and is for tests and benchmarks, not for 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocsearch.galaxy import SUN_RADIUS_PC, galactocentric
-from ocsearch.photometry.instrument import completeness
-from ocsearch.sky import unit_vectors
+from ocsearch.gaia.instrument import completeness
+from ocsearch.sky.frames import unit_vectors
+from ocsearch.sky.galaxy import SUN_RADIUS_PC, galactocentric
 from ocsearch.stars import Floats
 
 # Every array of five below is for the young disc, the old disc, the thick disc, the halo and the bulge.

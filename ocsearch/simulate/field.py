@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import InputError
-from ocsearch.galaxy import SUN_RADIUS_PC, galactocentric, relative_velocity
-from ocsearch.photometry.instrument import completeness
+from ocsearch.core.errors import InputError
+from ocsearch.gaia.instrument import completeness
 from ocsearch.simulate import components
 from ocsearch.simulate.components import census, sky_density
 from ocsearch.simulate.gaia import astrometry, observe, photometry
-from ocsearch.sky import ICRS_TO_GALACTIC, Plane, lon_lat
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, Plane, lon_lat
+from ocsearch.sky.galaxy import SUN_RADIUS_PC, galactocentric, relative_velocity
 from ocsearch.stars import Floats, Integers, Stars
 
 #: Stars drawn at once, which bounds the working memory.

@@ -3,18 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ocsearch.photometry.instrument import band_errors, measured_bands
-from ocsearch.sky import east_north, lon_lat
-from ocsearch.stars import (
-    KINEMATIC_ERRORS,
-    KINEMATICS,
-    KM_S_PER_AU_YR,
-    Floats,
-    Stars,
-    column,
-    conform,
-    typical_errors,
-)
+from ocsearch.gaia.instrument import band_errors, measured_bands
+from ocsearch.sky.frames import east_north, lon_lat
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, KM_S_PER_AU_YR, Floats, Stars, column, conform, typical_errors
 
 #: Simulated parallaxes are too small by this much, as Gaia's are (Lindegren et al. 2021, A&A 649, A4).
 PARALLAX_ZERO_POINT = -0.025

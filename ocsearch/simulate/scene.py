@@ -5,10 +5,10 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.simulate.cluster import random_cluster
 from ocsearch.simulate.field import field_stars
-from ocsearch.sky import from_galactic
+from ocsearch.sky.frames import from_galactic
 from ocsearch.stars import Stars, conform
 
 _DEMO_LATITUDE, _DEMO_RADIUS_DEG, _DEMO_FIELD_STARS = 4.0, 1.1, 57_000

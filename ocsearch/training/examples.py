@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ocsearch.analysis import Analysis
 from ocsearch.candidates import Candidate, Field, Membership
-from ocsearch.config import RECIPES, Config
-from ocsearch.detection import detect, rivals
 from ocsearch.jobs.atomic import atomic_write
 from ocsearch.jobs.runner import task_rng
 from ocsearch.membership.upmask import Upmask
-from ocsearch.sky import mean_position
-from ocsearch.sources.files import Reader
+from ocsearch.pipeline.analysis import Analysis
+from ocsearch.pipeline.config import RECIPES, Config
+from ocsearch.pipeline.detection import detect, rivals
+from ocsearch.sky.frames import mean_position
+from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATICS, Provenance, Stars, columns
 from ocsearch.training.scenes import ID_STEP, Scene
 

@@ -7,11 +7,11 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold
 
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import as_inputs
-from ocsearch.sources.columns import find_columns, labels, numbers
-from ocsearch.sources.tables import naming, read_table
+from ocsearch.sources.tables.columns import find_columns, labels, numbers
+from ocsearch.sources.tables.formats import naming, read_table
 
 TREES, LEAF_EXAMPLES, FOLDS = 200, 3, 5
 #: A verdict counts as this many examples: enough to be in every tree, and to fill a leaf of its own there.

@@ -10,11 +10,11 @@ import pandas as pd
 
 from ocsearch.candidates import Candidate
 from ocsearch.catalogues.lists import name_key
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.mixture.model import SCATTER_MAS, motion_mas_yr
-from ocsearch.sky import Plane, separation_deg
-from ocsearch.sources.files import Reader
-from ocsearch.sources.targets import read_targets
+from ocsearch.sky.frames import Plane, separation_deg
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.sources.tables.targets import read_targets
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, REQUIRED, Floats, Stars, column, columns, typical_errors
 
 LEAST_MEMBERS = 10

@@ -8,14 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 from ocsearch import __version__
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import FILE_NAME, FORMAT_VERSION, shipped_folder
 from ocsearch.jobs.atomic import atomic_write
 from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Task, task_rng
-from ocsearch.results import stamps
-from ocsearch.sources.files import Reader
+from ocsearch.pipeline.writing import stamps
+from ocsearch.sources.tables.reader import Reader
 from ocsearch.training.card import card, confusion
 from ocsearch.training.examples import clear_host, examples
 from ocsearch.training.learning import cross_validated, grow, read_verdicts

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate, Field
-from ocsearch.errors import InputError
+from ocsearch.core.errors import InputError
 from ocsearch.mixture.model import angle_deg
 from ocsearch.simulate import combine, field_stars, random_cluster, sky_density
-from ocsearch.sky import from_galactic, mean_position, to_galactic
+from ocsearch.sky.frames import from_galactic, mean_position, to_galactic
 from ocsearch.stars import KINEMATICS, Stars, column, columns, typical_errors
 from ocsearch.training.lists import Listed
 

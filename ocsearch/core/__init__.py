@@ -1,0 +1,1 @@
+"""What every layer uses: errors, compiled kernels and the declaration of columns."""

@@ -1,0 +1,1 @@
+"""What is known of the instrument and of each data release."""

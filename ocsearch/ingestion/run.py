@@ -1,0 +1,194 @@
+"""Fill the star store: read source parts in parallel, merge them by sky position, and record it in one step."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ocsearch.core.errors import InputError
+from ocsearch.ingestion import staging
+from ocsearch.ingestion.filling import Filling, locked, sweep
+from ocsearch.ingestion.local import FilePart
+from ocsearch.ingestion.locate import Source, locate
+from ocsearch.ingestion.staging import Part
+from ocsearch.jobs.atomic import observing_writes
+from ocsearch.jobs.pool import Pool
+from ocsearch.sky import frames, pixels
+from ocsearch.sky.area import Area
+from ocsearch.sources.remote import bulk
+from ocsearch.sources.remote.archive import PART_ORDER, Archive, ArchivePart
+from ocsearch.sources.remote.web import is_url
+from ocsearch.sources.store.manifest import Manifest
+from ocsearch.sources.tables.formats import naming
+from ocsearch.sources.tables.reader import Reader
+
+#: Parts are merged after every so many, so that few stars are ever on the disk twice.
+PARTS_AT_ONCE = 256
+#: On the disk, with every column of the contract (scripts/benchmark_ingest.py), and while waiting to be merged.
+STORED_BYTES, WAITING_BYTES = 80, 108
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """What an ingest did.
+
+    Attributes
+    ----------
+    parts, reused
+        How many parts the sources have, and how many of those the store already held.
+    added, n_stars
+        How many stars the store gained, and how many it now holds.
+    left_out
+        The rows left out of the whole store, by reason.
+    failures
+        One line for each part of this ingest that failed, by name. The same command tries them again.
+    missing
+        Those parts, and any that earlier ingests left undone.
+    """
+
+    parts: int
+    reused: int
+    added: int
+    n_stars: int
+    left_out: dict[str, int]
+    failures: dict[str, str]
+    missing: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What an ingest would take, roughly.
+
+    Attributes
+    ----------
+    parts, reused
+        As in `Ingested`. The other figures are for the parts that the store lacks.
+    rows
+        How many rows would be read.
+    store_bytes, temporary_bytes
+        How much the store would grow if every row were kept, and the extra room that it would need meanwhile.
+    download_bytes
+        How much would come over the network.
+    """
+
+    parts: int
+    reused: int
+    rows: int
+    store_bytes: int
+    temporary_bytes: int
+    download_bytes: int
+
+
+def ingest(
+    sources: Iterable[Source],
+    store_path: Path | str,
+    pool: Pool,
+    progress: bool = False,
+    reader: Reader | None = None,
+    archive: Archive | None = None,
+    area: Area | None = None,
+    *,
+    forget_missing: bool = False,
+) -> Ingested:
+    """Add the sources' stars to a store, new or old. Repeating the call resumes it.
+
+    Parameters
+    ----------
+    sources
+        Files, folders, URLs, the words of `locate.WORDS`, or tables of stars in memory.
+    forget_missing
+        Stop marking the store as partial for the parts that earlier ingests left undone.
+
+    Raises
+    ------
+    InputError
+        If a source does not exist, has changed since it was ingested, or another ingest has the store.
+    """
+    store, area = Path(store_path).absolute(), area or Area()
+    parts = locate(sources, area, reader or Reader(), archive or Archive())
+    # A survey's run must not take the store's files for its own, which it would look for on every resume.
+    with observing_writes(None), locked(store):
+        before = _manifest(store)
+        wanted = _still_to_read(parts, area, before)
+        earlier = () if forget_missing or not before.shards else before.missing
+        asked = {(entry.name, entry.area): entry for entry in (*earlier, *(staging.entry_of(p, area) for p in wanted))}
+        filling = Filling(store, replace(before, is_filling=True, missing=tuple(asked.values())), pool, progress)
+        if wanted:
+            filling.manifest.write(store)
+        for start in range(0, len(wanted), PARTS_AT_ONCE):
+            batch = f" {start // PARTS_AT_ONCE + 1}/{-(-len(wanted) // PARTS_AT_ONCE)}" * (len(wanted) > PARTS_AT_ONCE)
+            filling.merge(
+                filling.read(wanted[start : start + PARTS_AT_ONCE], area, f"reading{batch}"), f"storing{batch}"
+            )
+        after = replace(filling.manifest, is_filling=False)
+        if wanted or after != before:
+            after.write(store)
+        sweep(store, after)
+    n_before, n_after = (sum(shard.rows for shard in manifest.shards) for manifest in (before, after))
+    left_out, missing = dict(after.provenance().left_out), tuple(entry.name for entry in after.missing)
+    failures = dict(sorted(filling.failures.items()))
+    return Ingested(len(parts), len(parts) - len(wanted), n_after - n_before, n_after, left_out, failures, missing)
+
+
+def estimate(
+    sources: Iterable[Source],
+    store_path: Path | str,
+    reader: Reader | None = None,
+    archive: Archive | None = None,
+    area: Area | None = None,
+    workers: int = 1,
+) -> Estimate:
+    """Size up an `ingest` without writing anything. Of a service it fetches at most the list of files."""
+    store, area = Path(store_path), area or Area()
+    parts = locate(sources, area, reader or Reader(), archive or Archive())
+    wanted = _still_to_read(parts, area, _manifest(store))
+    files = [part for part in wanted if isinstance(part, FilePart) and part.rows is None]
+    queried_rows = _rows_in_archive([part for part in wanted if isinstance(part, ArchivePart)], area)
+    rows = sum(part.rows or 0 for part in wanted) + _rows_in_files(files) + queried_rows
+    remote = [part for part in wanted if is_url(part.name)]
+    whole_files = sum(isinstance(part, bulk.BulkPart) for part in remote)
+    reduced_rows = sum(part.rows or 0 for part in remote) - whole_files * bulk.TYPICAL_ROWS
+    download = whole_files * bulk.TYPICAL_BYTES + (reduced_rows + queried_rows) * WAITING_BYTES
+    waiting_rows = rows * min(len(wanted), PARTS_AT_ONCE) // max(len(wanted), 1)
+    temporary = waiting_rows * WAITING_BYTES + min(whole_files, workers) * bulk.TYPICAL_BYTES
+    return Estimate(len(parts), len(parts) - len(wanted), rows, rows * STORED_BYTES, temporary, download)
+
+
+def _rows_in_files(files: Sequence[FilePart]) -> int:
+    """Files that do not state their length are taken to be as dense as the smallest of them."""
+    if not files:
+        return 0
+    sizes = [part.path.stat().st_size for part in files]
+    smallest = files[sizes.index(min(sizes))]
+    with naming(smallest.path):
+        return sum(map(len, smallest.tables())) * sum(sizes) // max(min(sizes), 1)
+
+
+def _rows_in_archive(queries: Sequence[ArchivePart], area: Area) -> int:
+    """From the simulator's map of Gaia's density: counting a wide area takes the archive many minutes."""
+    if not queries:
+        return 0
+    from ocsearch.simulate import sky_density  # Only a dry run needs the simulator.
+
+    order = max(PART_ORDER, pixels.order_for(area.cone[2] / 10) if area.cone else 8)
+    cells = area.cells(order)
+    asked = np.isin(cells >> 2 * (order - PART_ORDER), [query.pixel for query in queries])
+    ra, dec = frames.lon_lat(pixels.centres(cells[asked], order))
+    return int((sky_density(*frames.to_galactic(ra, dec)) * area.contains(ra, dec)).sum() * pixels.size_deg(order) ** 2)
+
+
+def _manifest(store: Path) -> Manifest:
+    return Manifest.read(store) if Manifest.file(store).exists() else Manifest()
+
+
+def _still_to_read(parts: Sequence[Part], area: Area, manifest: Manifest) -> list[Part]:
+    """The parts that a store lacks. One that it holds in another state is refused: its old stars would stay."""
+    stamps = {entry.name: entry.stamp for entry in manifest.sources}
+    for part in parts:
+        if stamps.get(part.name, part.stamp) != part.stamp:
+            raise InputError(
+                f"{part.name} has changed, or is read with other settings, since it was ingested: use a new --store"
+            )
+    held, limit = {(entry.stamp, entry.area) for entry in manifest.sources}, staging.label(area)
+    return [part for part in parts if not {(part.stamp, ""), (part.stamp, limit)} & held]

@@ -1,0 +1,1 @@
+"""A cluster's place, motion, shape and dynamics, from its members."""

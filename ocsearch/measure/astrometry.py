@@ -1,0 +1,205 @@
+"""A cluster's mean position, motion and parallax, and its dispersions, from its members."""
+
+from dataclasses import dataclass
+from math import hypot, nan, sqrt
+
+import numpy as np
+
+from ocsearch.core.measures import measure
+from ocsearch.gaia.zero_point import Correction, corrected_parallax
+from ocsearch.measure.scatter import INFLATION, Scatter, fit_scatter
+from ocsearch.sky.frames import Plane, east_north, mean_position, separation_deg, to_galactic
+from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
+
+#: The covariance of neighbouring stars' errors in parallax (mas²) and motion (mas²/yr²), which no mean can beat
+#: (Lindegren et al. 2021, A&A 649, A2; for DR2, Lindegren et al. 2018). Later releases keep DR3's until it is known.
+PARALLAX_FLOOR, MOTION_FLOOR = 700e-6, 550e-6
+DR2_FLOORS = 1850e-6, 4400e-6
+#: The inverse of a parallax with fewer standard errors than this is no distance.
+MIN_PARALLAX_OVER_ERROR = 3.0
+MIN_STARS = 3
+#: Perspective is fitted under this prior on the radial velocity, so that a small cluster's noise cannot feign it.
+RADIAL_VELOCITY_KM_S = 60.0
+#: Chi-square in motion and parallax that 97% of members stay under.
+COMOVING_CHI2 = 9.0
+
+_ON_SKY = "1-sigma uncertainty of the centre along {}, as an angle on the sky"
+_WITH_FLOOR = "1-sigma uncertainty of {}, with Gaia's angular covariance"
+
+
+@dataclass(frozen=True)
+class Astrometry:
+    """Where a cluster is and how it moves."""
+
+    ra: float = measure("deg", "Right ascension of the centre (ICRS)")
+    ra_error: float = measure("deg", _ON_SKY.format("ra"))
+    dec: float = measure("deg", "Declination of the centre (ICRS)")
+    dec_error: float = measure("deg", _ON_SKY.format("dec"))
+    l: float = measure("deg", "Galactic longitude of the centre")  # noqa: E741
+    l_error: float = measure("deg", _ON_SKY.format("l"))
+    b: float = measure("deg", "Galactic latitude of the centre")
+    b_error: float = measure("deg", _ON_SKY.format("b"))
+    pmra: float = measure("mas/yr", "Mean proper motion in right ascension, times cos(dec), at the centre")
+    pmra_error: float = measure("mas/yr", _WITH_FLOOR.format("pmra"))
+    pmdec: float = measure("mas/yr", "Mean proper motion in declination, at the centre")
+    pmdec_error: float = measure("mas/yr", _WITH_FLOOR.format("pmdec"))
+    parallax: float = measure("mas", "Weighted mean parallax, as Gaia gives it")
+    parallax_error: float = measure("mas", _WITH_FLOOR.format("parallax"))
+    parallax_corrected: float = measure("mas", "Weighted mean parallax less the zero point")
+    parallax_corrected_error: float = measure("mas", _WITH_FLOOR.format("parallax_corrected") + " and zero point")
+    distance_parallax_pc: float = measure("pc", "Inverse of parallax_corrected; empty where that is under 3 sigma")
+    distance_parallax_pc_error: float = measure("pc", "1-sigma uncertainty of distance_parallax_pc")
+    pm_dispersion: float = measure("mas/yr", "Dispersion of motion on one axis, less errors, perspective and depth")
+    pm_dispersion_error: float = measure("mas/yr", "1-sigma uncertainty of pm_dispersion")
+    parallax_dispersion: float = measure("mas", "Dispersion of the parallaxes, less their errors")
+    parallax_dispersion_error: float = measure("mas", "1-sigma uncertainty of parallax_dispersion")
+    pmra_std: float = measure("mas/yr", "Standard deviation of the members' pmra, errors included")
+    pmdec_std: float = measure("mas/yr", "Standard deviation of the members' pmdec, errors included")
+    parallax_std: float = measure("mas", "Standard deviation of the members' parallaxes, errors included")
+    r50_deg: float = measure("deg", "Radius that holds half of the members")
+    n_members: int = measure("", "Number of members", 0)
+    n_members_g19: int = measure("", "Number of members with G of 19 or fainter", 0)
+    flags: tuple[str, ...] = ()
+    #: The speed along the line of sight over the distance, in mas/yr, as perspective shows it.
+    radial_motion: float = 0.0
+    #: The members' spread along the line of sight, as a fraction of the distance.
+    depth: float = 0.0
+
+
+def measure_astrometry(members: Stars, weights: Floats | None = None, release: str = "DR3") -> Astrometry:
+    """Measure a cluster from its members.
+
+    Parameters
+    ----------
+    members
+        Best with the columns of `ZeroPoint`; without them nothing is corrected, and a flag says so.
+    weights
+        Membership probabilities; all 1 by default. Every row counts in ``n_members``.
+    release
+        Chooses the covariance floor.
+    """
+    weights = np.ones(len(members)) if weights is None else np.asarray(weights, float)
+    n_members, n_faint = len(members), int((column(members, "phot_g_mean_mag") >= 19).sum())
+    if np.count_nonzero(weights) < MIN_STARS:
+        return Astrometry(n_members=n_members, n_members_g19=n_faint, flags=("too_few_members",))
+    weights = weights / weights.max()
+    parallax_floor, motion_floor = DR2_FLOORS if release == "DR2" else (PARALLAX_FLOOR, MOTION_FLOOR)
+    plane, centre_error = _centre(members, weights)
+    radius = separation_deg(plane.ra, plane.dec, members["ra"], members["dec"])
+    lon, lat = to_galactic(plane.ra, plane.dec)
+
+    given, corrected = column(members, "parallax"), corrected_parallax(members)
+    variance = column(members, "parallax_error")[:, None] ** 2
+    along = fit_scatter(corrected[:, None], variance, np.ones((n_members, 1, 1)), weights, np.zeros(1))
+    parallax, parallax_error = float(along.coefficients[0]), sqrt(along.errors[0] ** 2 + parallax_floor)
+    corrected_error = hypot(parallax_error, along.shares @ column(members, "zero_point_error", 0.0))
+    has_distance = parallax >= MIN_PARALLAX_OVER_ERROR * corrected_error
+
+    # Far away, the parallaxes' scatter is noise: no cluster is much deeper than it is wide.
+    depth = min(along.dispersion / parallax, 2 * np.radians(np.median(radius))) if has_distance else 0.0
+    across = _fit_motion(members, weights, plane, parallax, depth)
+    pmra, pmdec, radial_motion = across.coefficients.tolist()
+    # In a nearby cluster the motion belongs to the centre and to the mean parallax, and shares their errors.
+    motion_variance = motion_floor + (radial_motion * np.radians(centre_error)) ** 2
+    scale_variance = depth**2 * (along.shares @ along.shares)
+    pmra_std, pmdec_std = (_std(motion, weights) for motion in plane.motions(members).T)
+    return Astrometry(
+        ra=plane.ra,
+        ra_error=centre_error,
+        dec=plane.dec,
+        dec_error=centre_error,
+        l=float(lon),
+        l_error=centre_error,
+        b=float(lat),
+        b_error=centre_error,
+        pmra=pmra,
+        pmra_error=sqrt(across.errors[0] ** 2 + motion_variance + scale_variance * pmra**2),
+        pmdec=pmdec,
+        pmdec_error=sqrt(across.errors[1] ** 2 + motion_variance + scale_variance * pmdec**2),
+        parallax=parallax + float(along.shares @ (given - corrected)),
+        parallax_error=parallax_error,
+        parallax_corrected=parallax,
+        parallax_corrected_error=corrected_error,
+        distance_parallax_pc=1000 / parallax if has_distance else nan,
+        distance_parallax_pc_error=1000 * corrected_error / parallax**2 if has_distance else nan,
+        pm_dispersion=across.dispersion,
+        pm_dispersion_error=across.dispersion_error,
+        parallax_dispersion=along.dispersion,
+        parallax_dispersion_error=along.dispersion_error,
+        pmra_std=pmra_std,
+        pmdec_std=pmdec_std,
+        parallax_std=_std(given, weights),
+        r50_deg=float(np.median(radius)),
+        n_members=n_members,
+        n_members_g19=n_faint,
+        flags=_zero_point_flags(members, along.shares) + (() if has_distance else ("parallax_near_zero",)),
+        radial_motion=radial_motion,
+        depth=float(depth),
+    )
+
+
+def comoving(stars: Stars, cluster: Astrometry) -> Mask:
+    """Which stars could share the cluster's motion and parallax, wherever they lie on the sky."""
+    if np.isnan(cluster.ra):
+        return np.zeros(len(stars), bool)
+    plane, velocity = Plane(cluster.ra, cluster.dec), np.array([cluster.pmra, cluster.pmdec, cluster.radial_motion])
+    motion, variance, design = _motion_model(stars, plane, cluster.parallax_corrected, cluster.depth, velocity)
+    spread = cluster.pm_dispersion**2 + MOTION_FLOOR + INFLATION * variance
+    chi2 = ((motion - design @ velocity) ** 2 / spread).sum(axis=1)
+    spread = cluster.parallax_dispersion**2 + PARALLAX_FLOOR + INFLATION * column(stars, "parallax_error") ** 2
+    return chi2 + (corrected_parallax(stars) - cluster.parallax_corrected) ** 2 / spread < COMOVING_CHI2
+
+
+def _centre(members: Stars, weights: Floats) -> tuple[Plane, float]:
+    """The plane about the centre, and the centre's error in degrees. Far members count less: they are the noisiest."""
+    plane = Plane(*mean_position(members["ra"], members["dec"], weights))
+    points, centre = np.column_stack(plane.project(members["ra"], members["dec"])), np.zeros(2)
+    for _ in range(12):
+        squared = ((points - centre) ** 2).sum(axis=1)
+        closeness = 1 / (1 + squared / (np.median(squared) + 1e-18))
+        centre = np.average(points, axis=0, weights=weights * closeness)
+    error = sqrt((weights * closeness) ** 2 @ squared / 2) / (weights @ closeness**2)
+    return Plane(*map(float, plane.deproject(*centre))), float(error)
+
+
+def _fit_motion(members: Stars, weights: Floats, plane: Plane, parallax: float, depth: float) -> Scatter:
+    """One space velocity for all members, as (east, north, radial) in mas/yr at the centre, and the scatter."""
+    prior = np.array([0, 0, (KM_S_PER_AU_YR / (RADIAL_VELOCITY_KM_S * max(parallax, 0.01))) ** 2])
+    rough = np.array([*np.median(plane.motions(members), axis=0), 0.0])
+    return fit_scatter(*_motion_model(members, plane, parallax, depth, rough), weights, prior)
+
+
+def _motion_model(
+    stars: Stars, plane: Plane, parallax: float, depth: float, velocity: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each star's motion, its variance, and its response to the cluster's velocity, along its error ellipse's axes.
+
+    A star on the near side moves faster. Its parallax tells how near it is, and what that leaves open adds to its
+    error along the motion, for which a rough ``velocity`` is enough.
+    """
+    design = np.stack(east_north(stars["ra"], stars["dec"]), axis=1) @ plane.axes.T
+    parallax_variance = INFLATION * column(stars, "parallax_error") ** 2
+    gain = depth**2 / ((depth * parallax) ** 2 + parallax_variance)
+    nearness = 1 + gain * parallax * (corrected_parallax(stars) - parallax)
+    blur_east, blur_north = (design @ velocity).T * np.sqrt(gain * parallax_variance)
+    east, north = columns(stars, ("pmra_error", "pmdec_error")).T
+    cross = column(stars, "pmra_pmdec_corr", 0.0).clip(-0.99, 0.99) * east * north + blur_east * blur_north
+    east, north = east**2 + blur_east**2, north**2 + blur_north**2
+    angle, half_gap = np.arctan2(2 * cross, east - north) / 2, np.hypot((east - north) / 2, cross)
+    turn = np.stack([np.cos(angle), np.sin(angle), -np.sin(angle), np.cos(angle)], axis=1).reshape(-1, 2, 2)
+    return (
+        np.einsum("nij,nj->ni", turn, columns(stars, ("pmra", "pmdec"))),
+        (east + north)[:, None] / 2 + half_gap[:, None] * (1, -1),
+        turn @ design * nearness[:, None, None],
+    )
+
+
+def _std(values: Floats, weights: Floats) -> float:
+    return float(np.sqrt(np.cov(values, aweights=weights)))
+
+
+def _zero_point_flags(members: Stars, shares: Floats) -> tuple[str, ...]:
+    """A few faint stars outside the recipe's range are no cause for a flag; a quarter of the mean's weight is."""
+    method = column(members, "zero_point_method", Correction.NONE_KNOWN)
+    named = {Correction.GLOBAL: "zero_point_global", Correction.NONE_KNOWN: "zero_point_not_applied"}
+    return tuple(flag for value, flag in named.items() if shares @ (method == value) > 0.25)

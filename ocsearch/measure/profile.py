@@ -1,0 +1,205 @@
+"""The radial density profile of Cui et al. (2026, section 3.2), and the radii and contrast read from it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import xlogy
+
+from ocsearch.candidates import Field
+from ocsearch.core.errors import InputError
+from ocsearch.core.measures import measure
+from ocsearch.measure.rings import MIN_STARS, Rings, parsecs_per_arcmin, radii_arcmin
+from ocsearch.stars import Floats, Integers, Mask
+
+#: Rings narrow to fit at least this many into a small field, and take the second number where no distance is known.
+MIN_RINGS, RINGS_WITHOUT_DISTANCE = 30, 100
+#: Where the background is taken, as fractions of the extent, when the cluster spills into the usual place.
+OUTER_WINDOW = (0.5, 1.0)
+#: A window still holds the cluster if its inner half is this much denser than its outer half, beyond chance.
+FALLING_RATIO = 1.5
+TYPE_I_KAPPA = 3.0
+
+
+def _no_rings() -> Floats:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What the radial density profile shows."""
+
+    r_c: float = measure("arcmin", "Core radius: where the density above the background has halved")
+    r_c_error: float = measure("arcmin", "Bootstrap uncertainty of r_c")
+    r_c_ring_shift: float = measure("arcmin", "Largest change of r_c when the rings are half or twice as wide")
+    r_clu: float = measure("arcmin", "Cluster radius: where the density falls to 3 sigma above the background")
+    r_clu_error: float = measure("arcmin", "Bootstrap uncertainty of r_clu")
+    r_clu_ring_shift: float = measure("arcmin", "Largest change of r_clu when the rings are half or twice as wide")
+    kappa: float = measure("", "Contrast: central density over background density")
+    kappa_error: float = measure("", "Bootstrap uncertainty of kappa")
+    kappa_ring_shift: float = measure("", "Largest change of kappa when the rings are half or twice as wide")
+    profile_type: str = measure("", "I where kappa is above 3, else II", "")
+    background_density: float = measure("1/arcmin2", "Density of the profile's stars far from the centre")
+    background_density_error: float = measure("1/arcmin2", "Bootstrap uncertainty of background_density")
+    background_scatter: float = measure("1/arcmin2", "Dispersion of the background from ring to ring")
+    ring_width: float = measure("arcmin", "Width of the profile's rings")
+    flags: tuple[str, ...] = ()
+    #: The profile to draw: rings joined until each holds enough stars. Arcmin, and stars per square arcmin.
+    radii: Floats = field(default_factory=_no_rings, compare=False, repr=False)
+    densities: Floats = field(default_factory=_no_rings, compare=False, repr=False)
+    density_errors: Floats = field(default_factory=_no_rings, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class RadialProfile:
+    """Counts stars in rings and reads the radii off the best falling curve through them.
+
+    The paper reads them off the rings themselves, but at 10 kpc a central ring of 0.25 pc holds less than one star.
+    """
+
+    ring_pc: float = 0.25
+    #: Where the background is taken, as fractions of the field's extent.
+    background_window: tuple[float, float] = (0.3, 0.8)
+    #: How many of the background's dispersions above it the cluster ends.
+    sigmas: float = 3.0
+    bootstraps: int = 100
+
+    def __post_init__(self) -> None:
+        inner, outer = self.background_window
+        if not (self.ring_pc > 0 and self.sigmas > 0 and self.bootstraps >= 10):
+            raise InputError(f"the profile needs ring_pc and sigmas above 0 and 10 bootstraps or more, not {self}")
+        if not 0 < inner < outer <= 1:
+            raise InputError(f"background_window must be two rising fractions, such as 0.3, 0.8, not {inner}, {outer}")
+
+    def __call__(
+        self, field: Field, selected: Mask, centre: tuple[float, float], distance_pc: float, rng: np.random.Generator
+    ) -> Structure:
+        """The profile of the ``selected`` stars, which must be chosen without regard to position, about (ra, dec)."""
+        if np.count_nonzero(selected) < MIN_STARS or np.isnan(centre).any():
+            return Structure(flags=("profile_too_few_stars",))
+        extent = float(radii_arcmin(field, centre).max())
+        width = self.ring_pc / parsecs_per_arcmin(distance_pc)
+        width = extent / RINGS_WITHOUT_DISTANCE if np.isnan(width) else min(width, extent / MIN_RINGS)
+        halves = Rings.count(field, selected, centre, np.arange(2 * round(extent / width) + 1) * width / 2)
+        rings, doubles = (halves.joined(np.arange(0, len(halves.counts), step)) for step in (2, 4))
+        if rings.counts.sum() < MIN_STARS:
+            return Structure(flags=("profile_too_few_stars",))
+        drawn = _drawn(rings, width)
+        window = self._window(rings)
+        if window is None:
+            return replace(drawn, flags=("background_not_reached",))
+
+        r_c, r_clu, kappa, background, scatter = self._read(rings, rings.counts[None], window)[0].tolist()
+        drawn = replace(drawn, background_density=background, background_scatter=scatter)
+        if not _is_overdense(rings, r_clu, background):
+            return replace(drawn, flags=("no_overdensity",))
+        # Resampling the stars with a Poisson weight each is the same as redrawing each ring's count.
+        redrawn = self._read(rings, rng.poisson(_smoothed(rings), (self.bootstraps, len(rings.counts))), window)
+        errors = np.diff(np.percentile(redrawn, [15.87, 84.13], axis=0), axis=0)[0] / 2
+        others = np.concatenate([self._read(other, other.counts[None], window) for other in (halves, doubles)])
+        shifts = np.abs(others[:, :3] - (r_c, r_clu, kappa)).max(axis=0)
+        doubts = {
+            "background_moved_out": window != self.background_window,
+            "kappa_lower_limit": not rings.counts[rings.between(*window)].any(),
+        }
+        return replace(
+            drawn,
+            r_c=r_c,
+            r_c_error=float(errors[0]),
+            r_c_ring_shift=float(shifts[0]),
+            r_clu=r_clu,
+            r_clu_error=float(errors[1]),
+            r_clu_ring_shift=float(shifts[1]),
+            kappa=kappa,
+            kappa_error=float(errors[2]),
+            kappa_ring_shift=float(shifts[2]),
+            profile_type="I" if kappa > TYPE_I_KAPPA else "II",
+            background_density_error=float(errors[3]),
+            flags=tuple(flag for flag, holds in doubts.items() if holds),
+        )
+
+    def _window(self, rings: Rings) -> tuple[float, float] | None:
+        """Where the background lies: the density is level there, and the cluster has ended further in."""
+        # A cluster that has spilled into one window needs less proof that it fills the next.
+        for window, proof_sigmas in ((self.background_window, 3.0), (OUTER_WINDOW, 1.5)):
+            if _is_level(rings, *window, proof_sigmas):
+                r_clu = self._read(rings, rings.counts[None], window)[0, 1]
+                if r_clu <= window[0] * rings.edges[-1]:
+                    return window
+        return None
+
+    def _read(self, rings: Rings, samples: Integers, window: tuple[float, float]) -> Floats:
+        """Columns r_c, r_clu, kappa, background and its scatter, for each row of counts in ``samples``."""
+        outer = rings.between(*window)
+        areas = rings.areas[outer]
+        background = np.maximum(samples[:, outer].sum(axis=1), 1) / areas.sum()
+        observed = rings.counts[outer] / areas
+        # Taken from the real counts: redrawn ones carry the Poisson noise twice. It is never below that noise.
+        variance = np.average((observed - np.average(observed, weights=areas)) ** 2, weights=areas)
+        real_background = max(rings.counts[outer].sum(), 1) / areas.sum()
+        scatter = np.sqrt(max(variance / real_background, 1 / areas.mean()) * background)
+        excess = (rings.counts - real_background * rings.areas)[rings.between(0, window[0])].sum()
+        # More stars a ring would steady the central density, but blur the core and so widen r_c.
+        starts = _starts(rings, max(MIN_STARS, 0.5 * np.sqrt(max(excess, 0))))
+        wide = rings.joined(starts)
+        radii, rows = wide.radii, []
+        for counts, level, sigma in zip(np.add.reduceat(samples, starts, axis=1), background, scatter, strict=True):
+            density = isotonic_regression(counts / wide.areas, weights=wide.areas, increasing=False).x
+            # Between wide rings the density falls by factors, so it is its logarithm that is nearly straight.
+            crossings = np.log([(density[0] + level) / 2, level + self.sigmas * sigma])
+            r_c, r_clu = np.interp(-crossings, -np.log(np.maximum(density, level / 2)), radii, left=0)
+            rows.append((r_c, r_clu, density[0] / level, level, sigma))
+        return np.array(rows)
+
+
+def _starts(rings: Rings, stars: float, growth: float = 1.0) -> Integers:
+    """Where to join rings: each holds ``stars`` or doubles the area within it, and spans a factor ``growth``."""
+    starts, held, area = [0], 0, 0.0
+    edges, remaining = rings.edges.tolist(), np.cumsum(rings.areas[::-1])[::-1].tolist()
+    for index, (count, more) in enumerate(zip(rings.counts[:-1].tolist(), rings.areas.tolist(), strict=False), 1):
+        held, area, inner = held + count, area + more, edges[starts[-1]]
+        full = held >= stars or (inner > 0 and area > 0 and edges[index] >= 1.4 * inner)
+        if full and edges[index] >= growth * inner and remaining[index] > 0:
+            starts.append(index)
+            held, area = 0, 0.0
+    return np.array(starts)
+
+
+def _smoothed(rings: Rings) -> Floats:
+    """The counts that the density within 25% of each radius would give.
+
+    Redrawn from the counts themselves, a radius sticks to a chance step in the profile and its error is far too small.
+    """
+    bounds = np.outer((0.8, 1.25), rings.radii)
+    counts, areas = (
+        np.diff(np.interp(bounds**2, rings.edges**2, np.append(0, np.cumsum(values))), axis=0)[0]
+        for values in (rings.counts, rings.areas)
+    )
+    return rings.areas * counts / np.maximum(areas, 1e-300)
+
+
+def _drawn(rings: Rings, width: float) -> Structure:
+    wide = rings.joined(_starts(rings, MIN_STARS, growth=1.12))
+    errors = np.sqrt(np.maximum(wide.counts, 1)) / wide.areas
+    return Structure(ring_width=width, radii=wide.radii, densities=wide.counts / wide.areas, density_errors=errors)
+
+
+def _is_level(rings: Rings, inner: float, outer: float, sigmas: float) -> bool:
+    """Whether the density has stopped falling between these fractions of the extent."""
+    near, far = rings.between(inner, (inner + outer) / 2), rings.between((inner + outer) / 2, outer)
+    if not (near.any() and far.any()):
+        return False
+    n_near, n_far = rings.counts[near].sum(), rings.counts[far].sum()
+    ratio = rings.areas[near].sum() / rings.areas[far].sum()
+    excess = n_near - ratio * n_far
+    return bool(n_near <= FALLING_RATIO * ratio * n_far or excess <= sigmas * np.sqrt(ratio * (n_near + n_far)))
+
+
+def _is_overdense(rings: Rings, r_clu: float, background: float) -> bool:
+    """Whether the stars within r_clu are 4 sigma too many.
+
+    Small central rings are far noisier than those that set the threshold, so blank sky often crosses it.
+    """
+    inside = rings.radii <= r_clu
+    count, expected = rings.counts[inside].sum(), background * rings.areas[inside].sum()
+    return bool(count > expected and 2 * (xlogy(count, count / expected) - count + expected) > 4**2)

@@ -1,0 +1,5 @@
+"""The Vasilevskis-Sanders method of Cui et al. 2026."""
+
+from ocsearch.membership.sanders.method import Sanders, SandersMembership, sanders_probabilities
+
+__all__ = ["Sanders", "SandersMembership", "sanders_probabilities"]

@@ -1,0 +1,179 @@
+"""Members as Cui et al. (2026) choose them: Vasilevskis-Sanders probabilities, the radial profile, then colours."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.core.errors import InputError
+from ocsearch.measure.profile import RadialProfile, Structure
+from ocsearch.measure.rings import radii_arcmin
+from ocsearch.membership.sanders.model import (
+    Gaussian,
+    Kinematics,
+    fit_field,
+    fit_share,
+    probability,
+    step_cluster,
+    typical_sigma,
+)
+from ocsearch.membership.sanders.search import NEIGHBOURS, Clump, find_clumps
+from ocsearch.sky.frames import mean_position
+from ocsearch.stars import Floats, Mask, Stars, column
+
+MIN_FIELD_STARS = 30
+#: Rings are sized for no smaller a parallax (mas): three times the least error that a mean parallax can have.
+MIN_PARALLAX = 0.08
+#: A star's colour is compared with this many members of like magnitude.
+SEQUENCE_STARS = 21
+PAPER_PROFILE = RadialProfile()
+
+
+@dataclass(frozen=True)
+class SandersMembership(Membership):
+    """A `Membership`, with the profile that decided it."""
+
+    structure: Structure = field(default_factory=Structure)
+    #: The profile's centre, (ra, dec), and its stars.
+    centre: tuple[float, float] = (np.nan, np.nan)
+    selected: Mask = field(default_factory=lambda: np.empty(0, bool))
+
+
+@dataclass(frozen=True)
+class Sanders:
+    """The membership method of Cui et al. (2026, section 3); the first four defaults are the paper's.
+
+    ``probability`` is the smaller of ``p_mu`` and ``p_parallax``, and 0 beyond the boundary or off the sequence.
+    """
+
+    cone_arcmin: float = 45.0
+    #: Both probabilities must reach this for the profile (the paper's section 3.3 says 0.5), and this for a member.
+    profile_probability: float = 0.2
+    member_probability: float = 0.5
+    #: "r_clu" or "r_c".
+    boundary: str = "r_clu"
+    min_members: int = 10
+    #: How far a member's colour may lie from the sequence, in robust sigmas; inf keeps every colour.
+    colour_sigmas: float = 3.5
+    #: How far from the given position the centre may be, unless the cluster itself is wider.
+    search_arcmin: float = 3.0
+    #: The ln L that tells a cluster from blank sky (scripts/benchmark_sanders.py blank).
+    min_evidence: float = 18.0
+
+    def __post_init__(self) -> None:
+        if self.boundary not in ("r_clu", "r_c"):
+            raise InputError(f'boundary must be "r_clu" or "r_c", not "{self.boundary}"')
+        for name in ("profile_probability", "member_probability"):
+            if not 0 < getattr(self, name) < 1:
+                raise InputError(f"{name} must lie between 0 and 1, not {getattr(self, name)}")
+        for name in ("cone_arcmin", "min_members", "colour_sigmas", "search_arcmin"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
+
+    def radius_deg(self, candidate: Candidate) -> float:
+        """The radius of the field to pass: the paper's cone, or more for a cluster that would fill it."""
+        return float(np.fmax(self.cone_arcmin / 60, 6 * candidate.r50_deg))
+
+    def __call__(
+        self, field: Field, candidate: Candidate, rng: np.random.Generator, profile: RadialProfile = PAPER_PROFILE
+    ) -> SandersMembership:
+        """Judge the stars of ``field``, which should have been through `ZeroPoint`."""
+        if len(field.stars) < MIN_FIELD_STARS:
+            return _rejected(field, f"fewer than {MIN_FIELD_STARS} stars in the field")
+        stars = Kinematics.of(field)
+        position = 60 * np.array(field.plane.project(candidate.ra, candidate.dec))
+        reason = "no motion is commoner here than in the surrounding field"
+        for clump in find_clumps(field, stars, candidate, self.search_arcmin):
+            if clump.evidence < self.min_evidence:
+                break
+            offset = np.hypot(*(clump.position - position))
+            if offset <= max(self.search_arcmin, clump.aperture_arcmin):
+                return self._members(field, stars, clump, rng, profile)
+            reason = f"only the outskirts of a cluster {offset:.1f} arcmin away"
+        return _rejected(field, reason)
+
+    def _members(
+        self, field: Field, stars: Kinematics, clump: Clump, rng: np.random.Generator, profile: RadialProfile
+    ) -> SandersMembership:
+        ra, dec = map(float, field.plane.deproject(*clump.position / 60))
+        radius = radii_arcmin(field, (ra, dec))
+        # The shares refer to the stars within r_clu, which in turn comes from the probabilities.
+        reach, distance_pc = clump.aperture_arcmin, 1000 / max(clump.cluster.centre[2], MIN_PARALLAX)
+        ln_ratios = _ln_ratios(stars, clump.cluster, clump.field)
+        for _ in range(3):
+            columns = _probabilities(*ln_ratios, radius <= reach)
+            lesser = np.minimum(columns["p_mu"], columns["p_parallax"])
+            selected = lesser >= self.profile_probability
+            structure = profile(field, selected, (ra, dec), distance_pc, rng)
+            if np.isnan(structure.r_clu):
+                break
+            reach = structure.r_clu
+        if np.isnan(structure.r_clu) and "background_not_reached" not in structure.flags:
+            return _rejected(field, "the radial profile shows no overdensity")
+
+        # A cluster that fills the field has no boundary within it.
+        lesser[radius > getattr(structure, self.boundary)] = 0
+        lesser[off_sequence(field.stars, lesser >= self.member_probability, self.colour_sigmas)] = 0
+        is_member = lesser >= self.member_probability
+        if is_member.sum() < self.min_members:
+            return _rejected(field, f"fewer than {self.min_members} members")
+        flags = ("members_within_core",) if self.boundary == "r_c" and np.isfinite(structure.r_c) else ()
+        return SandersMembership(lesser, is_member, columns, flags, "", structure, (ra, dec), selected)
+
+
+def sanders_probabilities(field: Field, is_member: Mask) -> dict[str, Floats]:
+    """``p_mu`` and ``p_parallax`` of every star, for a cluster whose members another method chose."""
+    if np.count_nonzero(is_member) < 3 or np.count_nonzero(~is_member) < 10:
+        return dict(_rejected(field, "").columns)
+    stars = Kinematics.of(field)
+    members = stars[is_member]
+    centre = np.median(members.values, axis=0)
+    cluster = Gaussian(centre, typical_sigma(centre[2]))
+    for _ in range(5):
+        cluster = step_cluster(members, np.ones(len(members.values)), cluster)
+    radius = radii_arcmin(field, mean_position(field.stars["ra"][is_member], field.stars["dec"][is_member]))
+    others = np.flatnonzero(~is_member)
+    background = fit_field(stars[others[np.argsort(radius[others], kind="stable")[:NEIGHBOURS]]])
+    return _probabilities(*_ln_ratios(stars, cluster, background), radius <= np.quantile(radius[is_member], 0.8))
+
+
+def off_sequence(stars: Stars, members: Mask, sigmas: float) -> Mask:
+    """The members whose BP - RP is far from the median of the members nearest in G.
+
+    Far is more than ``sigmas`` robust deviations of those colours, each taken as 0.1 mag at least so that binaries
+    stay. The brightest quarter is spared, since giants and blue stragglers lie there and set the age.
+    """
+    colour, g_mag = column(stars, "bp_rp"), column(stars, "phot_g_mean_mag")
+    rows = np.flatnonzero(members & np.isfinite(colour))
+    outliers = np.zeros(len(stars), bool)
+    if len(rows) >= SEQUENCE_STARS:
+        rows = rows[np.lexsort((colour[rows], g_mag[rows]))]
+        first = (np.arange(len(rows)) - SEQUENCE_STARS // 2).clip(0, len(rows) - SEQUENCE_STARS)
+        neighbours = sliding_window_view(colour[rows], SEQUENCE_STARS)[first]
+        median = np.median(neighbours, axis=1)
+        spread = np.maximum(1.4826 * np.median(np.abs(neighbours - median[:, None]), axis=1), 0.1)
+        outliers[rows] = np.abs(colour[rows] - median) > sigmas * spread
+        outliers[rows[: len(rows) // 4]] = False
+    return outliers
+
+
+def _ln_ratios(stars: Kinematics, cluster: Gaussian, field: Gaussian) -> tuple[Floats, Floats]:
+    return cluster.ln_motion(stars) - field.ln_motion(stars), cluster.ln_parallax(stars) - field.ln_parallax(stars)
+
+
+def _probabilities(motion: Floats, parallax: Floats, inside: Mask) -> dict[str, Floats]:
+    """Equations 3 and 8, each with the cluster's share of the stars that it has to judge.
+
+    For motion those are the stars ``inside`` the cluster's radius: with the whole cone's share, no faint star could
+    reach 0.5. For parallax they are those of them that motion passes: a distant cluster's parallax is much like the
+    field's, so it can speak against a star but seldom for it.
+    """
+    p_mu = probability(motion, fit_share(motion[inside]))
+    return {"p_mu": p_mu, "p_parallax": probability(parallax, fit_share(parallax[inside & (p_mu >= 0.5)]))}
+
+
+def _rejected(field: Field, reason: str) -> SandersMembership:
+    count = len(field.stars)
+    columns = {name: np.full(count, np.nan) for name in ("p_mu", "p_parallax")}
+    return SandersMembership(np.zeros(count), np.zeros(count, bool), columns, rejection=reason)

@@ -1,0 +1,111 @@
+"""The two Gaussian populations of Vasilevskis and Sanders: equations 1 to 8 of Cui et al. (2026), and their fits."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ocsearch.candidates import Field
+from ocsearch.gaia.zero_point import corrected_parallax
+from ocsearch.measure.astrometry import MOTION_FLOOR, PARALLAX_FLOOR
+from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Integers, Mask, column, columns
+
+#: Field stars further than this many sigma from the median don't widen the field's Gaussian.
+FIELD_CLIP = 3.0
+
+
+@dataclass(frozen=True)
+class Kinematics:
+    """Motions and corrected parallaxes, of shape (stars, 3), their variances, and the two motions' covariance."""
+
+    values: Floats
+    variances: Floats
+    covariance: Floats
+
+    @classmethod
+    def of(cls, field: Field) -> Self:
+        """A field's stars along its plane's axes, with the angular covariance added to each star's errors."""
+        stars = field.stars
+        cos, sin = field.plane.twist(stars["ra"], stars["dec"])
+        east, north, along = columns(stars, KINEMATIC_ERRORS).T ** 2
+        cross = column(stars, "pmra_pmdec_corr", 0.0).clip(-1, 1) * np.sqrt(east * north)
+        moved = sin**2 * (north - east) - 2 * cos * sin * cross
+        return cls(
+            np.column_stack([field.plane.motions(stars), corrected_parallax(stars)]),
+            np.column_stack([east + moved + MOTION_FLOOR, north - moved + MOTION_FLOOR, along + PARALLAX_FLOOR]),
+            cos * sin * (east - north) + (cos**2 - sin**2) * cross,
+        )
+
+    def __getitem__(self, rows: Mask | Integers) -> "Kinematics":
+        return Kinematics(self.values[rows], self.variances[rows], self.covariance[rows])
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The centre and the intrinsic dispersion of (pmra, pmdec, parallax)."""
+
+    centre: Floats
+    sigma: Floats
+
+    def ln_motion(self, stars: Kinematics) -> Floats:
+        """The logarithm of equation 1 or 2, without its share N."""
+        scale = np.sqrt(self.sigma[:2] ** 2 + stars.variances[:, :2])
+        east, north = ((stars.values[:, :2] - self.centre[:2]) / scale).T
+        area = scale[:, 0] * scale[:, 1]
+        gamma = stars.covariance / area  # equations 4 and 5
+        chi2 = (east**2 + north**2 - 2 * gamma * east * north) / (1 - gamma**2)
+        return -chi2 / 2 - np.log(2 * np.pi * area * np.sqrt(1 - gamma**2))
+
+    def ln_parallax(self, stars: Kinematics) -> Floats:
+        """The logarithm of equation 6 or 7, without its share N; the paper's 2 pi lacks a root, which cancels."""
+        variance = self.sigma[2] ** 2 + stars.variances[:, 2]
+        return -((stars.values[:, 2] - self.centre[2]) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+
+    def ln_density(self, stars: Kinematics) -> Floats:
+        return self.ln_motion(stars) + self.ln_parallax(stars)
+
+
+def probability(ln_ratio: Floats, share: float) -> Floats:
+    """Equation 3 or 8, from ln(cluster's density / field's) and the cluster's share N_c."""
+    return expit(ln_ratio + logit(share))
+
+
+def fit_share(ln_ratio: Floats) -> float:
+    """The most likely share N_c of the cluster among these stars, counting one more star for each side."""
+    share = 0.5
+    for _ in range(30):
+        share = (probability(ln_ratio, share).sum() + 1) / (len(ln_ratio) + 2)
+    return float(share)
+
+
+def fit_field(stars: Kinematics) -> Gaussian:
+    """The medians, and the dispersions of the bulk: a few fast, nearby stars would set the plain ones."""
+    centre = np.median(stars.values, axis=0)
+    squared = (stars.values - centre) ** 2
+    variance = np.median(squared, axis=0) / 0.455 + 1e-6
+    for _ in range(8):
+        total = variance + stars.variances
+        weights = (squared < FIELD_CLIP**2 * total) / total**2
+        variance = np.maximum(np.average(squared - stars.variances, axis=0, weights=weights + 1e-300), 0)
+    return Gaussian(centre, np.sqrt(variance))
+
+
+def step_cluster(stars: Kinematics, weights: Floats, start: Gaussian) -> Gaussian:
+    """One step towards the most likely cluster, with dispersions that a cluster can have.
+
+    Unbounded, a narrow Gaussian that holds few stars widens until it describes the field's own peak.
+    """
+    precision = 1 / (start.sigma**2 + stars.variances)
+    weighted = weights[:, None] * precision + 1e-300
+    centre = np.average(stars.values, axis=0, weights=weighted)
+    excess = np.average((stars.values - centre) ** 2 - stars.variances, axis=0, weights=weighted * precision)
+    typical = typical_sigma(centre[2])
+    return Gaussian(centre, np.clip(np.sqrt(np.maximum(excess, 0)), typical / 2, 3 * typical))
+
+
+def typical_sigma(parallax: float) -> Floats:
+    """The dispersions of a cluster at this parallax: 0.7 km/s and 3 pc, and never less than Gaia can tell."""
+    parallax = max(parallax, 0.0)
+    motion = np.hypot(0.03, 0.7 * parallax / KM_S_PER_AU_YR)
+    return np.array([motion, motion, np.hypot(0.01, 0.003 * parallax**2)])

@@ -1,0 +1,45 @@
+"""Kernel density estimates in up to five dimensions, with Scott's bandwidth."""
+
+import numpy as np
+
+from ocsearch.core.kernels import kernel
+from ocsearch.stars import Floats, Integers
+
+DIMENSIONS = 5
+#: The kernel is (1 + d²/TAIL)**-8: a Student t, which needs no exponential and lets a cluster have outskirts.
+TAIL = 11.0
+
+
+def density(points: Floats, rows: Integers, at: Integers) -> Floats:
+    """The density of ``points[rows]`` at ``points[at]``, up to a factor that depends only on the dimensions.
+
+    A point's own kernel is left out, or every straggler would vouch for itself.
+    """
+    dimensions = points.shape[1]
+    lower, upper = np.quantile(points[rows], [0.16, 0.84], axis=0)
+    widths = np.maximum((upper - lower) / 2, 1e-6) * len(rows) ** (-1 / (dimensions + 4))
+    scaled = np.zeros((DIMENSIONS, len(points)), np.float32)
+    scaled[:dimensions] = (points / (widths * np.sqrt(TAIL))).T
+    sums, own = np.empty(len(at)), np.full(len(points), -1)
+    own[rows] = np.arange(len(rows))
+    _sum_kernels(scaled.take(rows, axis=1), scaled.take(at, axis=1), own[at], sums)
+    return sums / (len(rows) * widths.prod())
+
+
+@kernel
+def _sum_kernels(sample: Floats, points: Floats, own: Integers, sums: Floats) -> None:
+    """Both tables have a row for each axis, in single precision, so that eight kernels are summed at once."""
+    one = np.float32(1)
+    for i in range(points.shape[1]):
+        total = np.float32(0)
+        for j in range(sample.shape[1]):
+            base = one
+            for axis in range(DIMENSIONS):
+                offset = sample[axis, j] - points[axis, i]
+                base += offset * offset
+            # The cap keeps the eighth power clear of subnormal numbers, which are slow.
+            value = one / (base if base < np.float32(3e4) else np.float32(3e4))
+            value *= value
+            value *= value
+            total += value * value if j != own[i] else np.float32(0)
+        sums[i] = total

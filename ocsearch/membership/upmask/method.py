@@ -1,0 +1,154 @@
+"""UPMASK (Krone-Martins & Moitinho 2014), with the Ripley, GUMM and KDE steps of Pera et al. 2021.
+
+Stars are grouped by their features alone; the groups that are also concentrated on the sky survive.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ocsearch.core.errors import InputError
+from ocsearch.membership.upmask.gumm import Gumm
+from ocsearch.membership.upmask.kde import DIMENSIONS, density
+from ocsearch.membership.upmask.kmeans import kmeans
+from ocsearch.membership.upmask.ripley import Ripley
+from ocsearch.sky.footprint import Footprint
+from ocsearch.stars import Floats, Integers, Mask
+
+#: Fewer stars than this describe neither a field nor a cluster.
+MIN_STARS = 10
+MAX_INNER_RUNS = 25
+#: The inner loop stops when this share survives. Waiting for all to do so eats away a cluster that fills its field.
+SETTLED = 0.8
+#: A concentration more than this many of the focus's radii away is another cluster.
+MAX_DRIFT = 1.5
+#: Densities are estimated from at most this many members, and this many field stars.
+MEMBER_SAMPLE, FIELD_SAMPLE = 500, 2000
+
+
+@dataclass(frozen=True)
+class Focus:
+    """Where to look, when the cluster that is wanted is known and the field may hold others."""
+
+    #: The stars that could belong to it. The rest are field stars.
+    suspects: Mask
+    #: Its half-member radius about x = y = 0; NaN lets it lie anywhere.
+    radius: float
+
+
+@dataclass(frozen=True)
+class Upmask:
+    """Membership of the one cluster in a field, from any features that its stars share. Errors play no part."""
+
+    outer_runs: int = 10
+    #: The mean size of the k-means groups (Pera et al. 2021).
+    group_stars: int = 25
+    #: The share of random groups that pass Ripley's test.
+    false_alarms: float = 0.01
+    #: GUMM drops the stars whose probability of belonging to its Gaussian is below this.
+    gumm_cut: float = 0.1
+    #: A run finds nobody unless GUMM beats the field by this ln L. On empty fields chance gives about 10.
+    min_gain: float = 15.0
+
+    def __post_init__(self) -> None:
+        if self.outer_runs < 1 or self.group_stars < 5 or not 0 < self.false_alarms < 1:
+            raise InputError(
+                "UPMASK needs outer_runs of 1 or more, group_stars of 5 or more, and 0 < false_alarms < 1."
+            )
+
+    def __call__(
+        self, x: Floats, y: Floats, features: Floats, rng: np.random.Generator, focus: Focus | None = None
+    ) -> Floats:
+        """Each star's probability, at even prior odds as in the papers: it ranks stars but is not calibrated.
+
+        Parameters
+        ----------
+        x, y
+            Positions on a plane.
+        features
+            Of shape (stars, 1 to 3), such as motions and parallax. A star with a blank one gets probability 0.
+        focus
+            Without one, the members are those of the densest concentration.
+        """
+        points = np.column_stack([x, y, features]).astype(np.float64)
+        if not 2 < points.shape[1] <= DIMENSIONS:
+            raise ValueError(f"Expected 1 to {DIMENSIONS - 2} features; got {points.shape[1] - 2}.")
+        focus = focus or Focus(np.ones(len(points), bool), np.nan)
+        rows = np.flatnonzero(np.isfinite(points).all(axis=1))
+        # Random draws go by row, so the rows are put in an order of their own.
+        rows = rows[np.lexsort(points[rows].T)]
+        probability = np.zeros(len(points))
+        if len(rows) >= 2 * MIN_STARS:
+            suspects = np.flatnonzero(focus.suspects[rows])
+            probability[rows[suspects]] = self._probability(_standardised(points[rows]), suspects, focus.radius, rng)
+        return probability
+
+    def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
+        null = _unclustered(points[:, :2], suspects, rng)
+        ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng)
+        runs = [self._survivors(points, suspects, ripley, rng) for _ in range(self.outer_runs)]
+        runs = [rows[self._gathered(points[rows, :2], null, ripley, radius)] for rows in runs if len(rows) >= MIN_STARS]
+        runs = [rows for rows in runs if len(rows) >= MIN_STARS]
+        if not runs:
+            return np.zeros(len(suspects))
+        votes = np.bincount(np.concatenate(runs), minlength=len(points))
+        # The field hardly changes from run to run, so its density, the costlier one, is estimated once.
+        field = np.flatnonzero(2 * votes < len(runs))
+        if len(field) < MIN_STARS:
+            return votes[suspects] / self.outer_runs
+        in_field = density(points, _sample(field, FIELD_SAMPLE, rng), suspects)
+        in_cluster = np.array([density(points, _sample(rows, MEMBER_SAMPLE, rng), suspects) for rows in runs])
+        return (in_cluster / (in_cluster + in_field)).sum(axis=0) / self.outer_runs
+
+    def _survivors(self, points: Floats, rows: Integers, ripley: Ripley, rng: np.random.Generator) -> Integers:
+        """The inner loop: the rows that are left once nearly every group is concentrated."""
+        for _ in range(MAX_INNER_RUNS):
+            if len(rows) < MIN_STARS:
+                break
+            labels = kmeans(points[rows, 2:], max(len(rows) // self.group_stars, 1), rng)
+            passed = ripley.passes(points[rows, 0], points[rows, 1], labels)
+            rows = rows[passed]
+            if passed.mean() >= SETTLED:
+                break
+        return rows
+
+    def _gathered(self, positions: Floats, null: Floats, ripley: Ripley, radius: float) -> Mask:
+        """Which survivors GUMM keeps: none if they gather nowhere, or away from the focus."""
+        if np.isnan(radius):
+            width = np.sqrt(ripley.area) / 10
+            model = Gumm.fit(positions, ripley.area, _densest(positions, width), width)
+        else:
+            model = Gumm.fit(positions, ripley.area, np.zeros(2), radius)
+        if model.gain(positions, null) < self.min_gain or np.hypot(*model.centre) > MAX_DRIFT * radius:
+            return np.zeros(len(positions), bool)
+        return model.probability(positions) > self.gumm_cut
+
+
+def _unclustered(positions: Floats, suspects: Integers, rng: np.random.Generator) -> Floats:
+    """Positions spread as the field's are: those of the stars that cannot be members or, with no focus, of all.
+
+    Where a sparse field leaves too few, its cluster would be its own null, so the footprint is filled evenly.
+    """
+    others = np.delete(positions, suspects, axis=0)
+    if not len(others):
+        return positions
+    if len(others) >= 10 * MIN_STARS:
+        return others
+    return rng.choice(np.column_stack(Footprint.of(*positions.T).points()), FIELD_SAMPLE)
+
+
+def _standardised(points: Floats) -> Floats:
+    """With the features in units of their interquartile range, which a few fast stars cannot inflate."""
+    spread = np.ptp(np.quantile(points[:, 2:], [0.25, 0.75], axis=0), axis=0)
+    return points / np.r_[1, 1, np.where(spread > 0, spread, 1)]
+
+
+def _sample(rows: Integers, most: int, rng: np.random.Generator) -> Integers:
+    return rows if len(rows) <= most else rng.choice(rows, most, replace=False)
+
+
+def _densest(positions: Floats, radius: float) -> Floats:
+    """The position of a star with the most neighbours."""
+    sample = positions[:: len(positions) // 200 + 1]
+    return sample[(cdist(sample, sample) < radius).sum(axis=1).argmax()]

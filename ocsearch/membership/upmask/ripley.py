@@ -1,0 +1,80 @@
+"""Ripley's K test of whether a group of stars is concentrated on the sky.
+
+The null hypothesis is a random draw from the field's own stars, so cones, holes, edges and dust need no correction.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ocsearch.core.kernels import kernel
+from ocsearch.stars import Floats, Integers, Mask
+
+#: K is taken at the radii within which these shares of the field's pairs lie. In a square the last is a quarter of
+#: the side, where Pera et al. 2021 stop.
+SHARES = np.linspace(0.05, 0.4, 8) ** 2
+PAIRS = 20_000
+#: The group sizes at which the critical value is simulated, and the trials at each. Smaller groups always fail.
+SIZES = np.array([5, 10, 20, 40, 80])
+TRIALS = 400
+
+
+@dataclass(frozen=True)
+class Ripley:
+    """The test, set up for one field."""
+
+    squared_radii: Floats
+    #: The critical value of the statistic at each of `SIZES`.
+    critical: Floats
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats, false_alarms: float, rng: np.random.Generator) -> Self:
+        """The test that a share ``false_alarms`` of the random groups of these stars pass."""
+        first = rng.integers(len(x), size=PAIRS)
+        second = (first + rng.integers(1, len(x), size=PAIRS)) % len(x)
+        squared_radii = np.quantile((x[first] - x[second]) ** 2 + (y[first] - y[second]) ** 2, SHARES)
+        sizes = np.repeat(np.minimum(SIZES, len(x) // 2), TRIALS)
+        rows = np.concatenate([_draws(len(x), size, rng) for size in sizes[::TRIALS]])
+        simulated = _statistic(x[rows], y[rows], sizes, squared_radii).reshape(len(SIZES), TRIALS)
+        return cls(squared_radii, np.quantile(simulated, 1 - false_alarms, axis=1))
+
+    @property
+    def area(self) -> float:
+        """The area of an even field whose stars would be as crowded as these."""
+        return float(np.pi * self.squared_radii[2] / SHARES[2])
+
+    def passes(self, x: Floats, y: Floats, labels: Integers) -> Mask:
+        """Which stars are in a concentrated group."""
+        rows, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+        statistic = _statistic(x[rows], y[rows], sizes, self.squared_radii)
+        return ((sizes >= SIZES[0]) & (statistic > np.interp(sizes, SIZES, self.critical)))[labels]
+
+
+def _draws(stars: int, size: int, rng: np.random.Generator) -> Integers:
+    """The rows of `TRIALS` random groups, end to end; no group holds a star twice."""
+    usable = stars // size * size
+    return np.concatenate([rng.permutation(stars)[:usable] for _ in range(0, TRIALS * size, usable)])[: TRIALS * size]
+
+
+def _statistic(x: Floats, y: Floats, sizes: Integers, squared_radii: Floats) -> Floats:
+    """For groups laid end to end, the largest excess of Besag's L over the field's, times the group's size."""
+    pairs = np.zeros((len(sizes), len(squared_radii)))
+    count_pairs(x, y, sizes, squared_radii, pairs)
+    shares = pairs / np.maximum(sizes * (sizes - 1) / 2, 1)[:, None]
+    return sizes * (np.sqrt(shares) - np.sqrt(SHARES)).max(axis=1)
+
+
+@kernel
+def count_pairs(x: Floats, y: Floats, sizes: Integers, squared_radii: Floats, pairs: Floats) -> None:
+    """Add to ``pairs[group, radius]`` the group's pairs that are closer than each of the rising radii."""
+    end = 0
+    for group in range(len(sizes)):
+        end += sizes[group]
+        for i in range(end - sizes[group], end):
+            for j in range(i + 1, end):
+                squared = (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2
+                radius = len(squared_radii) - 1
+                while radius >= 0 and squared < squared_radii[radius]:
+                    pairs[group, radius] += 1
+                    radius -= 1

@@ -1,0 +1,122 @@
+"""Finding the peaks of an isochrone fit's posterior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ocsearch.photometry.fit.density import Tracks
+from ocsearch.photometry.fit.posterior import (
+    A_V,
+    AGE,
+    DIFFERENTIAL,
+    DIMENSIONS,
+    HALO_METALLICITY,
+    MAX_A_V,
+    METALS,
+    MODULUS,
+    Posterior,
+    usual_differential_a_v,
+)
+from ocsearch.photometry.models.extinction import extinction
+from ocsearch.stars import Floats
+
+#: The widest that a peak is taken to be, in each coordinate.
+WIDEST = np.array([0.3, 0.7, 1.0, *[3.0] * (DIMENSIONS - 3)])
+#: Step of the numerical derivatives.
+STEP = 1e-5
+
+
+def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Floats, Floats]:
+    """The distinct peaks, as `climb` gives them."""
+    first = points, heights, covariances = climb(posterior, rough_peaks(posterior, coarse_tracks, 0.4)[:6], 10)
+    # Age, metallicity, distance and dust trade against each other along ridges with several summits.
+    best = np.argmax(heights)
+    strides = np.array([covariances[best, i] / covariances[best, i, i] * by for i, by in ((METALS, 1), (AGE, 0.07))])
+    second = climb(posterior, points[best] + np.vstack([strides, -strides]), 10)
+    points, heights, covariances = map(np.concatenate, zip(first, second, strict=True))
+    keep = _distinct(points, heights, 0.03, 9)
+    return points[keep], heights[keep], covariances[keep]
+
+
+def rough_peaks(posterior: Posterior, coarse_tracks: Tracks, modulus_step: float) -> Floats:
+    """The peaks of a blurred model of a few of the stars, highest first."""
+    coarse = replace(posterior, tracks=coarse_tracks, sample=posterior.sample.thinned(100), blur=2.5)
+    points, heights, _ = climb(coarse, _scan(coarse, modulus_step), iterations=6)
+    return points[_distinct(points, heights, 0.12, 15)]
+
+
+def _scan(posterior: Posterior, modulus_step: float) -> Floats:
+    """The best distance and extinction on a grid, for each pair of ages and for a globular cluster."""
+    low, high = posterior.bounds
+    near, far = posterior.sightline.modulus_range(2.5)
+    moduli = np.linspace(near, far, 2 * min(int((far - near) / modulus_step + 1), 20) + 1)[1::2]
+    ages = np.r_[np.linspace(low[AGE], high[AGE], 28), np.clip([10.04, 10.1], low[AGE], high[AGE])]
+    grid = np.stack(np.meshgrid(ages, moduli, _extinctions(posterior), indexing="ij"), axis=-1)
+    trials = np.zeros((len(ages) // 2, 2 * grid[0].size // 3, DIMENSIONS))
+    trials[..., [AGE, MODULUS, A_V]] = grid.reshape(len(trials), -1, 3)
+    if posterior.metallicity_scatter:
+        offset = HALO_METALLICITY - posterior.sightline.disc_metallicity(trials[-1, :, MODULUS])
+        trials[-1, :, METALS] = np.maximum(offset / posterior.metallicity_scatter, low[METALS])
+    # Extra differential reddening, free of its prior, bridges the grid's steps.
+    trials[..., DIFFERENTIAL] = np.log1p(0.25 / usual_differential_a_v(trials[..., A_V])) / 0.7 - 0.5
+    values = posterior(trials.reshape(-1, DIMENSIONS)).reshape(len(trials), -1) + trials[..., DIFFERENTIAL] ** 2 / 2
+    return trials[np.arange(len(trials)), values.argmax(axis=1)]
+
+
+def _extinctions(posterior: Posterior) -> Floats:
+    """The values of A_V that leave the bluer stars with a colour that stars can have."""
+    diagram, colour, a_v = posterior.tracks.diagram, posterior.sample.colour, np.linspace(0, MAX_A_V, 100)
+    reddening = extinction(diagram.blue, 0.5, a_v) - extinction(diagram.red, 0.5, a_v)
+    blue, bright_blue = np.quantile(colour, 0.15), np.quantile(colour[:15], 0.15)  # faint stars may be too blue
+    least, most = np.interp([blue - 1.6, max(blue, bright_blue) + 0.4], reddening, a_v)
+    return np.linspace(least, most, min(int((most - least) / 0.3) + 2, 20))
+
+
+def _distinct(points: Floats, heights: Floats, apart: float, depth: float) -> list[int]:
+    """The points within ``depth`` of the highest, without those that repeat a higher one."""
+    kept: list[int] = []
+    places = points[:, [AGE, MODULUS, A_V]] / (apart * np.array([1, 2, 2]))
+    for index in np.argsort(-heights, kind="stable"):
+        if heights[index] > heights.max() - depth and (np.abs(places[kept] - places[index]).max(axis=1) > 1).all():
+            kept.append(int(index))
+    return kept
+
+
+def climb(posterior: Posterior, starts: Floats, iterations: int) -> tuple[Floats, Floats, Floats]:
+    """The peak above each start: its place, its log posterior and its covariance.
+
+    Newton's method, with the curvature taken from the products of the stars' own gradients (Berndt, Hall, Hall &
+    Hausman 1974), which needs no second derivatives and is never negative.
+    """
+    low, high = posterior.bounds
+    points, heights = np.clip(starts, low, high), np.full(len(starts), -np.inf)
+    covariances, moving = np.empty((len(starts), DIMENSIONS, DIMENSIONS)), np.arange(len(starts))
+    for _ in range(iterations):
+        here = points[moving]
+        heights[moving], gradient, curvature = _expand(posterior, here)
+        covariances[moving] = np.linalg.inv(curvature)
+        pinned = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
+        step = np.linalg.solve(curvature + 1e9 * pinned[:, None] * np.eye(DIMENSIONS), gradient[..., None])[..., 0]
+        tries = np.clip(here[:, None] + np.array([0.15, 0.5, 1.2, 3.0])[:, None] * step[:, None], low, high)
+        values = posterior(tries.reshape(-1, DIMENSIONS)).reshape(len(here), -1)
+        gain = values.max(axis=1) - heights[moving]
+        points[moving] = np.where(gain[:, None] > 0, tries[np.arange(len(here)), values.argmax(axis=1)], here)
+        heights[moving] += np.maximum(gain, 0)
+        moving = moving[(gain > 0.05) & (heights[moving] + 10 * gain > heights.max() - 10)]
+        if not moving.size:
+            break
+    return points, heights, covariances
+
+
+def _expand(posterior: Posterior, points: Floats) -> tuple[Floats, Floats, Floats]:
+    """The log posterior at each point, with its gradient and curvature."""
+    steps = np.where(points + STEP > posterior.bounds[1], -STEP, STEP)[..., None]
+    around = np.concatenate([points[:, None], points[:, None] + steps * np.eye(DIMENSIONS)], axis=1)
+    stars, residuals = (
+        part.reshape(len(points), DIMENSIONS + 1, -1) for part in posterior.parts(around.reshape(-1, DIMENSIONS))
+    )
+    scores, slopes = ((part[:, 1:] - part[:, :1]) / steps for part in (stars, residuals))
+    gradient = scores.sum(axis=2) - (slopes * residuals[:, :1]).sum(axis=2)
+    scores -= scores.mean(axis=2, keepdims=True)
+    curvature = scores @ scores.mT + slopes @ slopes.mT + np.diag(WIDEST**-2)
+    return stars[:, 0].sum(axis=1) - (residuals[:, 0] ** 2).sum(axis=1) / 2, gradient, curvature

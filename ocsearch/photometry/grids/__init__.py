@@ -1,0 +1,1 @@
+"""Readers of published isochrone tables."""

@@ -1,0 +1,1 @@
+"""From an isochrone to the stars that are seen: the mass function, binaries and dust."""

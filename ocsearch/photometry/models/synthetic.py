@@ -1,0 +1,78 @@
+"""Stars drawn from an isochrone: the initial mass function, unresolved binaries, distance and dust."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ocsearch.photometry.isochrones import BP, RP, Isochrone
+from ocsearch.photometry.models.extinction import extinction
+from ocsearch.stars import Floats
+
+#: A binary's mass ratio is uniform between this and 1.
+MIN_MASS_RATIO = 0.1
+_BREAK = 0.5
+
+
+def imf_above(mass: ArrayLike) -> Floats:
+    """Stars born above ``mass``, for each one above 0.5 solar masses (Kroupa 2001: slopes 1.3 below it, 2.3 above)."""
+    x = np.asarray(mass) / _BREAK
+    return np.where(x > 1, x**-1.3, 1 + 1.3 / 0.3 * (x**-0.3 - 1))
+
+
+def draw_masses(n: int, low: float, high: float, rng: np.random.Generator) -> Floats:
+    """Initial masses between ``low`` and ``high``, by inverting `imf_above`."""
+    above = rng.uniform(imf_above(high), imf_above(low), n)
+    return _BREAK * np.where(above < 1, above ** (-1 / 1.3), (1 + (above - 1) * 0.3 / 1.3) ** (-1 / 0.3))
+
+
+def system_magnitudes(isochrone: Isochrone, mass: Floats, companion_mass: Floats) -> dict[str, Floats]:
+    """Absolute magnitudes of unresolved pairs, by initial mass. A companion lighter than the models is dark."""
+    magnitudes: dict[str, Floats] = {}
+    for band, values in isochrone.magnitudes.items():
+        primary = np.interp(mass, isochrone.initial_mass, values)
+        companion = np.interp(companion_mass, isochrone.initial_mass, values, left=np.inf)
+        magnitudes[band] = primary - 2.5 * np.log10(1 + 10 ** (0.4 * (primary - companion)))
+    return magnitudes
+
+
+def apparent(magnitudes: Mapping[str, Floats], distance_pc: ArrayLike, a_v: ArrayLike) -> dict[str, Floats]:
+    """Absolute magnitudes as seen from ``distance_pc`` through ``a_v``, with ``bp_rp`` added."""
+    colour, modulus = magnitudes[BP] - magnitudes[RP], 5 * np.log10(distance_pc) - 5
+    seen = {band: values + modulus + extinction(band, colour, a_v) for band, values in magnitudes.items()}
+    return seen | {"bp_rp": seen[BP] - seen[RP]}
+
+
+def synthetic_stars(
+    isochrone: Isochrone,
+    n: int,
+    distance_pc: float,
+    a_v: float,
+    rng: np.random.Generator,
+    binary_fraction: float = 0.3,
+    differential_a_v: float = 0.0,
+    min_mass: float = 0.0,
+) -> pd.DataFrame:
+    """Draw ``n`` living systems, without photometric errors or a magnitude limit.
+
+    Parameters
+    ----------
+    binary_fraction
+        Share of the systems that have a companion.
+    differential_a_v
+        Standard deviation of A_V from star to star; no star's falls below zero.
+    min_mass
+        Lightest primary to draw, to save drawing stars that will be too faint.
+
+    Returns
+    -------
+    Apparent magnitudes and ``bp_rp`` under the Gaia and 2MASS column names, and the initial masses ``mass`` and
+    ``companion_mass`` (zero for a single star).
+    """
+    lightest, heaviest = isochrone.initial_mass[[0, -1]]
+    mass = draw_masses(n, np.clip(min_mass, lightest, heaviest), heaviest, rng)
+    companion_mass = mass * rng.uniform(MIN_MASS_RATIO, 1, n) * (rng.random(n) < binary_fraction)
+    dust = np.maximum(a_v + differential_a_v * rng.standard_normal(n), 0)
+    seen = apparent(system_magnitudes(isochrone, mass, companion_mass), distance_pc, dust)
+    return pd.DataFrame(seen | {"mass": mass, "companion_mass": companion_mass})

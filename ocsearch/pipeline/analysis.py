@@ -1,0 +1,213 @@
+"""The one path from a candidate to a cluster, for every recipe and both commands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocsearch.candidates import Candidate, Field, Membership
+from ocsearch.catalogues.crossmatch import Sighting
+from ocsearch.detect.search import LEAST_STARS, tested
+from ocsearch.detect.significance import significance
+from ocsearch.identify import Features, measure_features
+from ocsearch.measure.astrometry import Astrometry, comoving, measure_astrometry
+from ocsearch.measure.coverage import cut_at_the_bright_end, cut_on_the_sky
+from ocsearch.measure.dynamics import measure_dynamics
+from ocsearch.measure.king import King, fit_king
+from ocsearch.measure.profile import Structure
+from ocsearch.membership.hybrid import Hybrid
+from ocsearch.membership.mixture import Mixture
+from ocsearch.membership.sanders import Sanders, SandersMembership, sanders_probabilities
+from ocsearch.photometry.classes import classify
+from ocsearch.photometry.infrared import fit_infrared
+from ocsearch.photometry.mass import measure_mass
+from ocsearch.photometry.parameters import Parameters, Sightline
+from ocsearch.photometry.populations import Population
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import is_weak
+from ocsearch.pipeline.references import references
+from ocsearch.results.cluster import ClusterInField, Detection, Label, Rejection
+from ocsearch.stars import Provenance, Stars, column
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Finds a candidate's members, decides whether it is a cluster, and measures it."""
+
+    config: Config
+    provenance: Provenance
+
+    def radius_deg(self, candidate: Candidate) -> float:
+        """How far around a candidate it needs the stars."""
+        return self.config.membership_method.radius_deg(candidate)
+
+    def __call__(
+        self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], label: Label, rng: np.random.Generator
+    ) -> ClusterInField | Rejection:
+        """Analyse a candidate among ``stars``, which have been through the cuts; ``rivals`` are clusters near it."""
+        if is_weak(candidate, self.config):
+            return weak_rejection(candidate, label, self.config)
+        field, membership = self.members(stars, candidate, rivals, rng)
+        if membership.rejection:
+            return rejection(candidate, label, membership.rejection)
+        features = self.features(field, membership, candidate.evidence)
+        detection = self._detection(features)
+        if detection.cluster_probability < self.config.min_cluster_probability:
+            return replace(rejection(candidate, label, "the identification forest doubts it"), detection=detection)
+        membership = self._with_other_methods(field, membership, rng)
+        return replace(self._measure(field, membership, detection, label, rng), features=features)
+
+    def members(
+        self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
+    ) -> tuple[Field, Membership]:
+        """The stars around a candidate, and the recipe's verdict on them."""
+        field = self._field(stars, candidate.ra, candidate.dec, self.radius_deg(candidate))
+        if len(field.stars) < LEAST_STARS:
+            nobody = np.zeros(len(field.stars))
+            return field, Membership(nobody, nobody > 0, rejection=f"fewer than {LEAST_STARS} stars around it")
+        return field, self._membership(field, candidate, rivals, rng)
+
+    def features(self, field: Field, membership: Membership, evidence: float) -> Features:
+        """What the identification forest judges. A candidate that was never tested gets its evidence here."""
+        if np.isnan(evidence):
+            evidence = tested(Candidate.of(field.stars[membership.is_member]), field).evidence
+        return measure_features(field, membership.is_member, evidence)
+
+    def given_members(
+        self, members: Stars, probability: np.ndarray, stars: Stars | None, label: Label, rng: np.random.Generator
+    ) -> ClusterInField:
+        """Measure the user's own members, which are never rejected. ``stars`` is their field, if there is one."""
+        candidate = Candidate.of(members[probability >= 0.5])
+        field = self._field(members if stars is None else stars, candidate.ra, candidate.dec, np.inf)
+        given = np.zeros(len(field.stars))
+        given[field.stars["source_id"].searchsorted(members["source_id"])] = probability
+        membership = Membership(given, given >= 0.5, flags=("members_given",))
+        if stars is None:
+            return self._measure(field, membership, Detection(), label, rng, has_field=False)
+        features = self.features(field, membership, np.nan)
+        detection, config = self._detection(features), self.config
+        if (
+            detection.significance < config.min_significance
+            or detection.cluster_probability < config.min_cluster_probability
+        ):
+            detection = replace(detection, flags=("not_significant",))
+        return replace(self._measure(field, membership, detection, label, rng), features=features)
+
+    def _field(self, stars: Stars, ra: float, dec: float, radius_deg: float) -> Field:
+        field = Field.around(stars, ra, dec, radius_deg)
+        return replace(field, stars=self.config.zero_point(field.stars, self.provenance))
+
+    def _membership(
+        self, field: Field, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
+    ) -> Membership:
+        match self.config.membership_method:
+            case Mixture() as mixture:
+                return mixture(field, candidate, rivals)
+            case Hybrid() as hybrid:
+                return hybrid(field, candidate, rng)
+            case Sanders() as sanders:
+                return sanders(field, candidate, rng, self.config.profile)
+
+    def _with_other_methods(self, field: Field, membership: Membership, rng: np.random.Generator) -> Membership:
+        """Add the papers' probabilities as columns, for comparison. They decide nothing."""
+        columns = dict(membership.columns)
+        if self.config.membership == "mixture":
+            columns |= self.config.hybrid(field, Candidate.of(field.stars[membership.is_member]), rng).columns
+        if "p_mu" not in columns:
+            columns |= sanders_probabilities(field, membership.is_member)
+        return replace(membership, columns=columns)
+
+    def _detection(self, features: Features) -> Detection:
+        evidence, forest = features.feature_evidence, references(self.config.inputs).forest
+        return Detection(significance(evidence), evidence, forest(features))
+
+    def _measure(
+        self,
+        field: Field,
+        membership: Membership,
+        detection: Detection,
+        label: Label,
+        rng: np.random.Generator,
+        has_field: bool = True,
+    ) -> ClusterInField:
+        config, known = self.config, references(self.config.inputs)
+        members, weights = field.stars[membership.is_member], membership.probability[membership.is_member]
+        astrometry = measure_astrometry(members, weights, self.provenance.release)
+        g_limit = float(np.quantile(column(field.stars, "phot_g_mean_mag"), 0.998))
+        sightline = Sightline(
+            astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
+        )
+        fitted = config.fit_method(members, weights, sightline, known.isochrones)
+        fitted = replace(fitted, flags=(*fitted.flags, *cut_at_the_bright_end(field, membership.is_member)))
+        parameters = _with_parallax_distance(fitted, astrometry) if config.membership == "sanders" else fitted
+        distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
+        mass = measure_mass(members, weights, fitted, known.isochrones, g_limit)
+        centre = astrometry.ra, astrometry.dec
+        dynamics = measure_dynamics(
+            members, weights, *centre, distance_pc, astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass
+        )
+        structure, king, flags = Structure(), King(), (*self.provenance.notes, *membership.flags, *detection.flags)
+        if has_field:
+            structure, king = self._shape(field, membership, astrometry, distance_pc, rng)
+            flags += cut_on_the_sky(field, astrometry)
+        return ClusterInField(
+            label=label,
+            match=config.crossmatch(_sighting(astrometry), known.catalogue),
+            detection=replace(detection, flags=flags),
+            astrometry=astrometry,
+            parameters=parameters,
+            cmd_class=classify(members, fitted, known.isochrones),
+            infrared=fit_infrared(config.fit_method, members, weights, sightline, known.isochrones, fitted),
+            structure=structure,
+            king=king,
+            mass=mass,
+            dynamics=dynamics,
+            population=(
+                config.population_check(members, weights, fitted, sightline, known.isochrones, rng)
+                if config.populations
+                else Population()
+            ),
+            field=field,
+            membership=membership,
+            fitted=fitted,
+        )
+
+    def _shape(
+        self, field: Field, membership: Membership, astrometry: Astrometry, distance_pc: float, rng: np.random.Generator
+    ) -> tuple[Structure, King]:
+        if isinstance(membership, SandersMembership):
+            # Its profile set the members' boundary, so that is the one to publish.
+            structure, selected, centre = membership.structure, membership.selected, membership.centre
+        else:
+            # The members were chosen partly by position, so a profile of theirs would only return the prior.
+            selected, centre = comoving(field.stars, astrometry), (astrometry.ra, astrometry.dec)
+            structure = self.config.profile(field, selected, centre, distance_pc, rng)
+        return structure, fit_king(field, selected, centre, distance_pc)
+
+
+def rejection(candidate: Candidate, label: Label, reason: str) -> Rejection:
+    """A candidate's row of ``rejected.ecsv``."""
+    detection = Detection(significance(candidate.evidence), candidate.evidence)
+    motion = candidate.pmra, candidate.pmdec, candidate.parallax
+    return Rejection(label, detection, reason, candidate.ra, candidate.dec, *motion, candidate.r50_deg)
+
+
+def weak_rejection(candidate: Candidate, label: Label, config: Config) -> Rejection:
+    """The row of a candidate that `is_weak`."""
+    return rejection(candidate, label, f"significance under {config.min_significance:g}")
+
+
+def _with_parallax_distance(fitted: Parameters, astrometry: Astrometry) -> Parameters:
+    """Cui et al. publish the inverse of the mean parallax. Where that is too near zero, the isochrone's stays."""
+    distance, error = astrometry.distance_parallax_pc, astrometry.distance_parallax_pc_error
+    if np.isnan(distance):
+        return replace(fitted, flags=(*fitted.flags, "distance_from_isochrone"))
+    near, far = (distance / (1 + sign * error / distance) for sign in (1, -1))
+    return replace(fitted, distance_pc=distance, distance_pc_error=error, distance_pc_p16=near, distance_pc_p84=far)
+
+
+def _sighting(found: Astrometry) -> Sighting:
+    """A measured cluster as a list would give it: with Gaia's own parallax, and the errors left in the spreads."""
+    motion_std = float(np.hypot(found.pmra_std, found.pmdec_std) / np.sqrt(2))
+    centre = found.ra, found.dec, found.pmra, found.pmdec, found.parallax
+    return Sighting(*centre, found.r50_deg, motion_std, found.parallax_std, found.n_members)

@@ -1,0 +1,175 @@
+"""Everything that decides a run's results, and the recipes that name three such configurations."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+
+from ocsearch.catalogues import cached_catalogues
+from ocsearch.catalogues.crossmatch import CrossMatch
+from ocsearch.catalogues.names import SIMBAD_URL
+from ocsearch.core.errors import InputError
+from ocsearch.cuts import NO_CUTS, Cuts
+from ocsearch.detect.fof import FriendsOfFriends
+from ocsearch.detect.search import Search
+from ocsearch.gaia.zero_point import ZeroPoint
+from ocsearch.measure.profile import RadialProfile
+from ocsearch.membership.hybrid import Hybrid
+from ocsearch.membership.mixture import Mixture
+from ocsearch.membership.sanders import Sanders
+from ocsearch.membership.upmask import Upmask
+from ocsearch.photometry.likelihood_fit import LikelihoodFit
+from ocsearch.photometry.nearest_fit import NearestFit
+from ocsearch.photometry.populations import PopulationCheck
+from ocsearch.regions import Regions
+from ocsearch.results.outputs import check_version
+from ocsearch.sky.area import Area
+from ocsearch.sources.remote.archive import Archive
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.tiles import Tiling
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a run reads. Paths are absolute; an empty one means the default, or none."""
+
+    sources: tuple[str, ...] = ()
+    store: str = ""
+    catalogues: tuple[str, ...] = ()
+    model: str = ""
+    isochrones: str = ""
+    members: str = ""
+    targets: str = ""
+    #: One target: any of name, ra, dec, pmra, pmdec and parallax.
+    target: Mapping[str, str | float] = field(default_factory=dict)
+    #: Of the cones that are downloaded; 0 sizes each to its target.
+    radius_deg: Annotated[float, Field(ge=0, le=30)] = 0.0
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Config:
+    """A recipe's choice of methods, then the settings of each method."""
+
+    recipe: str = "default"
+    seed: Annotated[int, Field(ge=0)] = 0
+    candidates: Literal["scan", "fof"] = "scan"
+    membership: Literal["mixture", "hybrid", "sanders"] = "mixture"
+    fit: Literal["likelihood", "nearest"] = "likelihood"
+    populations: bool = False
+    figures: bool = True
+    #: The scan's candidates under this many sigma are rejected; docs/default.md gives the false clusters to expect.
+    min_significance: float = 5.4
+    #: Clusters to which the identification forest gives less are rejected.
+    min_cluster_probability: Annotated[float, Field(ge=0, le=1)] = 0.5
+    #: Where a name that no list holds is looked up; empty for nowhere.
+    simbad_url: str = SIMBAD_URL
+
+    inputs: Inputs = field(default_factory=Inputs)
+    area: Area = field(default_factory=Area)
+    reader: Reader = field(default_factory=Reader)
+    archive: Archive = field(default_factory=Archive)
+    cuts: Cuts = NO_CUTS
+    zero_point: ZeroPoint = field(default_factory=ZeroPoint)
+    tiling: Tiling = field(default_factory=Tiling)
+    fof: FriendsOfFriends = field(default_factory=FriendsOfFriends)
+    search: Search = field(default_factory=Search)
+    mixture: Mixture = field(default_factory=Mixture)
+    hybrid: Hybrid = field(default_factory=Hybrid)
+    sanders: Sanders = field(default_factory=Sanders)
+    profile: RadialProfile = field(default_factory=RadialProfile)
+    likelihood_fit: LikelihoodFit = field(default_factory=LikelihoodFit)
+    nearest_fit: NearestFit = field(default_factory=NearestFit)
+    population_check: PopulationCheck = field(default_factory=PopulationCheck)
+    crossmatch: CrossMatch = field(default_factory=CrossMatch)
+
+    @property
+    def membership_method(self) -> Mixture | Hybrid | Sanders:
+        """The method that ``membership`` names."""
+        match self.membership:
+            case "mixture":
+                return self.mixture
+            case "hybrid":
+                return self.hybrid
+            case "sanders":
+                return self.sanders
+
+    @property
+    def fit_method(self) -> LikelihoodFit | NearestFit:
+        """The method that ``fit`` names."""
+        return self.likelihood_fit if self.fit == "likelihood" else self.nearest_fit
+
+
+#: Beside the scan, FoF reaches every parallax and links more tightly; beside the mixture, a lighter hybrid will do.
+_DEFAULT = Config(
+    fof=FriendsOfFriends(
+        Regions(parallax_edges=(-0.225, -0.0125, *Regions().parallax_edges, 14.0, 28.0)),
+        linking_factor=0.15,
+        min_stars=20,
+    ),
+    hybrid=Hybrid(Upmask(outer_runs=5, false_alarms=0.05), trees=12, max_stars=4000),
+)
+
+RECIPES = {
+    "default": _DEFAULT,
+    "chi2023": Config(
+        recipe="chi2023",
+        candidates="fof",
+        membership="hybrid",
+        fit="nearest",
+        cuts=Cuts(),
+        crossmatch=CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True),
+    ),
+    "cui2026": replace(
+        _DEFAULT, recipe="cui2026", membership="sanders", likelihood_fit=LikelihoodFit(metallicity_scatter=0.0)
+    ),
+}
+
+
+def configure(file: Path | str | None = None, **settings: Any) -> Config:
+    """A recipe, changed by a TOML file and then by ``settings``, in which None changes nothing.
+
+    The file may be an earlier ``run.toml``: its table ``run`` only describes that run, and is passed over.
+    """
+    stored = _read(Path(file)) if file else {}
+    if "run" in stored:
+        check_version(stored.pop("run").get("format_version"), file)
+    changes = _merged(stored, settings)
+    recipe = changes.get("recipe", "default")
+    if recipe not in list(RECIPES):
+        raise InputError(f"There is no recipe {recipe!r}: choose one of {', '.join(RECIPES)}.")
+    if recipe != stored.get("recipe", recipe):
+        raise InputError(f"{file} is written for the recipe {stored['recipe']}: drop --recipe, or change the file.")
+    try:
+        return TypeAdapter(Config).validate_python(_merged(asdict(RECIPES[recipe]), changes))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = "there is no such setting" if fault["type"] == "unexpected_keyword_argument" else fault["msg"].lower()
+        key = ".".join(map(str, fault["loc"]))
+        raise InputError(f"Cannot use the setting {key}: {reason}. Any run.toml lists them all.") from None
+
+
+def with_cached_catalogues(config: Config) -> Config:
+    """A configuration that names no list of clusters takes those in the user's cache."""
+    catalogues = config.inputs.catalogues or tuple(map(str, cached_catalogues()))
+    return replace(config, inputs=replace(config.inputs, catalogues=catalogues))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings in {file}, which must be TOML in UTF-8: {error}") from None
+
+
+def _merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(old)
+    for key, value in new.items():
+        if isinstance(value, Mapping) and isinstance(old.get(key, {}), Mapping):
+            merged[key] = _merged(old.get(key, {}), value)
+        elif value is not None:
+            merged[key] = value
+    return merged

@@ -1,0 +1,128 @@
+"""One table of stars in memory: every cluster in it, the one that a hint points to, or the user's own members."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import compress
+from math import inf, isfinite, isnan, nan
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from ocsearch.candidates import Candidate, Field
+from ocsearch.core.errors import InputError
+from ocsearch.detect.search import tested
+from ocsearch.jobs.runner import task_rng
+from ocsearch.pipeline.analysis import Analysis, rejection
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
+from ocsearch.results.cluster import ClusterInField, Label, Rejection, row
+from ocsearch.sky.frames import separation_deg
+from ocsearch.sources.tables.targets import Target
+from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars, conform
+
+Outcome = ClusterInField | Rejection
+
+LEAST_MEMBERS = 5
+NO_PEAK = "no peak that agrees with the hint"
+
+
+@dataclass(frozen=True)
+class FieldSearch:
+    """``label.cluster_id`` is the prefix of the ids that it gives."""
+
+    stars: Stars
+    analysis: Analysis
+    label: Label
+
+    @classmethod
+    def of(cls, stars: Stars, provenance: Provenance, config: Config, label: Label) -> "FieldSearch":
+        """Apply the recipe's cuts, but for the one in latitude: the user chose this field."""
+        stars, left_out = replace(config.cuts, max_latitude_deg=inf)(stars)
+        return cls(stars, Analysis(config, replace(provenance, left_out={**provenance.left_out, **left_out})), label)
+
+    def everything(self) -> list[Outcome]:
+        """A blind search, strongest candidate first."""
+        config = self.analysis.config
+        candidates = detect(self.stars, config)
+        pairs = enumerate(zip(candidates, rivals(candidates, config), strict=True), 1)
+        outcomes = [self._analyse(candidate, near, number) for number, (candidate, near) in pairs]
+        found = [index for index, outcome in enumerate(outcomes) if isinstance(outcome, ClusterInField)]
+        for index in compress(found, repeats(pd.DataFrame([row(outcomes[index]) for index in found])) if found else ()):
+            outcomes[index] = rejection(candidates[index], outcomes[index].label, REPEAT)
+        return outcomes
+
+    def at(self, hint: Candidate) -> Outcome:
+        """The one candidate that a hint points to."""
+        config = self.analysis.config
+        if not (separation_deg(hint.ra, hint.dec, self.stars["ra"], self.stars["dec"]) < 0.5).any():
+            raise InputError(f"No usable star lies near ra {hint.ra:g}, dec {hint.dec:g}: check the position.")
+        if config.membership == "sanders":
+            return self._analyse(hint, [], 1)
+        candidates = detect(self.stars, config)
+        agreeing = [pair for pair in zip(candidates, rivals(candidates, config), strict=True) if agrees(pair[0], hint)]
+        if agreeing:
+            return self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
+        if isnan(hint.pmra + hint.pmdec + hint.parallax):
+            return rejection(hint, self._label(1), NO_PEAK)
+        candidate = tested(hint, Field.around(self.stars, hint.ra, hint.dec))
+        if not agrees(candidate, hint):
+            return rejection(hint, self._label(1), NO_PEAK)
+        return self._analyse(candidate, [], 1)
+
+    def _analyse(self, candidate: Candidate, near: list[Candidate], number: int) -> Outcome:
+        config = self.analysis.config
+        return self.analysis(self.stars, candidate, near, self._label(number), task_rng(config.seed, str(number)))
+
+    def _label(self, number: int) -> Label:
+        return replace(self.label, cluster_id=f"{self.label.cluster_id}c{number}")
+
+
+def checked_target(given: Mapping[str, Any]) -> Target:
+    """The target that a user's name, position, motion and parallax describe."""
+    if unknown := set(given) - {"name", "ra", "dec", "pmra", "pmdec", "parallax"}:
+        raise InputError(f"A target has no {min(unknown)}: give its name, ra, dec, pmra, pmdec or parallax.")
+    has_half_a_pair = ("ra" in given) != ("dec" in given) or ("pmra" in given) != ("pmdec" in given)
+    if has_half_a_pair or not ("name" in given or "ra" in given):
+        raise InputError("A hint needs a name or both ra and dec, and pmra goes with pmdec.")
+    if odd := [
+        name for name, value in given.items() if name != "name" and not (isinstance(value, Real) and isfinite(value))
+    ]:
+        raise InputError(f"The hint's {odd[0]} is {given[odd[0]]!r}: give a number.")
+    if not (abs(given.get("ra", 0)) <= 360 and abs(given.get("dec", 0)) <= 90):
+        raise InputError(f"ra {given['ra']}, dec {given['dec']} is not on the sky: give both in degrees.")
+    return Target(**given)
+
+
+def hint_of(target: Target) -> Candidate:
+    """The candidate that a target with a position stands for."""
+    given = {name: getattr(target, name) for name in ("ra", "dec", *KINEMATICS, "r50_deg")}
+    values: dict[str, Any] = {name: nan if value is None else value for name, value in given.items()}
+    return Candidate(**values)
+
+
+def _remoteness(candidate: Candidate, hint: Candidate, config: Config) -> tuple[bool, float]:
+    """Of several clusters over one position, the user means the compact one that is centred on it."""
+    apart = float(separation_deg(candidate.ra, candidate.dec, hint.ra, hint.dec))
+    return is_weak(candidate, config), apart + 0.3 * candidate.r50_deg
+
+
+def measure_members(listed: pd.DataFrame, stars: Stars | None, analysis: Analysis, label: Label) -> Outcome:
+    """Measure one cluster of a user's list, in its field if there is one. What the list lacks comes from the field."""
+    probability = listed.set_index("source_id").get("probability", pd.Series(1.0, listed["source_id"])).fillna(1.0)
+    if stars is not None:
+        members = stars[stars["source_id"].isin(listed["source_id"])]
+    elif set(REQUIRED) <= set(listed):
+        members = conform(listed)
+    else:
+        raise InputError("The list of members has no astrometry or no G: give the file of their field as well.")
+    weights = probability[members["source_id"]].to_numpy(float)
+    if (weights >= 0.5).sum() < LEAST_MEMBERS:
+        where = "" if stars is None else " in the field, by source_id"
+        return Rejection(label, reason=f"fewer than {LEAST_MEMBERS} of the listed members are usable{where}")
+    if len(members) < len(listed):
+        note = {"members_missing": f"{len(listed) - len(members)} listed members are not in the field."}
+        analysis = replace(
+            analysis, provenance=replace(analysis.provenance, notes={**analysis.provenance.notes, **note})
+        )
+    return analysis.given_members(members, weights, stars, label, task_rng(analysis.config.seed, label.target))

@@ -1,0 +1,1 @@
+"""What a run gives: its rows, their summary, and the files that hold them."""

@@ -1,0 +1,79 @@
+"""A finished run as tables, without its members."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import isfinite
+
+import pandas as pd
+from astropy.table import Table
+
+from ocsearch.results import outputs
+from ocsearch.results.cluster import MEMBER_COLUMNS, Cluster, Rejection, descriptions, row
+
+
+@dataclass(frozen=True)
+class SourceRecord:
+    """What became of one table of stars: a field, or a survey's store."""
+
+    name: str
+    stars: int
+    release: str
+    left_out: Mapping[str, int]
+    notes: Mapping[str, str]
+    #: The stem of its own figure, which a field has where a blind search accepts nothing.
+    figure: str = ""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A finished run, without its members."""
+
+    command: str
+    clusters: Table
+    rejected: Table
+    sources: tuple[SourceRecord, ...]
+    #: One line for each task that failed, by name. With any, the results are partial.
+    failures: Mapping[str, str] = field(default_factory=dict)
+    #: What every output must say.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def without_cluster(self) -> dict[str, str]:
+        """What to say of each source in which nothing was accepted, by its name."""
+        rejected = self.rejected["field", "significance", "reason"].to_pandas().fillna({"field": ""})
+        ranked = rejected.sort_values("significance", ascending=False, kind="stable")
+        best, with_cluster, lines = ranked.drop_duplicates("field").set_index("field"), set(self.clusters["field"]), {}
+        for source in self.sources:
+            name = source.name if self.command == "field" else ""
+            if name in with_cluster:
+                continue
+            lines[source.name] = "nothing stood out enough to be tested"
+            if name in best.index:
+                sigmas, reason = best.loc[name]
+                lines[source.name] = f"best significance {sigmas:.1f}, " * isfinite(sigmas) + f"rejected ({reason})"
+        return lines
+
+
+def joined(parts: Iterable[pd.DataFrame], kind: type[Cluster] | type[Rejection]) -> pd.DataFrame:
+    """Rows of clusters or of rejections as one table, which has its columns and their types even when empty."""
+    return pd.concat([pd.DataFrame([row(kind())]).iloc[:0], *parts], ignore_index=True)
+
+
+def no_members() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS)
+
+
+def summarise(
+    command: str,
+    clusters: pd.DataFrame,
+    rejected: pd.DataFrame,
+    sources: Iterable[SourceRecord],
+    failures: Mapping[str, str],
+    warnings: Iterable[str] = (),
+) -> Summary:
+    warnings = tuple(warnings)
+    if failures:
+        warnings += (f"PARTIAL RESULTS: {len(failures)} of the run's tasks failed; {outputs.RUN} names them.",)
+    found = outputs.described(clusters, descriptions(Cluster), warnings)
+    failed = outputs.described(rejected, descriptions(Rejection), warnings)
+    return Summary(command, found, failed, tuple(sources), dict(failures), warnings)

@@ -1,0 +1,1 @@
+"""Geometry: frames, pixels, areas, footprints and the Galaxy."""

@@ -1,0 +1,1 @@
+"""Gaia's services: the archive, the bulk files and HATS."""

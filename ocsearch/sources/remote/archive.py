@@ -1,0 +1,200 @@
+"""The Gaia archive, or a mirror of it. Every reply is checked against a count before it is used or cached."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import requests
+
+from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.jobs.atomic import atomic_write, observing_writes
+from ocsearch.sky import pixels
+from ocsearch.sky.area import Area
+from ocsearch.sources.remote.bulk import ID_SLACK_DEG
+from ocsearch.sources.remote.tap import run_job
+from ocsearch.sources.remote.user_cache import cache_folder
+from ocsearch.sources.remote.web import TRY_LATER, Web, is_url
+from ocsearch.sources.store.manifest import digest
+from ocsearch.sources.tables.checks import MAX_ROWS
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.stars import OPTIONAL, REQUIRED, Integers, Provenance, Stars
+
+CACHE_VERSION = 1
+#: An ingest asks for one pixel of this order (3.7 degrees) at a time.
+PART_ORDER = 4
+_TOTALS = ("n_rows", "first_id", "last_id")
+_INFRARED = ("j_m", "ks_m")
+_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in _INFRARED), "ref_epoch")
+_IDENTIFIER = re.compile(r'(\w+|"[\w/+. -]+")(\.(\w+|"[\w/+. -]+"))*', re.ASCII)
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A TAP service that holds Gaia's main table.
+
+    Parameters
+    ----------
+    columns
+        The table's own names where they differ from DR3's, as in ``{"parallax": "Plx"}``; "" for one that it lacks.
+    with_2mass
+        Add J and Ks, through ``tmass_tables``: the best neighbours, the join table and 2MASS itself.
+    row_limit
+        The most rows to ask for at once. ESA allows 3 million; fewer keep a worker's memory small.
+    job_timeout_s
+        How long one query may queue and run. ESA itself stops it after 90 minutes.
+    web
+        Time-outs and retries, which the bulk files and HATS use too.
+    """
+
+    url: str = "https://gea.esac.esa.int/tap-server/tap"
+    table: str = "gaiadr3.gaia_source"
+    columns: Mapping[str, str] = field(default_factory=dict)
+    with_2mass: bool = False
+    tmass_tables: tuple[str, ...] = (
+        "gaiadr3.tmass_psc_xsc_best_neighbour",
+        "gaiadr3.tmass_psc_xsc_join",
+        "gaiadr1.tmass_original_valid",
+    )
+    row_limit: int = 500_000
+    job_timeout_s: float = 5400.0
+    web: Web = field(default_factory=Web)
+
+    def __post_init__(self) -> None:
+        if not is_url(self.url) or self.row_limit < 1 or len(self.tmass_tables) != 3:
+            raise InputError("The archive needs an http(s) url, a positive row_limit and three tmass_tables.")
+        for name in sorted(self.columns.keys() - {*_SELECTED, *_INFRARED, "l", "b"}):
+            raise InputError(f"The archive's column {name!r} is not used: choose from {', '.join(_SELECTED)}.")
+        needed = (self.columns.get(name, name) for name in ("source_id", "ra", "dec"))
+        for name in (self.table, *self.tmass_tables, *needed, *filter(None, self.columns.values())):
+            if not _IDENTIFIER.fullmatch(name):
+                raise InputError(f'{name!r} is no name of a table or column: write gaiadr3.gaia_source or "I/355/x".')
+
+    def cone(self, ra: float, dec: float, radius_deg: float) -> pd.DataFrame:
+        """Every row within a cone, in the archive's DR3 names and sorted by id, ready for `Reader.read`."""
+        where = self._inside(Area(cone=(ra, dec, radius_deg)))
+        if not 0 < (rows := self._count(where)[0]) <= MAX_ROWS:
+            fix = "narrow it, or use `ocsearch ingest gaia-archive` and `ocsearch survey`" if rows else "widen it"
+            raise InputError(f"The cone of {radius_deg:g} degrees at {ra:g}, {dec:g} holds {rows:,} stars: {fix}.")
+        return pd.concat(self.tables(where)).sort_values("source_id", ignore_index=True)
+
+    def parts(self, area: Area, reader: Reader) -> list["ArchivePart"]:
+        """The queries that together cover an area. Touches no network."""
+        order = min(max(area.healpix[0], PART_ORDER) + 2, 9) if area.healpix else PART_ORDER
+        cells = area.cells(order, ID_SLACK_DEG)
+        owners, parts = cells >> 2 * (order - PART_ORDER), []
+        for pixel in np.unique(owners).tolist():
+            own = cells[owners == pixel]
+            where = " AND ".join(filter(None, (self._in_pixels(own, order), self._inside(area))))
+            name = f"{self.table} at {self.url}, pixel {PART_ORDER}:{pixel}"
+            stamp = digest(self.url, self._select(), pixel, asdict(reader))
+            parts.append(ArchivePart(name, stamp, pixel, where, self, reader))
+        return parts
+
+    def tables(self, where: str, ids: tuple[int, int] | None = None) -> Iterator[pd.DataFrame]:
+        """The rows that meet a condition, halving their range of ids until each reply is whole."""
+        condition = f"{where} AND {self._column('source_id')} BETWEEN {ids[0]} AND {ids[1]}" if ids else where
+        expected, first, last = self._count(condition)
+        if not expected:
+            return
+        if expected <= self.row_limit:
+            table = self._ask(f"{self._select()} WHERE {condition}", lambda rows: _n_stars(rows) == expected)
+            if table is not None:
+                yield table
+                return
+        if first == last or (ids and not ids[0] <= first < last <= ids[1]):
+            raise ServiceError(f"{self.url}: its rows do not match its own count; {TRY_LATER}")
+        yield from self.tables(where, (first, (first + last) // 2))
+        yield from self.tables(where, ((first + last) // 2 + 1, last))
+
+    def _count(self, where: str) -> tuple[int, ...]:
+        """How many rows meet a condition, and their first and last id."""
+        source_id = self._column("source_id")
+        totals = f"COUNT(*) AS n_rows, MIN({source_id}) AS first_id, MAX({source_id}) AS last_id"
+        counted = self._ask(f"SELECT {totals} FROM {self.table} AS g WHERE {where}", _is_count)
+        if counted is None:
+            raise ServiceError(f"{self.url}: it gave no count of rows; {TRY_LATER}")
+        return tuple(int(counted[name].fillna(0).iloc[0]) for name in _TOTALS)
+
+    def _ask(self, query: str, is_whole: Callable[[pd.DataFrame], bool]) -> pd.DataFrame | None:
+        """A query's rows, from the cache if it has them; None if the reply was truncated."""
+        cached = cache_folder("archive", CACHE_VERSION) / f"{digest(self.url, query)}.parquet"
+        with suppress(OSError, pa.ArrowException):
+            if is_whole(table := pd.read_parquet(cached, page_checksum_verification=True)):
+                return table
+
+        def attempt(session: requests.Session) -> tuple[pd.DataFrame, bool]:
+            # One spare row, as some services report an overflow as soon as the limit is reached.
+            table, overflowed = run_job(session, self.url.rstrip("/"), query, self.row_limit + 1, self.job_timeout_s)
+            if table.empty or not {"source_id", "n_rows"} & set(table):
+                raise ServiceError("the reply was empty")
+            return table, overflowed
+
+        table, overflowed = self.web.retrying(self.url, attempt)
+        if overflowed or not is_whole(table):
+            return None
+        with observing_writes(None), atomic_write(cached) as path:
+            table.to_parquet(path, write_page_checksum=True)
+        return table
+
+    def _column(self, name: str) -> str:
+        return f"{'t' if name in _INFRARED else 'g'}.{self.columns.get(name, name)}"
+
+    def _select(self) -> str:
+        names = [name for name in (*_SELECTED, *(_INFRARED if self.with_2mass else ())) if self.columns.get(name, name)]
+        selected = ", ".join(self._column(name) + (f' AS "{name}"' if name in self.columns else "") for name in names)
+        query = f"SELECT {selected} FROM {self.table} AS g"
+        if not self.with_2mass:
+            return query
+        neighbours, join, tmass = self.tmass_tables
+        return (
+            f"{query} LEFT JOIN {neighbours} AS n ON n.source_id = {self._column('source_id')}"
+            f" LEFT JOIN {join} AS j ON j.clean_tmass_psc_xsc_oid = n.clean_tmass_psc_xsc_oid"
+            f" LEFT JOIN {tmass} AS t ON t.designation = j.original_psc_source_id"
+        )
+
+    def _inside(self, area: Area) -> str:
+        if area.cone:
+            point = f"POINT('ICRS', {self._column('ra')}, {self._column('dec')})"
+            ra, dec, radius = area.cone
+            return f"1 = CONTAINS({point}, CIRCLE('ICRS', {ra % 360:.8f}, {dec:.8f}, {radius:.8f}))"
+        if not area.box:
+            return ""
+        lon, start, stop = self._column("l"), area.box[0] % 360, area.box[1] % 360
+        longitudes = f"({lon} >= {start:.8f} {'AND' if start < stop else 'OR'} {lon} <= {stop:.8f})"
+        return f"{longitudes} AND {self._column('b')} BETWEEN {area.box[2]:.8f} AND {area.box[3]:.8f}"
+
+    def _in_pixels(self, cells: Integers, order: int) -> str:
+        shift = 35 + 2 * (pixels.FINEST - order)
+        runs = np.split(cells, np.flatnonzero(np.diff(cells) > 1) + 1)
+        ranges = (f"BETWEEN {int(run[0]) << shift} AND {(int(run[-1]) + 1 << shift) - 1}" for run in runs)
+        return "(" + " OR ".join(f"{self._column('source_id')} {ids}" for ids in ranges) + ")"
+
+
+@dataclass(frozen=True)
+class ArchivePart:
+    """The stars of an area whose ids lie in one pixel of order `PART_ORDER`."""
+
+    name: str
+    stamp: str
+    pixel: int
+    where: str
+    archive: Archive
+    reader: Reader
+    rows: int | None = None
+
+    def batches(self, scratch: Path) -> Iterator[tuple[Stars, Provenance]]:
+        """Its stars."""
+        return map(self.reader.clean, self.archive.tables(self.where))
+
+
+def _is_count(table: pd.DataFrame) -> bool:
+    return len(table) == 1 and set(_TOTALS) <= set(table)
+
+
+def _n_stars(table: pd.DataFrame) -> int:
+    return table["source_id"].nunique() if "source_id" in table else 0

@@ -1,0 +1,111 @@
+"""Gaia's bulk files: gzipped ECSV, named after the first and last HEALPix pixel that they hold."""
+
+import gzip
+import hashlib
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.sky.area import Area
+from ocsearch.sources.remote.web import Web, is_url
+from ocsearch.sources.store.manifest import digest
+from ocsearch.sources.tables.batches import BATCH_ROWS, file_stamp, needed
+from ocsearch.sources.tables.formats import in_batches, naming_damage
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.stars import Provenance, Stars
+
+logger = logging.getLogger(__name__)
+
+GAIA_URL = "https://cdn.gea.esac.esa.int/Gaia/gdr3/gaia_source"
+MD5_LIST = "_MD5SUM.txt"
+NAME = re.compile(r"GaiaSource_(\d{6})-(\d{6})\.csv\.gz")
+NAME_ORDER = 8
+#: A star may lie outside the pixel of its id, which was fixed when it was first seen.
+ID_SLACK_DEG = 0.05
+#: DR3 has 1,811,709,771 rows in 3,386 files of 753 GB.
+TYPICAL_ROWS, TYPICAL_BYTES = 535_000, 222_000_000
+
+
+@dataclass(frozen=True)
+class BulkPart:
+    """One bulk file, by path or URL. ``md5`` is empty only for a local file that is in no list."""
+
+    name: str
+    stamp: str
+    md5: str
+    reader: Reader
+    web: Web
+    rows: int = TYPICAL_ROWS
+
+    def batches(self, scratch: Path) -> Iterator[tuple[Stars, Provenance]]:
+        """Its stars. A download is deleted as soon as it has been read."""
+        if is_url(self.name):
+            self.web.download(self.name, scratch / "download.gz", self.md5)
+            yield from map(self.reader.clean, _tables(scratch / "download.gz", self.reader))
+            (scratch / "download.gz").unlink()
+            return
+        if self.md5:
+            with Path(self.name).open("rb") as file:
+                if hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() != self.md5:
+                    raise InputError(f"it does not match its sum in {MD5_LIST}: download it again")
+        yield from map(self.reader.clean, _tables(Path(self.name), self.reader))
+
+
+def md5_sums(folder: str, web: Web) -> dict[str, str] | None:
+    """The checksum of each bulk file in a folder's list, by name; None if there is no list."""
+    if (content := web.read(f"{folder}/{MD5_LIST}")) is None:
+        return None
+    lines = [re.fullmatch(r"([0-9a-f]{32}) [ *](\S+)", line) for line in content.decode("latin-1").strip().splitlines()]
+    sums = {line[2]: line[1] for line in lines if line and NAME.fullmatch(line[2])}
+    is_cut = not all(lines) or any(line[2].startswith("Gaia") and not line[2].endswith(".gz") for line in lines if line)
+    if is_cut or not sums:
+        raise ServiceError(f"{folder}/{MD5_LIST} is cut short, or lists no files like GaiaSource_000000-003111.csv.gz")
+    return sums
+
+
+def bulk_parts(folder: str, files: Mapping[str, str], area: Area, reader: Reader, web: Web) -> list[BulkPart]:
+    """Those of a folder's ``files``, given with their checksums, that may hold stars of the area."""
+    cells, parts = area.cells(NAME_ORDER, ID_SLACK_DEG), []
+    for name, md5 in sorted(files.items()):
+        first, last = map(int, re.findall(r"\d+", name))
+        if np.searchsorted(cells, first) < np.searchsorted(cells, last, side="right"):
+            stamp = digest(md5 or file_stamp(Path(folder, name)), asdict(reader))
+            parts.append(BulkPart(f"{folder}/{name}", stamp, md5, reader, web))
+    return parts
+
+
+def local_parts(folder: str, names: Sequence[str], area: Area, reader: Reader, web: Web) -> list[BulkPart]:
+    """Those of some files in a folder that may hold stars of the area."""
+    sums = md5_sums(folder, web) or {}
+    parts = bulk_parts(folder, {name: sums.get(name, "") for name in names}, area, reader, web)
+    if unlisted := sum(not part.md5 for part in parts):
+        logger.warning("%d bulk file(s) in %s are in no %s, so only gzip checks them", unlisted, folder, MD5_LIST)
+    if absent := sum(not Path(part.name).exists() for part in bulk_parts(folder, sums, area, reader, web)):
+        logger.warning("%s lacks %d of the files in its %s, so the sky will have gaps", folder, absent, MD5_LIST)
+    return parts
+
+
+def _tables(path: Path, reader: Reader) -> Iterator[pd.DataFrame]:
+    with naming_damage():
+        with gzip.open(path, "rt", encoding="utf-8") as text:
+            comments, header = next(((k, line) for k, line in enumerate(text) if not line.startswith("#")), (0, ""))
+        kept = needed(header.strip().split(","), reader)
+        types = {name: pa.string() if name.lower() == "designation" else pa.float64() for name in kept}
+        types |= {name: pa.int64() for name in kept if name.lower() == "source_id"}
+        with (
+            pa.input_stream(path, "gzip") as stream,
+            pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(skip_rows=comments, use_threads=False),
+                convert_options=pyarrow.csv.ConvertOptions(include_columns=kept, column_types=types),
+            ) as batches,
+        ):
+            yield from in_batches(map(pa.table, batches), {}, BATCH_ROWS)

@@ -1,0 +1,72 @@
+"""One asynchronous TAP job, from the query to its table."""
+
+import io
+import time
+import warnings
+from contextlib import suppress
+
+import pandas as pd
+import requests
+import urllib3
+
+from ocsearch.core.errors import ServiceError
+from ocsearch.sources.remote.web import Refused
+from ocsearch.sources.tables.formats import read_table
+
+_NOT_TAP = "the reply is cut short or is not TAP's, as happens during maintenance"
+
+
+def run_job(
+    session: requests.Session, url: str, query: str, max_rows: int, timeout_s: float
+) -> tuple[pd.DataFrame, bool]:
+    """A query's rows, under lower-case names, and whether the service says that it cut them short."""
+    from pyvo.dal import AsyncTAPJob, DALServiceError  # pyvo takes a second to import.
+
+    job = None
+    # Real archives break the standards in many harmless ways.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            created = AsyncTAPJob.create(url, query, maxrec=max_rows, session=session)
+            if not created.job_id:  # pyvo takes any well-formed page for a job.
+                raise ServiceError(_NOT_TAP)
+            job = created
+            job.run()
+            deadline, pause_s = time.monotonic() + timeout_s, 0.05
+            while (phase := job.phase) not in ("COMPLETED", "ERROR", "ABORTED"):
+                if time.monotonic() > deadline:
+                    raise ServiceError(f"the query was still {str(phase).lower()} after {timeout_s:g} s")
+                time.sleep(pause_s)
+                pause_s = min(1.5 * pause_s, 10.0)
+            if phase != "COMPLETED":
+                summary = job.job.errorsummary
+                reason = _one_line(summary.message.content if summary and summary.message else phase)
+                raise ServiceError(f"the query failed ({reason})")
+            return _parse(session.get(job.result_uri or f"{job.url}/results/result").content)
+        except DALServiceError as error:
+            if isinstance(error.cause, requests.RequestException):
+                raise error.cause from None
+            raise ServiceError(_one_line(error)) from error
+        except (ValueError, IndexError, AttributeError, EOFError, urllib3.exceptions.HTTPError) as error:
+            raise ServiceError(_NOT_TAP) from error
+        finally:
+            if job is not None:  # Finished jobs count against the user's quota, and abandoned ones go on running.
+                with suppress(DALServiceError, ServiceError):
+                    job.delete()
+
+
+def _parse(content: bytes) -> tuple[pd.DataFrame, bool]:
+    from astropy.io import votable
+
+    document = votable.parse(io.BytesIO(content), verify="ignore")
+    statuses = {info.value: info.content for info in document.iter_info() if info.name == "QUERY_STATUS"}
+    if "ERROR" in statuses:
+        raise ServiceError(f"the query failed ({_one_line(statuses['ERROR'])})")
+    table = read_table(document.get_first_table().to_table(use_names_over_ids=True)).rename(columns=str.lower)
+    table.attrs = {}
+    if any(table[name].notna().any() for name in table.select_dtypes("floating") if name.endswith("_id")):
+        raise Refused("its ids are not whole numbers, so they may have been rounded: use another mirror")
+    return table, "OVERFLOW" in statuses
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())[:200]

@@ -1,0 +1,163 @@
+"""HTTP for every service: every request has a time-out, and a failure is retried and then told in one line."""
+
+import hashlib
+import io
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import requests
+
+from ocsearch.core.errors import ServiceError
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+#: The fix for any failure that may pass.
+TRY_LATER = "try again later, or use a mirror"
+
+
+class Refused(ServiceError):
+    """A reply that asking again would not change."""
+
+
+class NotFound(Refused):
+    """There is no such file. S3 says so with 403."""
+
+
+def is_url(source: str) -> bool:
+    """Whether a source is on the web."""
+    return source.lower().startswith(("http://", "https://"))
+
+
+@dataclass(frozen=True)
+class Web:
+    """How patient to be with a server.
+
+    Parameters
+    ----------
+    timeout_s
+        How long it may stay silent.
+    retries, backoff_s
+        How often to ask again, and the first pause, which doubles each time.
+    """
+
+    timeout_s: float = 120.0
+    retries: int = 3
+    backoff_s: float = 5.0
+
+    def retrying(self, url: str, attempt: Callable[[requests.Session], Result]) -> Result:
+        """The result of the first attempt that succeeds, each in a fresh session."""
+        failed = 0
+        while True:
+            try:
+                with _Session(self.timeout_s) as session:
+                    return attempt(session)
+            except Refused as error:
+                raise type(error)(f"{url}: {error}") from error
+            except (requests.RequestException, ServiceError) as error:
+                cause = str(error) if isinstance(error, ServiceError) else self._cause(error)
+                if failed >= self.retries:
+                    raise ServiceError(f"{url}: {cause}; {TRY_LATER}") from error
+            logger.info("%s: %s; trying again", url, cause)
+            time.sleep(self.backoff_s * 2**failed)
+            failed += 1
+
+    def read(self, place: str) -> bytes | None:
+        """A small file, local or remote; None if there is none."""
+        try:
+            if is_url(place):
+                return self.retrying(place, lambda session: session.get(place).content)
+            return Path(place).read_bytes()
+        except (NotFound, FileNotFoundError):
+            return None
+
+    def download(self, url: str, path: Path, md5: str | None = None) -> None:
+        """Save a file. Where its checksum is known, it must be right."""
+
+        def attempt(session: requests.Session) -> None:
+            checksum = hashlib.md5(usedforsecurity=False)
+            with session.get(url, stream=True) as reply, path.open("wb") as file:
+                for block in reply.iter_content(2**20):
+                    checksum.update(block)
+                    file.write(block)
+            if md5 is not None and checksum.hexdigest() != md5:
+                raise ServiceError("the download does not match its MD5 sum")
+
+        self.retrying(url, attempt)
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, requests.Timeout) or "timed out" in str(error):
+            return f"no reply within {self.timeout_s:g} s"
+        if isinstance(error, requests.exceptions.ChunkedEncodingError):
+            return "the reply was cut short"
+        return f"no connection ({type(error).__name__})"
+
+
+class RemoteFile(io.RawIOBase):
+    """A file on the web, of which only the bytes that are read get fetched."""
+
+    def __init__(self, url: str, web: Web) -> None:
+        self._url, self._web, self._position, self._size = url, web, 0, 0
+        self._fetch(0, 1)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        stop = self._size if size < 0 else min(self._position + size, self._size)
+        content = self._fetch(self._position, stop) if stop > self._position else b""
+        self._position += len(content)
+        return content
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        def attempt(session: requests.Session) -> bytes:
+            headers = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+            with session.get(self._url, headers=headers, stream=True) as reply:
+                span, _, size = reply.headers.get("Content-Range", "").partition("/")
+                if reply.status_code != 206 or not size.isdigit():
+                    raise Refused("the server does not serve parts of files: download the catalogue, and give its path")
+                if span != f"bytes {start}-{stop - 1}" or len(reply.content) != stop - start:
+                    raise ServiceError("the reply was cut short")
+                self._size = int(size)
+                return reply.content
+
+        return self._web.retrying(self._url, attempt)
+
+
+class _Session(requests.Session):
+    """Gives every request the time-out, and refuses error statuses and web pages."""
+
+    def __init__(self, timeout_s: float) -> None:
+        super().__init__()
+        self._timeout_s = timeout_s
+        self._replies: list[requests.Response] = []
+
+    def request(self, *args: Any, **options: Any) -> requests.Response:
+        options["timeout"] = self._timeout_s
+        reply = super().request(*args, **options)
+        self._replies.append(reply)
+        status = reply.status_code
+        if "html" in reply.headers.get("Content-Type", "") and status in (200, 503):
+            raise ServiceError("it sent a web page in place of data, so it is probably down for maintenance")
+        if status in (403, 404):
+            raise NotFound(f"HTTP {status}: check the address")
+        if status >= 500 or status in (408, 429):
+            raise ServiceError(f"HTTP {status}")
+        if status >= 400:
+            raise Refused(f"HTTP {status}: check the address and the settings")
+        return reply
+
+    def close(self) -> None:
+        for reply in self._replies:  # pyvo leaves its streamed replies open.
+            reply.close()
+        super().close()

@@ -1,0 +1,131 @@
+"""What a store holds. Replacing ``store.json`` is the one step that changes a store, so a kill never leaves half."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ocsearch.core.errors import InputError
+from ocsearch.jobs.atomic import atomic_write
+from ocsearch.stars import Provenance
+
+FORMAT_VERSION = 1
+#: The HEALPix order (6.9 arcminutes) at which stars are counted and shards meet.
+COUNT_ORDER = 9
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The file that holds every star from pixel ``start`` up to pixel ``stop``, at `pixels.FINEST`."""
+
+    start: int
+    stop: int
+    rows: int
+    #: The sum of its rows' hashes, modulo 2**64.
+    digest: int
+
+    @property
+    def file(self) -> str:
+        """Its path inside the store."""
+        return f"stars/{self.start:09d}-{self.digest:016x}.parquet"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A source part that the store holds, or was asked to hold."""
+
+    name: str
+    #: A digest of its content and of how it was read.
+    stamp: str
+    #: A digest of the area to which it was limited; empty for the whole sky.
+    area: str
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The content of ``store.json``; with no arguments, an empty store."""
+
+    is_filling: bool = False
+    release: str = ""
+    parallax_is_corrected: bool = False
+    columns: tuple[str, ...] = ()
+    index: str = ""
+    counts: str = ""
+    #: Rows dropped because another source part held the same star.
+    repeated: int = 0
+    missing: tuple[Entry, ...] = ()
+    sources: tuple[Entry, ...] = ()
+    shards: tuple[Shard, ...] = ()
+
+    @staticmethod
+    def file(store: Path) -> Path:
+        """Where a store keeps it."""
+        return store / "store.json"
+
+    @classmethod
+    def read(cls, store: Path) -> "Manifest":
+        """That of a store, whose format version must be ours."""
+        try:
+            values = json.loads(cls.file(store).read_bytes())
+            if (version := values.pop("format_version")) != FORMAT_VERSION:
+                raise InputError(
+                    f"The store {store} has format version {version}, and this ocsearch reads {FORMAT_VERSION}: "
+                    "ingest into a new store."
+                )
+            for name, kind in (("sources", Entry), ("missing", Entry), ("shards", Shard)):
+                values[name] = tuple(kind(**item) for item in values[name])
+            return cls(**values | {"columns": tuple(values["columns"])})
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"There is no star store in {store}: fill one with `ocsearch ingest`.") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{cls.file(store)} is corrupt ({error}): restore it, or ingest into a new store."
+            ) from None
+
+    def write(self, store: Path) -> None:
+        """Make it the store's."""
+        with atomic_write(self.file(store)) as path:
+            path.write_text(json.dumps({"format_version": FORMAT_VERSION} | asdict(self), indent=1), encoding="utf-8")
+
+    def provenance(self) -> Provenance:
+        """That of all the sources together."""
+        left_out, notes = tally(self.sources)
+        if self.repeated:
+            left_out["repeated row"] = left_out.get("repeated row", 0) + self.repeated
+        if self.missing:
+            notes["partial_store"] = (
+                f"The store lacks {len(self.missing)} part(s) of its sources, such as {self.missing[0].name}."
+            )
+        return Provenance(self.release, self.parallax_is_corrected, left_out, notes)
+
+
+def tally(tables: Iterable[Entry | Provenance]) -> tuple[dict[str, int], dict[str, str]]:
+    """The summed left-out counts and the pooled notes of several tables, whatever their order."""
+    left_out: Counter[str] = Counter()
+    notes: set[tuple[str, str]] = set()
+    for table in tables:
+        left_out.update({reason: int(count) for reason, count in table.left_out.items() if count})
+        notes.update(table.notes.items())
+    return dict(sorted(left_out.items())), dict(sorted(notes))
+
+
+def read_store_table(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The store's index or counts."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(columns, use_threads=False).to_pandas()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} is corrupt or missing: restore it, or ingest into a new store.") from error
+
+
+def digest(*values: object) -> str:
+    """A short name for some plain values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

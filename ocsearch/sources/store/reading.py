@@ -1,0 +1,187 @@
+"""Reading the star store. `ocsearch.ingestion` fills it; docs/getting-stars.md gives the format."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.core.errors import InputError
+from ocsearch.sky import frames
+from ocsearch.sky.pixels import Cover
+from ocsearch.sources.store import parts
+from ocsearch.sources.store.manifest import COUNT_ORDER, Manifest, digest, read_store_table
+from ocsearch.sources.store.parts import EVERY_STAR, PIXEL, Columns, Selection
+from ocsearch.stars import Floats, Integers, Mask, Provenance, Stars
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """A folder of stars that can be read by position. Opening one reads no stars."""
+
+    path: Path
+    manifest: Manifest
+
+    @staticmethod
+    def exists(path: Path | str) -> bool:
+        """Whether an ingest has ever started in a folder."""
+        return Manifest.file(Path(path)).exists()
+
+    @classmethod
+    def open(cls, path: Path | str) -> "Store":
+        """Open a store, refusing one that is empty, of another format, or whose ingest has not run to its end."""
+        manifest = Manifest.read(Path(path))
+        if manifest.is_filling:
+            raise InputError(f"The ingest into {path} is running or was stopped: run the same `ocsearch ingest` again.")
+        if not manifest.shards:
+            raise InputError(f"The store {path} holds no stars: ingest a source that has some in the area.")
+        return cls(Path(path), manifest)
+
+    @property
+    def n_stars(self) -> int:
+        """How many stars it holds."""
+        return sum(shard.rows for shard in self.manifest.shards)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that any of its sources had, in the contract's order."""
+        return self.manifest.columns
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The source parts that were asked for and could not be ingested."""
+        return tuple(entry.name for entry in self.manifest.missing)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        """That of all its sources together. A store with `missing` parts has the note ``partial_store``."""
+        return self.manifest.provenance()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the stars and their provenance, whatever the order in which they came."""
+        stars = sum(shard.digest for shard in self.manifest.shards) % 2**64
+        known = self.provenance
+        return digest(stars, self.n_stars, known.release, known.parallax_is_corrected, sorted(known.notes))
+
+    def counts(self, order: int = COUNT_ORDER, selection: Selection = EVERY_STAR) -> tuple[Integers, Integers]:
+        """The nested ICRS HEALPix pixels that hold stars, ascending, and how many each holds.
+
+        Parameters
+        ----------
+        order
+            At most 9, whose pixels are 6.9 arcminutes wide.
+        selection
+            The counts are exact for those of `parts.CUTS`, such as ``Selection(max_g=18)``, else an upper limit.
+        """
+        if not 0 <= order <= COUNT_ORDER:
+            raise ValueError(f"Stars are counted at orders 0 to {COUNT_ORDER}, not {order}.")
+        cuts = [name for name, cut in parts.CUTS.items() if selection.implies(cut)]
+        table = read_store_table(self.path / self.manifest.counts, ["pixel", *cuts])
+        count = table[cuts].to_numpy().min(axis=1).astype(np.int64)
+        pixel = table["pixel"].to_numpy(np.int64)[count > 0] >> 2 * (COUNT_ORDER - order)
+        starts = np.flatnonzero(np.diff(pixel, prepend=-1))
+        return pixel[starts], np.add.reduceat(count[count > 0], starts)
+
+    def cone(
+        self,
+        ra: float,
+        dec: float,
+        radius_deg: float,
+        min_parallax: float = -np.inf,
+        max_g: float = np.inf,
+        columns: Sequence[str] | None = None,
+        *,
+        max_parallax_error: float = np.inf,
+        min_parallax_over_error: float = -np.inf,
+    ) -> Stars:
+        """The stars within a cone that pass the limits, all of which are strict.
+
+        Limits that imply one of `parts.CUTS` skip the other stars unread. ``columns`` narrows the table; it always
+        has ``source_id``, ``ra`` and ``dec``, and lacks what the store lacks.
+        """
+        centre, chord = frames.unit_vectors(ra, dec), 2 * np.sin(np.radians(min(radius_deg, 180.0)) / 2)
+
+        def inside(star_ra: np.ndarray, star_dec: np.ndarray) -> Mask:
+            offsets = frames.unit_vectors(star_ra, star_dec) - centre
+            return np.einsum("ij,ij->i", offsets, offsets) <= chord**2
+
+        selection = Selection(min_parallax, max_g, max_parallax_error, min_parallax_over_error)
+        return self.read(Cover.cone(ra, dec, radius_deg), selection, columns, inside)
+
+    def read(
+        self,
+        cover: Cover,
+        selection: Selection = EVERY_STAR,
+        columns: Sequence[str] | None = None,
+        inside: Callable[[np.ndarray, np.ndarray], Mask] | None = None,
+    ) -> Stars:
+        """The selected stars of a piece of sky, and of those only the ones at whose (ra, dec) ``inside`` holds."""
+        names = [name for name in self.columns if columns is None or name in {"source_id", "ra", "dec", *columns}]
+        to_read = list(dict.fromkeys([*names, *parts.SELECTION_COLUMNS, PIXEL]))
+        pieces = []
+        for file, groups in self._groups(cover, selection):
+            stars = parts.read(file, groups, to_read)
+            rows = np.flatnonzero(selection.keeps(stars) & cover.touches(stars[PIXEL], stars[PIXEL]))
+            if inside:
+                rows = rows[inside(stars["ra"][rows], stars["dec"][rows])]
+            pieces.append({name: stars[name][rows] for name in names})
+        joined = parts.join(pieces, names)
+        order = once_each(joined)
+        return pd.DataFrame({name: joined.pop(name)[order] for name in names}, copy=False)
+
+    def holds_more(self, cover: Cover, selection: Selection, stars: int) -> bool:
+        """Whether `read` would give more than so many stars. It reads no more than it needs to tell."""
+        if self._wanted(cover, selection)["rows"].sum() <= stars:
+            return False
+        return any(total > stars for total in accumulate(map(len, self._magnitudes(cover, selection))))
+
+    def depth(self, cover: Cover, selection: Selection, stars: int) -> float:
+        """The faintest limit in G, to a tenth of a magnitude, at which `read` gives at most so many stars."""
+        edges = np.arange(251) / 10
+        counts = np.zeros(len(edges) - 1)
+        for g_mag in self._magnitudes(cover, selection):
+            counts += np.histogram(g_mag, len(counts), (edges[0], edges[-1]))[0]
+        return min(float(edges[counts.cumsum().searchsorted(stars, "right")]), selection.max_g)
+
+    def _magnitudes(self, cover: Cover, selection: Selection) -> Iterator[Floats]:
+        for file, groups in self._groups(cover, selection):
+            stars = parts.read(file, groups, [*parts.SELECTION_COLUMNS, PIXEL])
+            yield stars["phot_g_mean_mag"][selection.keeps(stars) & cover.touches(stars[PIXEL], stars[PIXEL])]
+
+    @cached_property
+    def _index(self) -> Columns:
+        return {name: values.to_numpy() for name, values in read_store_table(self.path / self.manifest.index).items()}
+
+    def _wanted(self, cover: Cover, selection: Selection) -> Columns:
+        index, bits = self._index, parts.layer_bits(selection)
+        return parts.take(index, (index["layer"] & bits == bits) & cover.touches(index["first"], index["last"]))
+
+    def _groups(self, cover: Cover, selection: Selection) -> list[tuple[Path, list[int]]]:
+        wanted = self._wanted(cover, selection)
+        shards = {shard.start: shard for shard in self.manifest.shards}
+        return [
+            (self.path / shards[start].file, wanted["group"][wanted["shard"] == start].tolist())
+            for start in np.unique(wanted["shard"]).tolist()
+        ]
+
+
+def once_each(stars: Columns) -> Integers:
+    """The rows in order of ``source_id``, with only the first row of each id."""
+    ids = stars["source_id"]
+    order = np.argsort(ids)
+    repeated = np.flatnonzero(np.diff(ids[order]) == 0)
+    if not len(repeated):
+        return order
+    first, second = order[repeated], order[repeated + 1]
+    apart = frames.separation_deg(stars["ra"][first], stars["dec"][first], stars["ra"][second], stars["dec"][second])
+    # Barnard's star, the fastest, moves 0.05 degrees between the epochs 2000 and 2016.
+    if apart.max() > 0.1 or np.median(apart) > 5 / 3600:
+        raise InputError(
+            f"The id {ids[first[apart.argmax()]]} names two stars {apart.max():.2g} degrees apart, so the sources "
+            "do not share one numbering: give them Gaia's ids, or remove their id columns."
+        )
+    return np.unique(ids, return_index=True)[1]

@@ -1,0 +1,129 @@
+"""What only a whole table shows: that it is no field of stars, or that it has been cut."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import ConvexHull, KDTree
+
+from ocsearch.core.errors import InputError
+from ocsearch.sky.footprint import Footprint
+from ocsearch.sky.frames import Plane, mean_position, unit_vectors
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, KM_S_PER_AU_YR, Floats, Mask, Stars, columns
+
+MIN_STARS = 100
+MAX_ROWS = 2_000_000
+MAX_BYTES = 10**9
+TOO_LARGE = (
+    f"it is too large for one field (at most {MAX_ROWS:,} rows and {MAX_BYTES // 10**9} GB): "
+    "run `ocsearch survey` on it instead"
+)
+#: Where astroquery, VizieR, the Gaia archive, a habitual TOP and spreadsheets stop.
+ROW_LIMITS = {50, 200, 999, 2000, 9999, 50_000, 65_535, 99_999, 500_000, 1_048_575, 3_000_000} | {
+    10**power for power in range(2, 7)
+}
+#: A table with a higher `comoving_share` holds no field. Real fields reach 0.55, and lists of EDR3 members nearly 1.
+MEMBERS_ONLY = 0.85
+
+
+def refuse_large_file(source: object) -> None:
+    """Refuse a file past the limit without opening it."""
+    if isinstance(source, str | Path) and Path(source).is_file() and Path(source).stat().st_size > MAX_BYTES:
+        raise InputError(TOO_LARGE)
+
+
+def row_limit_notes(rows: int) -> dict[str, str]:
+    """The note for a download of this many rows, if that is a limit at which downloads stop."""
+    if rows not in ROW_LIMITS:
+        return {}
+    note = f"The table has exactly {rows:,} rows, a usual limit of downloads, so part of the cone is probably missing."
+    return {"row_limit": note}
+
+
+def near_twins(stars: Stars) -> Mask:
+    """Rows that repeat another but for rounding, as when downloads from two services are joined.
+
+    Gaia resolves no pair closer than 0.18 arcsec. Of each pair, the row with the higher id stays.
+    """
+    twins = np.zeros(len(stars), bool)
+    sky = unit_vectors(stars.ra, stars.dec) / np.radians(0.1 / 3600)
+    points = np.column_stack([sky, columns(stars, KINEMATICS) / 0.02])
+    twins[KDTree(points, balanced_tree=False).query_pairs(1, output_type="ndarray")[:, 0]] = True
+    return twins
+
+
+def check_field(stars: Stars, left_out: Mapping[str, int], probabilities: Floats | None = None) -> dict[str, str]:
+    """Refuse a table that cannot be searched, and give notes on the doubts about one that can.
+
+    Parameters
+    ----------
+    stars
+        The usable stars.
+    left_out
+        How many other rows the table had, by reason.
+    probabilities
+        Its column of membership probabilities, if it has one. A field has stars near 0.
+    """
+    rows = len(stars) + sum(left_out.values())
+    if len(stars) < MIN_STARS:
+        lost = "".join(f"; {reason}: {count}" for reason, count in left_out.items())
+        fix = "download it again without the row limit" if rows in ROW_LIMITS else "download a wider or deeper cone"
+        raise InputError(f"too few stars: a search needs {MIN_STARS} (usable: {len(stars)}{lost}); {fix}")
+    if np.quantile(np.abs(stars.parallax), 0.9) < 0.02:
+        raise InputError("its parallaxes are too small to be in mas: convert them, or declare their unit")
+    if (probabilities is not None and (probabilities >= 0.05).all()) or comoving_share(stars) > MEMBERS_ONLY:
+        raise InputError(
+            "it holds only the members of a cluster, with no field stars to test them against: "
+            "give it as --members, or download a whole, wider cone"
+        )
+    notes = row_limit_notes(rows)
+    x, y = Plane(*mean_position(stars.ra, stars.dec)).project(stars.ra, stars.dec)
+    # A hull of few stars falls short of the true edge.
+    if (share := covered_share(x, y)) < 0.93 - 4 * len(stars) ** (-2 / 3):
+        notes["cone_incomplete"] = f"Part of the cone is missing: about {1 - share:.0%} of it, or more, has no stars."
+    if cuts := _cuts(stars, "parallax"):
+        notes["parallax_cut"] = f"The table was already cut at {cuts} mas, so members beyond that are missing."
+    if cuts := " and ".join(filter(None, (_cuts(stars, "pmra"), _cuts(stars, "pmdec")))):
+        notes["motion_cut"] = f"The table was already cut at {cuts} mas/yr, so members beyond that are missing."
+    return notes
+
+
+def comoving_share(stars: Stars) -> float:
+    """The share of stars that move with their nearest neighbour on the sky, among the better-measured half.
+
+    Comparing neighbours, not each star with the mean, also catches lists of several clusters, or of a very wide one.
+    """
+    values, errors = columns(stars, KINEMATICS), columns(stars, KINEMATIC_ERRORS)
+    good = errors[:, 0] <= np.median(errors[:, 0])
+    values, errors, sky = values[good], errors[good], unit_vectors(stars.ra, stars.dec)[good]
+    one = np.arange(0, len(sky), len(sky) // 5000 + 1)
+    other = KDTree(sky, balanced_tree=False).query(sky[one], k=2)[1][:, 1]
+    parallax = np.maximum(values[one, 2], 0)
+    # 1.5 km/s and a depth of 10 pc, with floors for Gaia's systematic errors and for loose lists.
+    motion = np.hypot(1.5 * parallax / KM_S_PER_AU_YR, 0.12)
+    spread = np.column_stack([motion, motion, np.hypot(0.01 * parallax**2, 0.06)])
+    variance = errors[one] ** 2 + errors[other] ** 2 + 2 * spread**2
+    return float(np.mean(((values[one] - values[other]) ** 2 / variance).sum(axis=1) < 14))
+
+
+def covered_share(x: Floats, y: Floats) -> float:
+    """The stars' footprint over the area of the smallest cone or box that holds them."""
+    points = np.column_stack([x, y])
+    corners = points[ConvexHull(points, qhull_options="QJ").vertices]
+    angles = np.radians(np.arange(180.0))
+    along = corners @ np.array([np.cos(angles), np.sin(angles)])
+    widths = np.ptp(along, axis=0)
+    whole = min(np.pi * widths.max() ** 2 / 4, (widths[:90] * widths[90:]).min())
+    return min(Footprint.of(x, y).area_deg2 / max(whole, 1e-12), 1.0)
+
+
+def _cuts(stars: Stars, name: str) -> str:
+    """Where a column ends at an edge rather than in a tail, as "parallax = 1.00 and 5.00"."""
+    values = np.sort(stars[name].to_numpy(np.float64))
+    few = max(20, len(values) // 500)
+    # The gap that this many stars would span at the density of the distribution's middle half.
+    span = (values[3 * len(values) // 4] - values[len(values) // 4]) * 2 * few / len(values)
+    ends = [(values[0], values[few]), (values[-1], values[-1 - few])]
+    # With fewer stars a tail is shorter, and so less unlike an edge.
+    edges = [f"{end:.2f}" for end, inner in ends if abs(end - inner) < min(10, np.sqrt(len(values)) / 6) * span]
+    return f"{name} = {' and '.join(edges)}" if edges else ""

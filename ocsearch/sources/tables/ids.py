@@ -1,0 +1,68 @@
+"""Stars' ids: read exactly, distrusted when they have been rounded, and made up where there are none."""
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.sky.frames import separation_deg
+from ocsearch.sources.tables.columns import texts
+from ocsearch.stars import KINEMATICS, Integers, Mask
+
+#: Stands for an id that is absent or cannot be trusted.
+NO_ID = np.iinfo(np.int64).min
+#: Rows with one id that lie further apart than this are different stars.
+SAME_STAR_DEG = 0.5 / 3600
+
+_WHOLE_NUMBER = r"(?i)^(?:gaia[ _]?e?dr\d[ _]*)?\+?(-?[0-9]{1,19})(?:[.,]0*)?$"
+
+
+def read_ids(cells: pd.Series) -> tuple[Integers, Mask]:
+    """Ids from a column of numbers or designations, and which of them were there but damaged.
+
+    Blank, damaged and unreadable ids come back as `NO_ID`.
+    """
+    if pd.api.types.is_float_dtype(cells):
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+        exact = (np.abs(values) < (2**24 if cells.dtype.itemsize < 8 else 10**15)) & (values == np.round(values))
+        return np.where(exact, values, NO_ID).astype(np.int64), ~exact & ~np.isnan(values)
+    if pd.api.types.is_integer_dtype(cells) and not (cells.dtype.kind == "u" and cells.max() >= 2**63):
+        ids, damaged = cells.astype("Int64").to_numpy(np.int64, na_value=NO_ID), np.zeros(len(cells), bool)
+    else:
+        text = texts(cells)
+        digits = text.str.replace(_WHOLE_NUMBER, r"\1", regex=True)
+        whole = digits.str.fullmatch(r"-?[0-8]?[0-9]{1,18}").to_numpy(bool)
+        ids = digits.where(whole).astype("int64[pyarrow]").to_numpy(np.int64, na_value=NO_ID)
+        damaged = text.str.fullmatch(r"[0-9.,]+[eE]\+?[0-9]+").to_numpy(bool)
+    rounded = _rounded(ids)
+    return np.where(rounded, NO_ID, ids), damaged | rounded
+
+
+def _rounded(ids: Integers) -> Mask:
+    """Which whole numbers have lost their last digits in a spreadsheet or a float."""
+    # Gaia's ids are multiples of 128. Long ids that are not, and all end in zero, were rounded as decimals.
+    long = ids >= 10**15
+    not_gaia = ids[long & (ids & 127 != 0)]
+    if len(not_gaia) and not (not_gaia % 10).any():
+        return long & (ids % 10 == 0)
+    # Above 2**60 a float holds only some of Gaia's ids. It is no chance if it holds all, against a million to one.
+    longest = ids >= 2**60
+    step = np.spacing(ids[longest].astype(np.float64))
+    if np.log2(step / 128).sum() >= 20 and not (ids[longest] & (step.astype(np.int64) - 1)).any():
+        return longest
+    return np.zeros(len(ids), bool)
+
+
+def fingerprints(stars: pd.DataFrame) -> Integers:
+    """A number for each row that depends on its astrometry alone. It is negative, so it is never one of Gaia's."""
+    names = [name for name in ("ra", "dec", *KINEMATICS) if name in stars]
+    return -1 - (pd.util.hash_pandas_object(stars[names], index=False).to_numpy() >> 2).astype(np.int64)
+
+
+def shared_by_different_stars(stars: pd.DataFrame) -> Mask:
+    """Which rows have an id that also stands at another place on the sky."""
+    shared = stars.source_id.duplicated(keep=False).to_numpy(copy=True)
+    if shared.any():
+        rows = stars[shared]
+        first = rows.groupby("source_id")[["ra", "dec"]].transform("min")
+        apart = separation_deg(rows.ra, rows.dec, first.ra, first.dec) > SAME_STAR_DEG
+        shared[shared] = rows.source_id.isin(rows.source_id[apart])
+    return shared

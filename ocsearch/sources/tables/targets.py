@@ -1,0 +1,84 @@
+"""The list of clusters that ``field --targets`` runs."""
+
+from dataclasses import dataclass
+from math import isnan
+from pathlib import Path
+
+import pandas as pd
+
+from ocsearch.core.errors import InputError
+from ocsearch.sources.tables.columns import (
+    ASTROMETRY,
+    Spellings,
+    every_spelling,
+    find_columns,
+    labels,
+    numbers,
+    positions,
+    texts,
+)
+from ocsearch.sources.tables.formats import naming, read_table
+
+SPELLINGS: Spellings = {
+    **ASTROMETRY,
+    "name": ("cluster", "cluster_name", "target", "object"),
+    "r50_deg": (),
+    "file": ("path", "filename"),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A cluster to look for: a name, a position or both. What is not known is None.
+
+    Parameters
+    ----------
+    ra, dec, pmra, pmdec, parallax
+        In degrees, mas/yr and mas.
+    r50_deg
+        The radius that holds half its members, which says how wide a cone it needs.
+    file
+        The table of its field, where the user already has one.
+    """
+
+    name: str = ""
+    ra: float | None = None
+    dec: float | None = None
+    pmra: float | None = None
+    pmdec: float | None = None
+    parallax: float | None = None
+    r50_deg: float | None = None
+    file: Path | None = None
+
+
+def read_targets(path: str | Path) -> list[Target]:
+    """The targets in a table, in its order. Files named in it are relative to its own folder."""
+    with naming(path):
+        table = read_table(path, every_spelling(SPELLINGS), pad_rows=True)
+        found = find_columns(table.columns, SPELLINGS)
+        values = pd.DataFrame(
+            {name: numbers(table, their, name) for name, their in found.items() if name not in ("name", "file")},
+            index=table.index,
+        )
+        if position := positions(table, found):
+            for row in values.index[values.filter(["ra", "dec", "l", "b"]).notna().any(axis=1) & pd.isna(position[0])]:
+                raise InputError(f"row {row + 1} has half a position or an impossible one: give both, in degrees")
+            values["ra"], values["dec"] = position
+        elif "name" not in found or found.keys() & {"ra", "dec"}:
+            raise InputError("its first line must name the columns: name, or ra and dec, or all three")
+        words = {name: read(table[found[name]]) for name, read in (("name", labels), ("file", texts)) if name in found}
+        rows = values.drop(columns=["l", "b"], errors="ignore").assign(**words).to_dict("records")
+        targets = [_target(row, number, Path(path).parent) for number, row in enumerate(rows, 1)]
+        if not targets:
+            raise InputError("it lists no target: add a row for each cluster")
+        return targets
+
+
+def _target(row: dict, number: int, folder: Path) -> Target:
+    name, file = row.pop("name", ""), row.pop("file", "")
+    known = {column: value for column, value in row.items() if not isnan(value)}
+    if not name and "ra" not in known:
+        raise InputError(f"row {number} has neither a name nor a position: give one")
+    if ("pmra" in known) != ("pmdec" in known):
+        raise InputError(f"row {number} has half a motion: give both pmra and pmdec, or neither")
+    return Target(name, **known, file=folder / Path(file).expanduser() if file else None)

@@ -1,0 +1,162 @@
+"""Fetching lists and resolving names, against a server on loopback."""
+
+import io
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pytest
+from astropy.io import votable
+from astropy.table import Table
+
+from ocsearch.catalogues import cache, cached_catalogues, cached_members, fetch, holdings, read_catalogues, resolve_name
+from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.sources.tables.targets import Target
+
+UNIFIED = b"""Name(s),RA_ICRS,DE_ICRS,Plx,pmRA,pmDE,r_50,UTI
+Duplicate 1;M 200,11,21,1,2,3,6,0.1
+Famous 12;M 200;Seven Dwarfs,10,20,1,2,3,6,1
+"""
+CLUSTERS = Table(
+    {"Name": ["A_1", "B_2", "C_3"], "RAJ2000": [1.0, 2, 3], "DEJ2000": [4.0, 5, 6], "r50": [6.0, 6, 6]},
+    units={"r50": "arcmin"},
+)
+MEMBERS = Table({"Name": ["A_1"] * 5, "GaiaDR3": 2**62 + 128 * np.arange(5), "RA_ICRS": np.arange(5.0)})
+MEMBERS["DE_ICRS"] = 4.0
+
+
+def xml(*tables):
+    document, stream = votable.from_table(tables[0]), io.BytesIO()
+    for table in tables[1:]:
+        document.resources[0].tables.append(votable.tree.TableElement.from_table(document, table))
+    document.to_xml(stream)
+    return stream.getvalue()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.answer(parse_qs(urlsplit(self.path).query).get("-source", ["ucc"])[0])
+
+    def do_POST(self):
+        self.answer("simbad", parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["QUERY"][0])
+
+    def answer(self, name, query=""):
+        self.server.asked.append(query or name)
+        reply = self.server.replies[name]
+        if reply == "silence":
+            self.server.finished.wait(10)
+            return
+        self.send_response(reply if isinstance(reply, int) else 200)
+        if reply == "dropped":
+            self.send_header("Content-Length", "1000")
+        self.end_headers()
+        self.wfile.write(reply if isinstance(reply, bytes) else UNIFIED)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("OCSEARCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    publications = [("ucc", "U", "", 2), ("small", "S", "J/A+A/1", 3), ("stars", "M", "J/A+A/2", 5, "Name,GaiaDR3")]
+    monkeypatch.setattr(cache, "PUBLICATIONS", [cache.Publication(*values) for values in publications])
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.replies = {"ucc": UNIFIED, "J/A+A/1": xml(MEMBERS, CLUSTERS), "J/A+A/2": xml(MEMBERS)}
+        httpd.asked, httpd.finished = [], threading.Event()
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        yield httpd
+        httpd.finished.set()
+        httpd.shutdown()
+
+
+def errors(server, *names, **options):
+    return {held.name: held.error for held in fetch(names, vizier_url=server.url, ucc_url=server.url, **options)}
+
+
+def test_lists_are_fetched_once_and_read_back(server):
+    assert cached_catalogues() == []
+    assert errors(server) == errors(server) == {"ucc": "", "small": ""}
+    assert server.asked == ["ucc", "J/A+A/1"]
+    assert [held.rows for held in holdings()] == [2, 3, 0]
+    entries = read_catalogues(cached_catalogues()).entries
+    assert entries.names.str.split(";").str[0].tolist() == ["Famous 12", "Duplicate 1", "A 1", "B 2", "C 3"]
+    np.testing.assert_allclose(entries.r50_deg, 0.1)
+
+
+def test_member_lists_keep_exact_ids_and_are_not_lists_of_clusters(server):
+    assert errors(server, "stars") == {"stars": ""}
+    assert cached_catalogues() == []
+    assert Reader().read_members(*cached_members())[0].source_id.tolist() == MEMBERS["GaiaDR3"].tolist()
+
+
+OVERFLOW = b'<INFO name="QUERY_STATUS" value="OVERFLOW"/></RESOURCE>'
+BAD_REPLIES = {
+    "error": (503, 503),
+    "slow": ("silence", "silence"),
+    "dropped": ("dropped", "dropped"),
+    "empty": (b"", b""),
+    "maintenance": (b"<html><body>Back soon</body></html>\n",) * 2,
+    "cut within a row": (UNIFIED[:-1], xml(CLUSTERS)[:-80]),
+    "rows missing": (b"".join(UNIFIED.splitlines(keepends=True)[:2]), xml(CLUSTERS[:2], MEMBERS)),
+    "other": (b"a,b\n1,2\n3,4\n", xml(CLUSTERS).replace(b"</RESOURCE>", OVERFLOW)),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_REPLIES)
+def test_a_bad_reply_is_never_cached_and_stops_no_other_list(kind, server):
+    server.replies["ucc"], server.replies["J/A+A/1"] = BAD_REPLIES[kind]
+    found = errors(server, members=True, timeout_s=1 if kind == "slow" else 30)
+    assert [error.endswith("; try again later, or use a mirror") for error in found.values()] == [True, True, False]
+    assert [path.name for path in cache.folder().iterdir()] == ["stars.parquet"]
+
+
+def test_a_failed_refresh_keeps_the_old_copy_and_a_damaged_copy_is_fetched_again(server):
+    errors(server)
+    server.replies["ucc"] = 500
+    assert "HTTP 500" in errors(server, refresh=True)["ucc"]
+    ucc, small = cached_catalogues()
+    small.write_bytes(b"damaged")
+    assert cached_catalogues() == [ucc]
+    errors(server)
+    assert cached_catalogues() == [ucc, small]
+
+
+def test_an_unknown_list_is_refused(server):
+    with pytest.raises(InputError, match="choose from ucc, small"):
+        errors(server, "uuc")
+
+
+@pytest.mark.parametrize("name", ["Famous_012", "messier200", "seven dwarfs"])
+def test_names_resolve_from_the_lists_before_simbad(name, server):
+    errors(server, "ucc")
+    assert resolve_name(name, read_catalogues(cached_catalogues()), server.url) == Target(name, 10, 20, 2, 3, 1, 0.1)
+    assert server.asked == ["ucc"]
+
+
+def test_a_name_stays_text_in_simbads_query(server):
+    server.replies["simbad"] = b"ra,dec\n5.5,-6.5\n"
+    assert resolve_name("Kemble's  Cascade & co", None, server.url) == Target("Kemble's Cascade & co", 5.5, -6.5)
+    assert server.asked[0].endswith("id = 'Kemble''s Cascade & co'")
+
+
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [(b"ra,dec\n", InputError), (503, ServiceError), (b"<html>Back soon</html>", ServiceError), (b"", ServiceError)],
+)
+def test_simbads_failure_differs_from_an_unknown_name(reply, error, server):
+    server.replies["simbad"] = reply
+    with pytest.raises(error, match="Nowhere 1"):
+        resolve_name("Nowhere 1", None, server.url)
+
+
+def test_ages_and_metallicities_are_read_where_they_are_numbers(tmp_path):
+    (tmp_path / "a.csv").write_text("name,ra,dec,Age_[Myr],FeH_[dex]\nA,1,2,100,-0.2\nB,3,4,young,\n")
+    (tmp_path / "b.csv").write_text("name,ra,dec,logAge50,s_pmRA\nC,5,6,9.1,0.07\n")
+    entries = read_catalogues([tmp_path / "a.csv", tmp_path / "b.csv"]).entries.set_index("names").sort_index()
+    expected = [[8, -0.2, np.nan], [np.nan] * 3, [9.1, np.nan, 0.07]]
+    assert np.allclose(entries[["log_age", "metallicity", "pm_dispersion"]], expected, equal_nan=True)

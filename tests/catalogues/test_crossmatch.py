@@ -1,0 +1,129 @@
+"""Reading lists of clusters, and matching against them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ocsearch.catalogues import read_catalogues
+from ocsearch.catalogues.crossmatch import CrossMatch, Match, Sighting
+from ocsearch.catalogues.lists import name_key
+from ocsearch.core.errors import InputError
+
+PAPER = CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True)
+UNIFIED = """Name(s),name,N_membs,r_50,RA_ICRS,DE_ICRS,Plx,pmRA,pmDE,UTI
+Famous 1;Nickname,famous1,900,12,0.02,10,1.0,-5.0,2.0,1.0
+Fragment 2,fragment2,20,6,0.10,10.1,1.0,-5.05,2.0,0.0
+Behind 3,behind3,30,2,0.05,10.05,0.3,-1.0,0.5,0.2
+Twin 4,twin4,500,6,100.0,0.0,1.0,1.0,1.0,1.0
+Twin 5,twin5,200,6,100.1,0.0,1.0,1.1,1.0,0.9
+Between 6,between6,20,6,100.07,0.0,1.0,1.07,1.0,0.0
+Wide 7,wide7,90,180,200,-40,1.0,3.0,3.0,0.6
+"""
+OLD = "Cluster;RAJ2000;DEJ2000;pmRA;pmDE;Diam\nOld_8;03 20 00;-00 30 00;9;9;20\nNickname;00 00 05;+10 00 00;0;0;40\n"
+GLOBULAR = "Name,OName,RAJ2000,DEJ2000,pmRA,pmDE,plx,Rscale,Nstar\nBall 9,M 200,250,-20,2,-3,0.1,3,5000\n"
+FAMOUS = Sighting(0.02, 10, -5.0, 2.0, 1.0, 0.2, 0.1, 0.05, 300)
+
+
+def catalogue_of(folder, **texts):
+    for name, text in texts.items():
+        (folder / f"{name}.csv").write_text(text)
+    return read_catalogues(folder / f"{name}.csv" for name in texts)
+
+
+@pytest.fixture(scope="module")
+def catalogue(tmp_path_factory):
+    return catalogue_of(tmp_path_factory.mktemp("lists"), old=OLD, unified=UNIFIED, balls=GLOBULAR)
+
+
+def test_without_a_list_nothing_is_checked():
+    assert CrossMatch()(FAMOUS, read_catalogues([])) == Match(match_status="not checked")
+
+
+@pytest.mark.parametrize("rule", [CrossMatch(), PAPER])
+@pytest.mark.parametrize(("ra", "dec"), [(0.02, 10), (359.95, 10), (0.10, 10.1)])
+def test_the_best_established_name_wins_over_a_closer_duplicate(rule, ra, dec, catalogue):
+    match = rule(replace(FAMOUS, ra=ra, dec=dec, r50_deg=0.1), catalogue)
+    assert (match.known_name, match.match_status, match.match_catalogue) == ("Famous 1", "known", "unified")
+    assert match.aliases == "Nickname; Fragment 2"
+
+
+def test_a_famous_name_does_not_swallow_its_neighbours(catalogue):
+    assert CrossMatch()(Sighting(0.05, 10.05, -1, 0.5, 0.3, 0.03), catalogue).known_name == "Behind 3"
+    for ra, pmra, name in [(100.0, 1.0, "Twin 4"), (100.1, 1.1, "Twin 5"), (100.07, 1.07, "Twin 5")]:
+        match = CrossMatch()(Sighting(ra, 0, pmra, 1, 1, 0.1), catalogue)
+        assert (match.known_name, match.aliases) == (name, "Between 6")
+    assert match.flags == ("ambiguous_match",)
+
+
+@pytest.mark.parametrize("change", [{"pmra": -4.0}, {"parallax": 0.6}, {"dec": 10.7}])
+def test_one_disagreement_is_enough_even_beside_an_old_entry_of_that_cluster(change, catalogue):
+    assert CrossMatch()(replace(FAMOUS, **change), catalogue) == Match(match_status="unmatched")
+
+
+def test_the_radius_scales_with_both_sizes(catalogue):
+    aside = Sighting(200, -39, 3, 3, 1, 2.0)
+    assert CrossMatch()(aside, catalogue).known_name == "Wide 7"
+    assert CrossMatch()(replace(aside, r50_deg=0.05), catalogue).match_status == "unmatched"
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"dec": -39.51}, "known"),
+        ({"dec": -39.49}, "unmatched"),
+        ({"pmra": 4.49}, "known"),
+        ({"pmra": 4.51}, "unmatched"),
+        ({"pmra": 3.5, "pm_dispersion": 0.0}, "known"),
+        ({"parallax": 1.51}, "unmatched"),
+    ],
+)
+def test_the_papers_half_degree_and_five_sigma(change, status, catalogue):
+    assert PAPER(replace(Sighting(200, -40, 3, 3, 1, 0.05, 0.3, 0.1, 50), **change), catalogue).match_status == status
+
+
+def test_position_alone_is_only_possible_and_globulars_are_typed(catalogue):
+    match = CrossMatch()(Sighting(50, -0.5, 9, 9, 1), catalogue)
+    assert (match.known_name, match.match_status) == ("Old 8", "possible")
+    match = CrossMatch()(Sighting(250, -20, 2, -3, 0.08, 0.04), catalogue)
+    assert (match.known_name, match.aliases, match.known_type) == ("Ball 9", "M 200", "globular")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_without_a_trust_index_the_most_members_win_in_any_order(step, tmp_path):
+    header = "name,ra,dec,pmra,pmdec,parallax,N\n"
+    lists = [("a", header + "Poor,0.02,10,-5,2,1,20\n"), ("b", header + "Rich,0.05,10,-5,2.1,1,400\n")]
+    match = CrossMatch()(FAMOUS, catalogue_of(tmp_path, **dict(lists[::step])))
+    assert (match.known_name, match.aliases) == ("Rich", "Poor")
+
+
+def test_a_table_that_is_no_list_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.csv: .*needs the columns name, ra and dec"):
+        catalogue_of(tmp_path, a="ra,dec\n1,2\n")
+
+
+def test_names_are_compared_as_astronomers_would():
+    assert name_key("Messier_067") == name_key("m67")
+    assert name_key("Arp-Madore 2") == name_key("ArpMadore2")
+    assert name_key("ESO 093-08") == name_key("ESO_93_8") != name_key("ESO 938")
+
+
+def test_every_real_list_is_read_whole(shared):
+    paths = sorted((shared / "data" / "catalogues").rglob("*.?sv"))
+    entries = read_catalogues(paths).entries
+    counts = entries.catalogue.value_counts()
+    for path in paths:
+        lines = [line for line in path.read_text().splitlines() if line.strip() and not line.startswith(("#", "--"))]
+        assert counts[path.stem] == len(lines) - 1 - ("raw" in path.stem)
+    assert entries.groupby("catalogue").r50_deg.median().dropna().between(0.01, 0.2).all()
+
+
+def test_real_clusters_are_named_and_simulated_ones_are_not(shared):
+    ucc = read_catalogues([shared / "data" / "catalogues" / "UCC_cat.csv"])
+    names = ["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg"]
+    real = pd.read_csv(shared / "scoreboard" / "data" / "real_clusters.csv").query("sure")
+    real = real.assign(r50_deg=real.r50_deg / 2, dec=real.dec + real.r50_deg / 4, pmra=real.pmra + 0.05)
+    assert [CrossMatch()(Sighting(*row), ucc).known_name for row in real[names].to_numpy()] == list(real.name)
+    patch = pd.read_csv(shared / "scoreboard" / "data" / "patch_clusters.csv")[names].to_numpy()
+    assert np.mean([CrossMatch()(Sighting(*row), ucc).match_status == "known" for row in patch]) < 0.05

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from ocsearch.core.kernels import kernel
+
+INNER = """
+from ocsearch.core.kernels import kernel
+
+@kernel
+def scale(x):
+    return {factor} * x
+"""
+OUTER = """
+from inner import scale
+from constants import SHIFT
+from ocsearch.core.kernels import kernel
+
+@kernel
+def outer(x):
+    return scale(x) + SHIFT
+"""
+CALL = """
+import sys, inner, outer
+print("ready", flush=True)
+sys.stdin.read()
+print(outer.outer(1.0), sum(outer.outer.stats.cache_misses.values()) + sum(inner.scale.stats.cache_misses.values()))
+"""
+
+
+def write_modules(folder, factor=2, shift=0):
+    (folder / "inner.py").write_text(INNER.format(factor=factor))
+    (folder / "constants.py").write_text(f"SHIFT = {shift}")
+    (folder / "outer.py").write_text(OUTER)
+
+
+def call_at_once(folder, count=1, **variables):
+    """The results of several processes that call the kernel together, and how many compilations they made."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")} | variables
+    command = [sys.executable, "-B", "-c", CALL]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    processes = [subprocess.Popen(command, cwd=folder, env=env, text=True, **pipes) for _ in range(count)]
+    for process in processes:
+        assert process.stdout.readline() == "ready\n"
+    for process in processes:
+        process.stdin.close()
+    replies = []
+    for process in processes:
+        with process:
+            replies.append(process.stdout.read().split())
+    return {float(result) for result, _ in replies}, sum(int(misses) for _, misses in replies)
+
+
+def test_one_process_compiles_and_warm_loads_take_no_lock(tmp_path):
+    write_modules(tmp_path)
+    assert call_at_once(tmp_path, 3) == ({2.0}, 2)
+    with FileLock(tmp_path / "__pycache__" / "outer.outer.lock"):
+        assert call_at_once(tmp_path) == ({2.0}, 0)
+
+
+def test_a_change_in_another_file_is_noticed(tmp_path):
+    for factor, shift in [(2, 0), (3, 0), (3, 10)]:
+        write_modules(tmp_path, factor, shift)
+        assert call_at_once(tmp_path)[0] == {factor + shift}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache with XDG_CACHE_HOME")
+def test_a_package_that_cannot_be_written(tmp_path):
+    write_modules(tmp_path)
+    (tmp_path / "__pycache__").touch()  # Unlike permissions, a file in the way also stops root.
+    assert call_at_once(tmp_path, 2, XDG_CACHE_HOME=str(tmp_path / "home")) == ({2.0}, 2)
+    assert call_at_once(tmp_path, XDG_CACHE_HOME=str(tmp_path / "__pycache__")) == ({2.0}, 2)
+
+
+def test_nan_and_infinity_keep_their_meaning():
+    @kernel
+    def divide(a, b):
+        return a / b
+
+    assert divide(1.0, 0.0) == np.inf
+    assert np.isnan(divide(0.0, 0.0))
+
+
+def test_a_failed_compilation_releases_the_lock():
+    @kernel
+    def broken(x):
+        return x.no_such_attribute
+
+    with pytest.raises(numba.TypingError):
+        broken(1.0)
+    assert not broken._cache._lock.is_locked

@@ -1,0 +1,188 @@
+"""Real processes and real ranks. OCSEARCH_TEST_MPIRUN names another launcher than the one beside Python."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+import toy_job
+from launcher import MPIRUN
+
+from ocsearch.core.errors import InputError
+from ocsearch.jobs import parallel
+from ocsearch.jobs.parallel import Launch, choose_ranks
+
+PATIENCE_S = 60
+
+
+@contextmanager
+def started(folder, ranks=0, jobs=2, **variables):
+    if ranks and not shutil.which(MPIRUN[0]):
+        pytest.skip("needs mpirun: install the `mpi` extra")
+    launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
+    command = [*launcher, sys.executable, toy_job.__file__, folder / "out", str(jobs)]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=os.environ | variables, text=True, **streams) as job:
+        try:
+            yield job
+        finally:
+            job.terminate()  # First gently, so that a launcher takes its ranks along.
+            with suppress(subprocess.TimeoutExpired):
+                job.wait(5)
+            job.kill()
+
+
+def ended(job):
+    """The exit status and the output, once every process that shares the output has ended."""
+    output = job.communicate(timeout=PATIENCE_S)[0]
+    return job.returncode, output
+
+
+def run(folder, **options):
+    with started(folder, **options) as job:
+        return ended(job)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def pids(folder, kind="*"):
+    return sorted(int(path.stem.split("-")[1]) for path in folder.glob(f"{kind}-*.pid"))
+
+
+def files(out):
+    return {path.name: path.read_bytes() for path in [out / "result.csv", *out.glob("parts/*")]}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    # With no library to load, any use of MPI would fail.
+    status, output = run(folder, jobs=1, MPI4PY_LIBMPI="/no/such/libmpi.so", SLURM_JOB_ID="1", SLURM_NTASKS="64")
+    assert status == 0, output
+    return files(folder / "out")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_every_rank_works_and_the_result_is_the_same(tmp_path, undisturbed, ranks):
+    status, output = run(tmp_path, ranks=ranks, jobs=1)
+    assert status == 0, output
+    assert files(tmp_path / "out") == undisturbed
+    assert len(pids(tmp_path, "rank") + pids(tmp_path, "worker")) == ranks
+    assert "draw [####################] 24/24" in output
+
+
+@pytest.mark.parametrize(
+    ("victim", "ranks", "ranks_after"), [("*", 3, 2), ("rank", 2, 0), ("first", 2, 1), ("first", 0, 3)]
+)
+def test_kill_and_resume(tmp_path, undisturbed, victim, ranks, ranks_after):
+    rng = random.Random(f"{victim}{ranks}{os.environ.get('OCSEARCH_TEST_SEED', '')}")
+    done = rng.randrange(1, 8)
+    with started(tmp_path, ranks=ranks, TOY_PAUSE_S="0.1") as job:
+        wait_until(lambda: pids(tmp_path, victim) and len(list(tmp_path.glob("out/**/[!.]*.zip"))) >= done)
+        time.sleep(rng.uniform(0, 0.1))
+        for pid in pids(tmp_path, victim):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        assert ended(job)[0] != 0
+    status, output = run(tmp_path, ranks=ranks_after, jobs=1)
+    assert status == 0, output
+    assert int(output.split("reused ")[1].split(";")[0]) >= done
+    assert files(tmp_path / "out") == undisturbed
+
+
+def test_workers_die_with_their_parent_and_the_lock_goes_too(tmp_path):
+    with started(tmp_path, TOY_FAULT="slow") as job:
+        wait_until(lambda: len(pids(tmp_path, "worker")) == 2)
+        status, output = run(tmp_path, jobs=1)
+        assert status == 1
+        assert "another job is using" in output
+        job.kill()
+        ended(job)
+    assert run(tmp_path, jobs=1)[0] == 0
+
+
+def test_a_task_that_raises_on_a_rank_is_retried(tmp_path, undisturbed):
+    status, output = run(tmp_path, ranks=2, TOY_FAULT="raise")
+    assert status == 1
+    assert "{'draw/07': 'ZeroDivisionError: toy'}" in output
+    assert "reused 23; failed {}" in run(tmp_path, jobs=1)[1]
+    assert files(tmp_path / "out") == undisturbed
+
+
+def test_an_error_on_rank_0_ends_idle_ranks_which_loaded_nothing(tmp_path):
+    status, output = run(tmp_path, ranks=3, TOY_FAULT="rank 0")
+    assert status != 0
+    assert "rank 0 gives up" in output
+    assert "rank 2 loaded numpy: False" in output
+
+
+def test_an_error_on_rank_0_ends_busy_ranks(tmp_path):
+    with started(tmp_path, ranks=2, TOY_FAULT="slow") as job:
+        wait_until(lambda: pids(tmp_path, "rank"))
+        os.kill(pids(tmp_path, "first")[0], signal.SIGUSR1)
+        status, output = ended(job)
+    assert status != 0
+    assert "rank 0 gives up" in output
+
+
+@pytest.mark.parametrize("fault", ["import", "exit"])
+def test_a_rank_that_leaves_ends_the_job(tmp_path, fault):
+    if fault == "import" and shutil.which("prterun", path=Path(shutil.which(MPIRUN[0]) or "").parent):
+        pytest.skip("Open MPI 5's launcher can deadlock when one rank exits while another connects")
+    assert run(tmp_path, ranks=2, TOY_FAULT=fault)[0] != 0
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}, "srun started 4 processes"),
+        ({"OMPI_COMM_WORLD_SIZE": "4"}, "Open MPI's mpirun"),
+        ({"PMI_SIZE": "4", "MPI4PY_LIBMPI": "/no/such/libmpi.so"}, "no MPI library loads"),
+    ],
+)
+def test_a_launcher_without_its_library_is_refused(tmp_path, variables, cause):
+    status, output = run(tmp_path, **variables)
+    assert status == 1
+    assert cause in output or not shutil.which(MPIRUN[0])
+    assert len(output.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"SLURM_NTASKS": "64", "SLURM_PROCID": "0"}, None),
+        ({"SLURM_STEP_NUM_TASKS": "1", "PMIX_RANK": "0"}, None),
+        ({"SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "1", "PMI_SIZE": "8"}, None),
+        ({"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "3"}, Launch("srun", 3, 8)),
+        (
+            {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PTY_PORT": "1", "MPI_LOCALNRANKS": "4", "PMI_SIZE": "8"},
+            Launch(parallel.MPICH, 0, 8),
+        ),
+    ],
+)
+def test_launch_under_slurm(monkeypatch, variables, expected):
+    monkeypatch.setattr(os, "environ", variables)
+    assert parallel.launch() == expected
+
+
+def test_ranks_beyond_the_cores_sleep_and_hosts_take_turns():
+    assert choose_ranks([("a", {0, 1})] * 64) == [1, 2, 3]
+    assert choose_ranks([(host, {core}) for host in "ab" for core in range(3)]) == [3, 1, 4, 2, 5]
+
+
+def test_no_jobs_is_refused():
+    with pytest.raises(InputError, match="--jobs is 0"), parallel.workers(0):
+        pass

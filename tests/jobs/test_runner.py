@@ -1,0 +1,273 @@
+import errno
+import json
+import os
+import runpy
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pytest
+from threadpoolctl import threadpool_info
+
+from ocsearch.core.errors import InputError, OcsearchError
+from ocsearch.jobs import parallel, pool
+from ocsearch.jobs.atomic import atomic_write
+from ocsearch.jobs.runner import Run, Task, task_rng
+
+CALLS = []
+FAULTS = {}
+OUTPUTS = ["result.txt", "figures"]
+BIG_ID = 4318465066420528001
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    CALLS.clear()
+    FAULTS.clear()
+
+
+def write(path, text="ours"):
+    with atomic_write(path) as temporary:
+        temporary.write_text(text)
+
+
+def toy(name, folder=None):
+    CALLS.append(name)
+    if name in FAULTS:
+        raise FAULTS[name]
+    if folder:
+        write(folder / f"{name}.txt", name)
+    return {"rows": pd.DataFrame({"name": [name], "source_id": [BIG_ID]})}
+
+
+def count_files(folder):
+    return {"count": pd.DataFrame({"n": [len(list(folder.iterdir()))]})}
+
+
+def tasks(names):
+    return [Task(name, name) for name in names]
+
+
+@pytest.fixture
+def opened(tmp_path):
+    with parallel.workers(1) as workers:
+        yield lambda fingerprint=None, **options: Run.open(
+            tmp_path, fingerprint or {}, workers, outputs=OUTPUTS, **options
+        )
+
+
+@pytest.fixture
+def job(opened):
+    """Run one stage that draws a figure for each name, write a result, and return the stage."""
+
+    def run_job(names="abc", fingerprint=None, **options):
+        CALLS.clear()
+        with opened(fingerprint, **options) as run:
+            stage = run.stage("draw", partial(toy, folder=run.out / "figures"), tasks(names))
+            write(run.out / "result.txt")
+            run.prune("figures")
+            run.finish()
+        return stage
+
+    return run_job
+
+
+def test_costliest_first_and_tables_in_key_order(opened):
+    keys = ["b", "../../up", "A/é", "a"]
+    with opened() as run:
+        stage = run.stage("s", toy, [Task(key, key, cost) for cost, key in enumerate(keys)])
+        assert not run.stage("empty", toy, []).keys
+        with pytest.raises(ValueError, match="key a is used twice"):
+            run.stage("t", toy, tasks("aa"))
+    assert keys[::-1] == CALLS
+    assert [table.name[0] for table in stage.tables("rows")] == sorted(keys) == stage.keys
+    assert stage.read("a", "rows").source_id[0] == BIG_ID
+    assert not list(stage.tables("other"))
+    assert (stage.timings.peak_memory_mb > 10).all()
+
+
+def test_failures_are_named_and_retried(job, opened, tmp_path):
+    FAULTS.update(a=InputError("a is bad"), b=KeyError("x"), c=OSError(errno.ENOSPC, "full"), d=SystemExit())
+    failures = job("abcde").failures
+    assert [reason[:16] for reason in failures.values()] == [
+        "a is bad",
+        "KeyError: 'x'",
+        "the disk is full",
+        "SystemExit",
+    ]
+    with opened() as run:
+        assert not run.finished
+        assert "raise FAULTS[name]" in run.log.read_text()
+        assert "a is bad" not in run.log.read_text()
+    FAULTS.clear()
+    assert not job("abcde").failures
+    assert list("abcd") == CALLS
+    with opened() as run:
+        assert run.finished
+    (tmp_path / "result.txt").unlink()
+    with opened() as run:
+        assert not run.finished
+
+
+def test_later_stages_follow_changed_tables(opened):
+    def two_stages():
+        CALLS.clear()
+        with opened() as run:
+            found = "".join(run.stage("first", toy, tasks("ab")).keys)
+            return run.stage("second", toy, [Task("all", found.upper()), Task("same", "x")]).read("all", "rows").name[0]
+
+    FAULTS["b"] = InputError("not yet")
+    assert two_stages() == "A"
+    FAULTS.clear()
+    assert two_stages() == "AB"
+    assert CALLS == ["b", "AB"]
+
+
+def test_later_stages_follow_changed_files(opened):
+    def two_stages(own):
+        with opened() as run:
+            run.stage("first", partial(toy, folder=run.work), tasks("ab"))
+            for name in own:
+                write(run.work / name)
+            stage = run.stage("second", count_files, [Task("all", run.work)])
+            return stage.read("all", "count").n[0], stage.timings.reused[0]
+
+    FAULTS["b"] = InputError("not yet")
+    assert two_stages("") == (1, False)
+    FAULTS.clear()
+    assert [two_stages(own) for own in ["", "x", "x"]] == [(2, False), (3, False), (3, True)]
+
+
+def test_damage_is_redone_or_harmless(job, tmp_path):
+    expected = job("a").read("a", "rows")
+    [marker] = tmp_path.rglob("*.zip")
+    rng = np.random.default_rng(0)
+    redone = 0
+    for trial in range(40):
+        data = bytearray(marker.read_bytes())
+        position = rng.integers(len(data)) if trial % 2 else len(data) - 1 - rng.integers(150)
+        data[position] ^= 1 << rng.integers(8)
+        marker.write_bytes(data if trial % 5 else data[:position])
+        pd.testing.assert_frame_equal(job("a").read("a", "rows"), expected)
+        redone += len(CALLS)
+    assert redone > 20
+    (tmp_path / "figures" / "a.txt").write_text("z")
+    stage = job("a")
+    assert (tmp_path / "figures" / "a.txt").read_text() == "a"
+    marker.write_bytes(b"")
+    with pytest.raises(OcsearchError, match=f"{marker.name} is corrupt"):
+        stage.read("a", "rows")
+
+
+def test_changed_settings_are_refused_by_name(job):
+    settings = {"cuts": {"max_g": 18.0, "range": (0.2, np.nan)}, "inputs": {"a.csv": 1}}
+    job(fingerprint=settings)
+    assert job(fingerprint=settings).timings.reused.all()
+    changed = {"cuts": {"max_g": 19.0, "range": (0.2, np.nan)}, "inputs": {"a.csv": 1, "b.csv": 2}}
+    with pytest.raises(InputError, match=r"\(cuts.max_g was 18.0, is now 19.0; inputs.b.csv was added\).*--overwrite"):
+        job(fingerprint=changed)
+    assert not job(fingerprint=changed, overwrite=True).timings.reused.any()
+
+
+def test_a_run_that_left_nothing_does_not_bind_the_folder(job, opened):
+    with opened({"input": "misspelt"}):
+        pass
+    assert job(fingerprint={"input": "right"}).keys == list("abc")
+
+
+@pytest.mark.parametrize("state", ["{", "[]", json.dumps({"format_version": 2}), None])
+def test_an_unreadable_state_is_refused(job, tmp_path, state):
+    job()
+    path = tmp_path / ".ocsearch" / "state.json"
+    path.write_text(state) if state else path.unlink()
+    with pytest.raises(InputError, match="--overwrite"):
+        job()
+    assert not job(overwrite=True).timings.reused.any()
+
+
+def test_only_our_own_files_are_ever_removed(job, tmp_path):
+    theirs = [tmp_path / "notes.txt", tmp_path / "figures" / "thesis.txt"]
+    for path in theirs:
+        write(path, "theirs")
+    with pytest.raises(InputError, match="already holds figures"):
+        job()
+    job("abc", overwrite=True)
+    job("ab")
+    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"a", "b", "thesis"}
+    job("x", overwrite=True)
+    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"x", "thesis"}
+    assert [path.read_text() for path in theirs] == ["theirs"] * 2
+
+
+def test_overwrite_never_deletes_an_input(job, tmp_path):
+    job()
+    with pytest.raises(InputError, match="is an input"):
+        job(fingerprint={"inputs": [tmp_path / "result.txt"]}, overwrite=True)
+    assert (tmp_path / "result.txt").exists()
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    write(tmp_path / "table.csv", "old")
+    with pytest.raises(OcsearchError, match=r"disk is full.*table\.csv"), atomic_write(tmp_path / "table.csv") as path:
+        assert path.suffix == ".csv"
+        path.write_text("half")
+        raise OSError(errno.EDQUOT, "quota")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_task_rng_depends_on_seed_and_key_alone():
+    draws = [task_rng(seed, key).random() for seed, key in [(1, "a"), (1, "a"), (2, "a"), (1, "b"), (1, "1"), (11, "")]]
+    assert draws[0] == draws[1]
+    assert len(set(draws)) == 5
+
+
+def threads_or_death(name):
+    if name == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+    counts = [pyarrow.cpu_count(), pyarrow.io_thread_count(), *(one["num_threads"] for one in threadpool_info())]
+    return {"threads": pd.DataFrame({"n": counts})}
+
+
+def test_a_dead_worker_is_recorded_and_each_worker_has_one_thread(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
+    with parallel.workers(2) as workers, Run.open(tmp_path, {}, workers) as run:
+        stage = run.stage("s", threads_or_death, tasks(["dies", "x", "y", "z"]))
+    assert "lack of memory" in stage.failures["dies"]
+    assert stage.keys == list("xyz")
+    assert set(pd.concat(stage.tables("threads")).n) == {1}
+    assert os.environ["OMP_NUM_THREADS"] == "4"
+
+
+class Unloadable:
+    def __reduce__(self):
+        return __import__, ("no_such_module",)
+
+
+def test_workers_that_cannot_work_stop_the_job(monkeypatch):
+    monkeypatch.setattr(pool, "MAX_DEATHS_IN_A_ROW", 3)
+    with parallel.workers(2) as workers:
+        with pytest.raises(OcsearchError, match="no_such_module"):
+            list(workers.map(Unloadable(), range(100)))
+        with pytest.raises(OcsearchError, match=r"3 tasks in a row.*exit status 7"):
+            list(workers.map(os._exit, [7] * 100))
+        assert dict(workers.map(abs, [-1, -2])) == {0: 1, 1: 2}
+
+
+def test_schedule_script(job, tmp_path, monkeypatch, capsys):
+    script = runpy.run_path(Path(__file__).parents[2] / "scripts" / "simulate_schedule.py")
+    assert script["stage_seconds"]([3, 2, 2, 1], 2, 0) == 4
+    assert script["stage_seconds"]([1] * 10, 100, 0.5) == 6
+    job()
+    monkeypatch.setattr(sys, "argv", ["simulate_schedule.py", str(tmp_path)])
+    script["main"]()
+    assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == [
+        "draw",
+        "rank 0",
+        "64 ranks",
+        "1024 ranks",
+    ]

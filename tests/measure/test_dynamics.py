@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy import units
+from astropy.coordinates import Galactocentric, SkyCoord
+
+from ocsearch import simulate
+from ocsearch.measure.astrometry import measure_astrometry
+from ocsearch.measure.dynamics import Dynamics, measure_dynamics
+from ocsearch.photometry.isochrones import G, Isochrones
+from ocsearch.photometry.mass import Mass, measure_mass
+from ocsearch.photometry.models.synthetic import synthetic_stars
+from ocsearch.photometry.parameters import Parameters
+
+FIT = Parameters(log_age=8.7, distance_pc=1500, a_v=0.8, metallicity=0.0, binary_fraction=0.4)
+
+
+def born(fit, n=4000, seed=0):
+    """Every star of a cluster, and their total mass."""
+    isochrone = Isochrones.bundled().at(fit.log_age, 0.0)
+    stars = synthetic_stars(isochrone, n, fit.distance_pc, fit.a_v, np.random.default_rng(seed), fit.binary_fraction)
+    return stars, stars.mass.sum() + stars.companion_mass.sum()
+
+
+def weigh(stars, fit=FIT, g_limit=19.0, weight=1.0):
+    members = stars[stars[G] < g_limit]
+    return measure_mass(members, np.full(len(members), weight), fit, Isochrones.bundled(), g_limit)
+
+
+@pytest.mark.parametrize(("log_age", "distance", "g_limit"), [(7.5, 400, 19), (8.7, 1500, 17), (9.6, 2500, 20)])
+def test_the_mass_includes_companions_and_unseen_stars(log_age, distance, g_limit):
+    fit = replace(FIT, log_age=log_age, distance_pc=distance)
+    stars, truth = born(fit)
+    mass = weigh(stars, fit, g_limit)
+    assert mass.mass == pytest.approx(truth, abs=2.5 * mass.mass_error)
+    assert mass.mass_counted < mass.mass
+    assert mass.mass_error < 0.1 * truth
+
+
+def test_the_mass_error_covers_the_truth():
+    pulls = []
+    for seed in range(80):
+        stars, truth = born(FIT, 800, seed)
+        mass = weigh(stars)
+        pulls.append((mass.mass - truth) / mass.mass_error)
+    assert (np.mean(pulls), np.std(pulls)) == pytest.approx((0, 1), abs=0.35)
+
+
+def test_the_mass_follows_the_weights_the_fits_errors_and_a_shallow_list():
+    stars, truth = born(FIT)
+    mass = weigh(stars)
+    assert weigh(stars, weight=0.5).mass == pytest.approx(mass.mass / 2)
+    assert weigh(stars, replace(FIT, distance_pc_error=300)).mass_error > 2 * mass.mass_error
+    assert weigh(stars[stars[G] < 16], g_limit=np.inf).mass == pytest.approx(truth, rel=0.15)
+    assert weigh(stars, replace(FIT, binary_fraction=np.nan, metallicity=np.nan)).mass == pytest.approx(truth, rel=0.15)
+    assert weigh(stars, g_limit=13).flags == ("mass_extrapolated",)
+
+
+def test_no_fit_or_few_stars_give_no_mass():
+    stars, _ = born(FIT)
+    assert weigh(stars, Parameters()) == Mass()
+    assert weigh(stars[:20]) == weigh(stars[:0]) == Mass(flags=("too_few_for_mass",))
+
+
+def cluster(**given):
+    usual = {"distance_pc": 1500, "n": 300, "log_age": 8.5, "a_v": 0.3, "core_radius_pc": 1.5, "dispersion_km_s": 0.5}
+    return simulate.random_cluster(117, -26, np.random.default_rng(0), **usual | given)
+
+
+def dynamics(model, stars=None, **changes):
+    stars = model.stars(np.random.default_rng(0)) if stars is None else stars
+    weights, place = np.ones(len(stars)), measure_astrometry(stars)
+    fit = Parameters(**{name: getattr(model, name) for name in ("log_age", "distance_pc", "a_v", "metallicity")})
+    given = {"distance_pc": model.distance_pc, "pm_dispersion": place.pm_dispersion, "r50_deg": place.r50_deg}
+    given |= {"parameters": fit, "mass": measure_mass(stars, weights, fit, Isochrones.bundled(), 21)}
+    return measure_dynamics(stars, weights, model.ra, model.dec, **given | changes)
+
+
+GLOBULAR = {"distance_pc": 7000, "log_age": 10.08, "metallicity": -1.5, "n": 3000, "dispersion_km_s": 4, "pmra": 6.0}
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "tests", "flags"),
+    [
+        ({}, "bound cluster", "passed passed", ()),
+        ({"distance_pc": 47, "log_age": 8.8, "radial_velocity": 39, "a_v": 0}, "bound cluster", "passed passed", ()),
+        ({"distance_pc": 4000, "log_age": 9.9, "metallicity": 0.3, "n": 3000}, "bound cluster", "passed passed", ()),
+        ({"distance_pc": 300, "n": 80, "core_radius_pc": 12}, "moving group", "passed passed", ()),
+        ({"n": 100, "core_radius_pc": 30}, "moving group", "passed failed", ()),
+        ({"distance_pc": 400, "dispersion_km_s": 3.5}, "moving group", "passed passed", ("too_hot_to_be_bound",)),
+        ({"dispersion_km_s": 12}, "undetermined", "failed passed", ("too_hot_to_be_bound",)),
+        (GLOBULAR, "globular cluster", "passed passed", ("halo_motion",)),
+        (GLOBULAR | {"log_age": 8.0, "dispersion_km_s": 1}, "undetermined", "passed passed", ("halo_motion",)),
+    ],
+)
+def test_each_kind_of_object_is_told_apart(given, kind, tests, flags):
+    result = dynamics(cluster(**given))
+    assert (result.object_type, f"{result.dispersion_test} {result.size_test}") == (kind, tests)
+    assert tuple(flag for flag in result.flags if flag != "few_radial_velocities") == flags
+
+
+def test_what_is_unknown_stays_empty():
+    model = cluster()
+    assert dynamics(model, mass=Mass(45, 15)).object_type == "undetermined"
+    assert dynamics(model, pm_dispersion=np.nan).object_type == "undetermined"
+    without_mass, without_distance = dynamics(model, mass=Mass()), dynamics(model, distance_pc=np.nan)
+    assert (without_mass.object_type, without_mass.size_test) == ("undetermined", "passed")
+    assert np.isnan([without_mass.jacobi_radius_pc, without_distance.galactocentric_x_pc]).all()
+    assert without_distance.radial_velocity == pytest.approx(model.radial_velocity, abs=1)
+
+
+def test_the_position_agrees_with_astropy_and_the_jacobi_radius_with_oorts_constants():
+    result = dynamics(cluster(distance_pc=200, tidal_radius_pc=8), mass=Mass(1000, 300))
+    frame = Galactocentric(galcen_distance=8178 * units.pc)
+    expected = SkyCoord(117, -26, 200, unit=("deg", "deg", "pc")).transform_to(frame).cartesian.xyz.value
+    found = result.galactocentric_x_pc, result.galactocentric_y_pc, result.galactocentric_z_pc
+    assert found == pytest.approx(expected, abs=0.5)
+    a, b = 15.3e-3, -11.9e-3
+    assert result.jacobi_radius_pc == pytest.approx((4.3e-3 * 1000 / (4 * a * (a - b))) ** (1 / 3), rel=0.04)
+    assert result.jacobi_radius_pc_error == pytest.approx(0.1 * result.jacobi_radius_pc, rel=0.15)
+
+
+def test_the_radial_velocity_ignores_binaries_and_doubts_a_lone_star():
+    def mean(velocities, errors):
+        stars = pd.DataFrame({"radial_velocity": velocities, "radial_velocity_error": errors})
+        return measure_dynamics(stars, np.ones(len(stars)), *[np.nan] * 5, Parameters(), Mass())
+
+    result = mean([30, 31, 29, 30.5, 29.5, 75, -20, np.nan], [1, 1, 1, 1, 1, 0.1, 1, np.nan])
+    assert (result.radial_velocity, result.n_radial_velocities, result.flags) == (pytest.approx(30), 5, ())
+    assert result.radial_velocity_error == pytest.approx(np.sqrt(2 / 5))
+    lone = mean([30.0], [0.2])
+    assert lone.flags == ("few_radial_velocities",)
+    assert lone.radial_velocity_error > 10
+    assert mean([np.nan], [np.nan]) == Dynamics()

@@ -1,0 +1,247 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ocsearch.core.errors import InputError
+from ocsearch.photometry.classes import classify
+from ocsearch.photometry.fit import density
+from ocsearch.photometry.fit.diagram import DIAGRAMS, PlacedStars
+from ocsearch.photometry.fit.sampling import quantiles, weigh
+from ocsearch.photometry.infrared import InfraredParameters, fit_infrared
+from ocsearch.photometry.isochrones import BP, KS, RP, G, Isochrones, J
+from ocsearch.photometry.likelihood_fit import LikelihoodFit
+from ocsearch.photometry.models.extinction import extinction
+from ocsearch.photometry.models.synthetic import apparent, synthetic_stars
+from ocsearch.photometry.nearest_fit import NearestFit, mean_squared_distance
+from ocsearch.photometry.parameters import Parameters, Sightline
+from ocsearch.simulate.cluster import ClusterModel
+
+GRID = Isochrones.bundled()
+FITS = [LikelihoodFit(), NearestFit()]
+
+
+def cluster(seed=0, **truth):
+    truth = {"n": 300, "log_age": 8.95, "distance_pc": 1500, "a_v": 1.0, "g_limit": 19} | truth
+    stars = ClusterModel(ra=100, dec=0, pmra=0, pmdec=0, **truth).stars(np.random.default_rng(seed))
+    return stars.drop(columns=[BP, RP]), Sightline(100, 0, 1000 / truth["distance_pc"], 0.03, truth["g_limit"])
+
+
+def run(stars, sightline, fit=FITS[0], weights=None, grid=GRID):
+    return fit(stars, np.ones(len(stars)) if weights is None else weights, sightline, grid)
+
+
+def assert_recovered(result, log_age=8.95, distance_pc=1500, a_v=1.0):
+    assert result.log_age == pytest.approx(log_age, abs=0.07)
+    assert result.distance_pc == pytest.approx(distance_pc, rel=0.07)
+    assert result.a_v == pytest.approx(a_v, abs=0.2)
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_a_cluster_is_recovered_whatever_the_order_of_its_rows(fit):
+    stars, sightline = cluster(binary_fraction=0)
+    result = run(stars, sightline, fit)
+    assert_recovered(result)
+    assert result.flags == ()
+    assert repr(run(stars.sample(frac=1, random_state=0), sightline, fit)) == repr(result)
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_too_few_colours_give_no_numbers(fit):
+    stars, sightline = cluster()
+    for few in (stars[:0], stars[:5], stars.drop(columns="bp_rp")):
+        assert run(few, sightline, fit) == Parameters(flags=("too_few_colours",))
+    assert run(stars, sightline, fit, np.zeros(len(stars))) == Parameters(flags=("too_few_colours",))
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("spread", [0, 1])
+@pytest.mark.parametrize("parallax", [np.nan, -0.4, 80])
+def test_stars_that_are_no_cluster_do_not_pass_for_one(fit, spread, parallax):
+    g, colour = spread * np.random.default_rng(0).uniform(-1, 1, (2, 60))
+    stars = pd.DataFrame({G: 14 + 2 * g, "bp_rp": 1.5 + 2 * colour})
+    result = run(stars, Sightline(10, 0, parallax, 0.03), fit)
+    assert classify(stars, result, GRID).cmd_class == "C"
+    assert result.flags or isinstance(fit, NearestFit)
+
+
+def test_the_errors_cover_the_truth_about_two_times_in_three():
+    rng, pulls = np.random.default_rng(1), []
+    for seed in range(24):
+        truth = {"log_age": rng.uniform(7.5, 9.6), "distance_pc": rng.uniform(1000, 3500), "a_v": rng.uniform(0.3, 2)}
+        stars, sightline = cluster(seed, n=120, differential_a_v=0.1, metallicity=rng.normal(0, 0.08), **truth)
+        result = run(stars, replace(sightline, parallax=rng.normal(sightline.parallax, 0.03)))
+        assert result.log_age_p16 < result.log_age < result.log_age_p84
+        pulls.append([(getattr(result, key) - true) / getattr(result, f"{key}_error") for key, true in truth.items()])
+    assert 0.55 < np.mean(np.abs(pulls) < 1) < 0.85
+    assert np.abs(pulls).max() < 4
+
+
+def test_binaries_differential_reddening_and_metallicity_are_measured():
+    plain = run(*cluster(n=450, binary_fraction=0.1, differential_a_v=0.03, metallicity=0.2))
+    mixed = run(*cluster(n=450, binary_fraction=0.7, differential_a_v=0.25))
+    assert plain.binary_fraction < 0.25 < 0.5 < mixed.binary_fraction
+    assert plain.differential_a_v < 0.06
+    assert mixed.differential_a_v == pytest.approx(0.25, abs=0.06)
+    assert plain.metallicity == pytest.approx(0.2, abs=0.08)
+
+
+def test_field_stars_and_blue_stragglers_are_tolerated():
+    rng = np.random.default_rng(0)
+    stars, sightline = cluster(log_age=9.5)
+    stragglers = synthetic_stars(GRID.at(8.5, 0), 8, 1500, 1.0, rng, min_mass=1.7)
+    field = pd.DataFrame({G: 19 - rng.exponential(1.5, 60), "bp_rp": rng.normal(1.4, 0.5, 60)})
+    assert_recovered(run(pd.concat([stars, stragglers, field]), sightline), log_age=9.5)
+
+
+def test_the_likelier_of_two_mixed_clusters_is_fitted():
+    (young, sightline), (old, _) = cluster(), cluster(log_age=9.6, a_v=2.5)
+    both = pd.concat([young, old])
+    assert_recovered(run(both, sightline, weights=np.repeat([0.95, 0.25], 300)))
+    assert_recovered(run(both, sightline, weights=np.repeat([0.25, 0.95], 300)), log_age=9.6, a_v=2.5)
+
+
+def test_a_globular_cluster_escapes_the_discs_metallicity():
+    result = run(*cluster(log_age=10.06, distance_pc=7000, metallicity=-1.5, g_limit=21))
+    assert_recovered(result, 10.06, 7000)
+    assert result.metallicity == pytest.approx(-1.5, abs=0.2)
+
+
+def test_a_fixed_metallicity_is_the_gradients_and_has_no_error():
+    stars, sightline = cluster(distance_pc=4000, metallicity=-0.2)
+    result = run(stars, replace(sightline, l=180), LikelihoodFit(metallicity_scatter=0))
+    assert result.metallicity == pytest.approx(-0.215, abs=0.01)
+    assert np.isnan(result.metallicity_error)
+
+
+def test_limits_and_conflicts_are_flagged():
+    stars, sightline = cluster(log_age=9.2)
+    assert "parallax_tension" in run(stars, replace(sightline, parallax=1.3)).flags
+    sparse, near = cluster(log_age=7.9, n=25, distance_pc=500)
+    assert "no_turnoff" in run(sparse[sparse[G] > 12], near).flags
+    assert "broad_sequence" in run(*cluster(a_v=3, differential_a_v=0.7)).flags
+    strays = pd.DataFrame({G: np.linspace(6, 8, 5), "bp_rp": -0.3})
+    assert "bright_stars_unfitted" in run(pd.concat([stars, strays]), sightline).flags
+    young_grid = replace(GRID, log_ages=GRID.log_ages[:27], points=GRID.points[:, :27])
+    assert "age_at_grid_edge" in run(stars, sightline, grid=young_grid).flags
+    assert "unphysical_fit" in run(stars, replace(sightline, parallax=5), NearestFit()).flags
+
+
+def test_a_main_sequence_of_scattered_colours_is_a_poor_fit():
+    stars, sightline = cluster()
+    stars.loc[::2, "bp_rp"] += np.random.default_rng(0).uniform(0.4, 1.5, 150).astype("float32")
+    assert "poor_isochrone_fit" in run(stars, sightline).flags
+
+
+def test_giants_alone_give_a_second_solution_or_a_wide_error():
+    result = run(*cluster(n=12, log_age=9.4, distance_pc=9000, a_v=2, g_limit=17.5))
+    assert "no_turnoff" in result.flags
+    assert "second_solution" in result.flags or result.log_age_error > 0.1
+
+
+def test_bad_settings_are_refused():
+    for make in (lambda: LikelihoodFit("ubv"), lambda: LikelihoodFit(metallicity_scatter=-1), lambda: NearestFit(0)):
+        with pytest.raises(InputError):
+            make()
+    with pytest.raises(InputError, match="single age"):
+        run(*cluster(), grid=replace(GRID, log_ages=GRID.log_ages[:1], points=GRID.points[:, :1]))
+
+
+def test_a_cluster_behind_ten_magnitudes_is_recovered_in_both_diagrams():
+    stars, sightline = cluster(log_age=8.0, distance_pc=2000, a_v=10, g_limit=21, infrared=True)
+    gaia = run(stars, sightline)
+    assert_recovered(gaia, 8.0, 2000, 10)
+    infrared = fit_infrared(FITS[0], stars, np.ones(len(stars)), sightline, GRID, replace(gaia, a_v=8.0))
+    assert infrared.n_2mass == (stars[J] - stars[KS]).notna().sum()
+    assert infrared.log_age_2mass == pytest.approx(8.0, abs=0.1)
+    assert infrared.a_v_2mass == pytest.approx(10, abs=0.3)
+    assert (infrared.a_v_adopted, infrared.a_v_adopted_error) == pytest.approx((9, 1), abs=0.15)
+
+
+def test_without_2mass_the_infrared_result_is_empty():
+    stars, sightline = cluster(infrared=True)
+    weights, optical = np.ones(len(stars)), Parameters(a_v=7.0)
+    assert fit_infrared(FITS[1], stars.drop(columns=J), weights, sightline, GRID, optical) == InfraredParameters()
+    gaia_only = replace(GRID, bands=GRID.bands[:3], points=GRID.points[..., :5, :])
+    result = fit_infrared(FITS[1], stars, weights, sightline, gaia_only, optical)
+    assert result.flags == ("2mass_isochrones_lack_bands",)
+    assert np.isnan(result.a_v_adopted)
+
+
+def test_m67_has_the_same_age_in_gaia_and_2mass(shared):
+    stars = pd.read_parquet(shared / "scoreboard/data/real/m67_2mass.parquet")
+    stars = stars[(np.hypot(stars.pmra + 10.97, stars.pmdec + 2.92) < 0.7) & (abs(stars.parallax - 1.15) < 0.15)]
+    sightline = Sightline(215.7, 31.9, stars.parallax.median() + 0.03, 0.03)
+    gaia = run(stars, sightline)
+    infrared = fit_infrared(FITS[0], stars, np.ones(len(stars)), sightline, GRID, gaia)
+    assert gaia.log_age == pytest.approx(9.57, abs=0.07)
+    assert infrared.log_age_2mass == pytest.approx(gaia.log_age, abs=0.07)
+    assert np.isnan(infrared.log_age_adopted)
+
+
+def test_classes_follow_the_papers_limits():
+    stars, _ = cluster(g_limit=16.9)
+    truth = Parameters(log_age=8.95, distance_pc=1500, a_v=1.0, metallicity=0.0)
+    assert classify(stars, truth, GRID).cmd_class == "A"
+    assert classify(stars, replace(truth, a_v=3.0), GRID).cmd_class == "B"
+    assert classify(stars, Parameters(), GRID).cmd_class == "C"
+    assert [classify(stars[:n], truth, GRID).cmd_class for n in (0, 19, 20)] == ["C", "C", "A"]
+    cross = pd.DataFrame({G: [12, 16, 14, 14] * 6 + [18], "bp_rp": [1, 1, 0, 2] * 6 + [1]})
+    result = classify(cross, truth, GRID)
+    assert (result.n_star, result.r_n, result.cmd_class) == (24, pytest.approx(0.25), "C")
+
+
+def test_d2_matches_a_search_of_densely_sampled_points():
+    isochrone, rng = GRID.at(9.5, 0), np.random.default_rng(0)
+    stars = np.column_stack([rng.uniform(9, 18, 40), rng.uniform(0, 3, 40)])
+    seen = apparent(isochrone.magnitudes, 1000, 1.0)
+    curve = np.column_stack([seen[G], seen["bp_rp"]])
+    dense = np.linspace(curve[:-1], curve[1:], 200)[:, np.diff(isochrone.initial_mass) > 0].reshape(-1, 2)
+    expected = ((stars[:, None] - dense) ** 2).sum(axis=2).min(axis=1).mean()
+    assert mean_squared_distance(stars, isochrone, 10, 1.0) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star():
+    diagram, a_v, spread = DIAGRAMS["gaia"], 1.5, 0.2
+    tracks = density.Tracks.of(GRID, diagram)
+    stars = cluster(log_age=9.0, a_v=a_v, distance_pc=1000, g_limit=17)[0].dropna(subset="bp_rp").sort_values(G)
+    g, colour = diagram.place(stars)
+    sample = PlacedStars(g, colour, g, g, g, np.array([14.0, 17.0]), g)
+    found, counts = tracks.density(sample, np.array([[9.0, 10, a_v, 0.05, spread, 0.4, 0, 0]]).T)
+
+    def dust(x, a):
+        return np.array([extinction(G, x, a), extinction(BP, x, a) - extinction(RP, x, a)])
+
+    expected, in_bins = np.zeros(len(g)), np.zeros(2)
+    for t, (absolute, intrinsic, x, heavier) in enumerate(tracks.points[25, 9]):
+        seen = np.array([absolute + 10, intrinsic]) + dust(x, a_v)
+        smear = (dust(x, a_v + 0.1) - dust(x, a_v)) * spread / 0.1
+        for k, weight in enumerate(-np.diff(heavier) * (0.4 * tracks.shares[t] + 0.6 * (t == 0))):
+            (m, c), step = seen[:, k : k + 2].mean(axis=1), seen[:, k + 1] - seen[:, k]
+            error = 0.1 * np.exp(0.75 * min(m + 0.33 * c + 0.08 * c * c - 20.3, 1.5))
+            floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + error**2 + (0.035 * max(x[k] - 0.8, 0)) ** 2]
+            shape = np.diag(floors) + np.outer(step, step) / 6 + 0.85 * np.outer(smear[:, k], smear[:, k])
+            offsets = np.column_stack([g - m, colour - c])
+            chi2 = (offsets @ np.linalg.inv(shape) * offsets).sum(axis=1)
+            bell = np.maximum((1 + chi2 / 10) ** -6 - 3.0**-6, 0) / (2 * np.pi * 0.98217)
+            expected += weight * bell / np.sqrt(np.linalg.det(shape))
+            in_bins += weight * np.array([m < 14, 14 <= m < 17])
+    assert found[0] == pytest.approx(expected, rel=2e-3, abs=1e-6)
+    assert counts[0] == pytest.approx(in_bins, rel=0.05)
+
+
+def test_the_sampler_recovers_two_known_peaks_from_poor_guesses():
+    centres = np.zeros((2, 9))
+    centres[1, 0] = 12
+
+    class TwoPeaks(SimpleNamespace):
+        def __call__(self, trials):
+            return np.log([0.75, 0.25] @ np.exp(-((trials - centres[:, None]) ** 2).sum(axis=2) / 2) + 1e-300)
+
+    posterior = TwoPeaks(bounds=np.array([[-99] * 9, [99] * 9]))
+    trials, weights = weigh(posterior, centres + 0.4, np.zeros(2), np.array([0.6 * np.eye(9), 2 * np.eye(9)]))
+    assert weights[trials[:, 0] > 6].sum() == pytest.approx(0.25, abs=0.04)
+    percentiles = np.mean([quantiles(column, weights, [0.16, 0.5, 0.84]) for column in trials.T[1:]], axis=0)
+    assert percentiles == pytest.approx([-1, 0, 1], abs=0.07)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from astropy import units
+from astropy.coordinates import SkyCoord
+
+from ocsearch.mixture.sample import local_axes
+from ocsearch.sky import frames
+from ocsearch.sky.footprint import Footprint
+
+
+def test_galactic_frame_is_astropys():
+    rng = np.random.default_rng(0)
+    ra, dec = rng.uniform(0, 360, 50), rng.uniform(-90, 90, 50)
+    expected = SkyCoord(ra * units.deg, dec * units.deg).galactic
+    assert frames.separation_deg(*frames.to_galactic(ra, dec), expected.l.deg, expected.b.deg).max() < 1e-5
+    assert frames.separation_deg(*frames.from_galactic(*frames.to_galactic(ra, dec)), ra, dec).max() < 1e-10
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (359.9, -30), (120, 89.5), (10, -90)])
+def test_plane_inverts_and_its_axes_agree(centre):
+    plane, (x, y) = frames.Plane(*centre), np.random.default_rng(1).uniform(-30, 30, (2, 100))
+    ra, dec = plane.deproject(x, y)
+    assert np.allclose(plane.project(ra, dec), (x, y))
+    cos, sin = plane.twist(ra, dec)
+    along_x, along_y, sight = local_axes(x, y)
+    assert np.allclose((cos * along_x + sin * along_y).T @ plane.axes, frames.east_north(ra, dec)[0])
+    assert np.allclose(sight.T @ plane.axes, frames.unit_vectors(ra, dec))
+
+
+def test_footprint_has_the_area_of_a_cone_with_a_hole():
+    x, y = np.random.default_rng(2).uniform(-1, 1, (2, 30_000))
+    kept = (np.hypot(x, y) < 1) & (np.hypot(x - 0.3, y) > 0.25)
+    footprint = Footprint.of(x[kept], y[kept])
+    assert footprint.area_deg2 == pytest.approx(np.pi * (1 - 0.25**2), rel=0.02)
+    assert footprint.contains(np.array([0.3, -0.5, 0.9]), np.array([0, 0, 0.9])).tolist() == [False, True, False]
+    rings = footprint.ring_areas(-0.5, 0, np.linspace(0, 0.4, 9))
+    assert rings.sum() == pytest.approx(np.pi * 0.4**2, rel=0.01)

@@ -1,0 +1,235 @@
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+from toy_services import serving, toy_stars, write_bulk, write_hats
+
+from ocsearch import ingestion
+from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.jobs import parallel
+from ocsearch.sky import frames, pixels
+from ocsearch.sky.area import Area
+from ocsearch.sources.remote import archive as archive_module
+from ocsearch.sources.remote.archive import Archive
+from ocsearch.sources.remote.user_cache import cache_folder
+from ocsearch.sources.remote.web import Web
+from ocsearch.sources.store import Store
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.stars import conform
+
+STARS = toy_stars(600)
+ALWAYS = 10**6
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("OCSEARCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "*")
+    lon, lat = frames.to_galactic(STARS.ra, STARS.dec)
+    with serving(tmp_path, {"gaiadr3.gaia_source": STARS.assign(l=lon, b=lat, ref_epoch=2016.0)}) as server:
+        yield server
+
+
+def archive_at(server, timeout_s=60, **settings):
+    return Archive(f"{server.url}/tap", web=Web(timeout_s, retries=1, backoff_s=0), **settings)
+
+
+def ingest(server, source, timeout_s=60, **options):
+    with parallel.workers(1) as pool:
+        return ingestion.ingest(
+            [source], server.folder / "store", pool, archive=archive_at(server, timeout_s), **options
+        )
+
+
+def assert_holds(server, area=None):
+    expected = conform(STARS[(area or Area()).contains(STARS.ra, STARS.dec)])
+    assert len(expected)
+    store = Store.open(server.folder / "store")
+    assert_frame_equal(store.cone(0, 0, 180), expected, check_exact=False, rtol=1e-6)
+    assert store.provenance.release == "DR3" and not store.provenance.notes
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_bulk_files(server, remote):
+    write_bulk(server.folder / "bulk", STARS)
+    source = f"{server.url}/bulk/" if remote else server.folder / "bulk"
+    estimate = ingestion.estimate([source], server.folder / "store")
+    assert (estimate.parts, estimate.download_bytes > 0) == (3, remote)
+    assert ingest(server, source).left_out == {"no parallax or proper motion": 3}
+    assert_holds(server)
+    assert not list(server.folder.glob("store/**/*.gz"))
+    assert ingest(server, f"{server.url}/bulk").reused == 3
+
+
+def test_an_area_downloads_only_its_bulk_files(server):
+    write_bulk(server.folder / "bulk", STARS, n_files=12)
+    area = Area(cone=(11, 21, 0.7))
+    assert ingest(server, f"{server.url}/bulk", area=area).parts == len(server.paths) - 1 <= 5
+    assert_holds(server, area)
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"),
+    [("cut", "cut short"), ("half", "MD5"), ("empty", "MD5"), ("slow", "no reply"), (500, "500"), ("page", "mainten")],
+)
+def test_a_bad_download_is_retried_then_named_and_the_rest_finish(server, fault, says):
+    files = write_bulk(server.folder / "bulk", STARS)
+    server.faults = [[files[0].name, fault, 1], [files[1].name, fault, 2]]
+    report = ingest(server, f"{server.url}/bulk", timeout_s=1 if fault == "slow" else 60)
+    ((name, reason),) = report.failures.items()
+    assert name.endswith(files[1].name) and says in reason and 0 < report.n_stars < 600
+    assert ingest(server, name).missing == ()
+    assert_holds(server)
+
+
+def test_damaged_local_bulk_files_are_refused(server):
+    files = write_bulk(server.folder / "bulk", STARS)
+    files[0].write_bytes(files[0].read_bytes()[:-500])
+    assert "_MD5SUM.txt" in ingest(server, files[0]).failures[str(files[0])]
+    (server.folder / "bulk" / "_MD5SUM.txt").unlink()
+    assert "cannot be read" in ingest(server, files[0]).failures[str(files[0])]
+
+
+def test_a_folder_that_lacks_listed_files_is_pointed_out(server, caplog):
+    write_bulk(server.folder / "bulk", STARS)[1].unlink()
+    assert ingest(server, server.folder / "bulk").parts == 2
+    assert "lacks 1 of the files" in caplog.text
+
+
+def test_a_bad_list_or_address_is_one_line(server):
+    write_bulk(server.folder / "bulk", STARS)
+    for fault in ("half", "empty", "page", "bare page"):
+        server.faults = [["MD5", fault, ALWAYS]]
+        with pytest.raises(ServiceError, match=r"^[^\n]*(cut short|maintenance)[^\n]*$"):
+            ingest(server, f"{server.url}/bulk")
+    server.faults = []
+    with pytest.raises(InputError, match="check the URL"):
+        ingest(server, f"{server.url}/nothing")
+
+
+def test_a_service_that_is_down_is_not_asked_for_every_part(server):
+    write_bulk(server.folder / "bulk", STARS, n_files=12)
+    server.faults = [["GaiaSource", 503, ALWAYS]]
+    assert len(ingest(server, f"{server.url}/bulk").failures) == 12
+    assert len(server.paths) == 1 + 4 * 2
+
+
+@pytest.mark.parametrize("suffix", [".parquet", "/"])
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_hats_collection_gives_its_objects_and_no_margin(server, remote, suffix):
+    write_hats(server.folder / "hats", STARS, suffix)
+    root = f"{server.url}/hats" if remote else server.folder / "hats"
+    assert ingestion.estimate([root], server.folder / "store").rows == pytest.approx(600, abs=20)
+    assert not ingest(server, root).left_out
+    assert_holds(server)
+    with pytest.raises(InputError, match="margin catalogue"):
+        ingest(server, f"{root}/gaia_10arcs")
+
+
+def test_hats_fetches_only_the_needed_pixels_and_columns(server):
+    write_hats(server.folder / "hats", toy_stars(5000))
+    report = ingest(server, f"{server.url}/hats/gaia", area=Area(cone=(10, 20, 0.5)))
+    files = {server.folder / path[1:] for path in server.paths if path.endswith(".parquet")}
+    assert 0 < len(files) == report.parts < len(list(server.folder.glob("hats/gaia/**/*.parquet"))) / 2
+    assert server.bytes_sent < 0.2 * sum(file.stat().st_size for file in files)
+
+
+@pytest.mark.parametrize(("fault", "says"), [("half", "cut short"), (404, "404"), ("no ranges", "parts of files")])
+def test_bad_hats_replies(server, fault, says):
+    write_hats(server.folder / "hats", STARS)
+    server.faults = [[f"Npix={pixels.at(STARS.ra[0], STARS.dec[0], order)}.parquet", fault, 2] for order in (4, 5)]
+    (reason,) = ingest(server, f"{server.url}/hats", area=Area(cone=(STARS.ra[0], STARS.dec[0], 0.1))).failures.values()
+    assert says in reason
+
+
+def assert_is_cone(table, radius_deg=2):
+    stars, provenance = Reader().clean(table)
+    assert_frame_equal(stars, conform(STARS[frames.separation_deg(STARS.ra, STARS.dec, 10, 20) <= radius_deg]))
+    assert len(table) == len(stars) and not provenance.notes
+
+
+def test_a_cone_is_split_under_the_row_limit_and_cached(server):
+    archive = archive_at(server, row_limit=150)
+    assert_is_cone(archive.cone(10, 20, 2))
+    asked = len(server.queries)
+    assert asked >= 5 and not server.jobs
+    assert_is_cone(archive.cone(10, 20, 2))
+    assert len(server.queries) == asked
+    next(cache_folder("archive", archive_module.CACHE_VERSION).iterdir()).write_bytes(b"damaged")
+    assert_is_cone(archive.cone(10, 20, 2))
+    assert len(server.queries) == asked + 1
+
+
+@pytest.mark.parametrize("admits_overflow", [True, False])
+def test_a_truncated_reply_is_split_and_never_used(server, admits_overflow):
+    server.row_limit, server.admits_overflow = 200, admits_overflow
+    assert_is_cone(archive_at(server).cone(10, 20, 2))
+
+
+@pytest.mark.parametrize(
+    ("where", "fault", "says"),
+    [
+        ("submit", "page", "maintenance"),
+        ("submit", "bare page", "maintenance"),
+        ("submit", 500, "HTTP 500"),
+        ("submit", "slow", "no reply within"),
+        ("phase", "ERROR", "Unknown column"),
+        ("phase", "QUEUED", "still queued"),
+        ("result SELECT g", "cut", "cut short"),
+        ("result SELECT g", "half", "cut short"),
+        ("result SELECT g", "empty", "cut short"),
+        ("result SELECT g", "bare page", "maintenance"),
+    ],
+)
+def test_a_failing_archive_is_retried_then_told_in_one_line(server, where, fault, says):
+    archive = archive_at(server, 1 if fault == "slow" else 60, job_timeout_s=0.1)
+    server.faults = [[where, fault, 3]]
+    with pytest.raises(ServiceError, match=says) as error:
+        archive.cone(10, 20, 1)
+    assert "\n" not in str(error.value) and not server.jobs
+    assert_is_cone(archive.cone(10, 20, 1), 1)
+
+
+def test_an_empty_or_huge_cone_is_refused_before_the_download(server, monkeypatch):
+    with pytest.raises(InputError, match="holds 0 stars"):
+        archive_at(server).cone(200, 0, 1)
+    monkeypatch.setattr(archive_module, "MAX_ROWS", 100)
+    with pytest.raises(InputError, match="holds 600 stars"):
+        archive_at(server).cone(10, 20, 5)
+    assert len(server.queries) == 2
+
+
+def test_the_2mass_join_keeps_stars_without_a_match(server):
+    matched = STARS[::2][["source_id"]].assign(clean_tmass_psc_xsc_oid=np.arange(300), name=np.arange(300).astype(str))
+    server.tables |= {
+        "gaiadr3.tmass_psc_xsc_best_neighbour": matched[["source_id", "clean_tmass_psc_xsc_oid"]],
+        "gaiadr3.tmass_psc_xsc_join": matched[["clean_tmass_psc_xsc_oid"]].assign(original_psc_source_id=matched.name),
+        "gaiadr1.tmass_original_valid": STARS[::2][["ra", "dec"]].assign(designation=matched.name, j_m=12.0, ks_m=11.0),
+    }
+    table = archive_at(server, with_2mass=True).cone(10, 20, 5)
+    assert len(table) == 600 and (table.j_m[::2] == 12).all() and table.ks_m[1::2].isna().all()
+
+
+def test_another_release_is_only_configuration(server):
+    renamed = STARS.rename(columns={"astrometric_params_solved": "astrometric_params"}).drop(columns="ruwe")
+    server.tables = {"gaiadr4.gaia_source": renamed.assign(ref_epoch=2017.5)}
+    columns = {"astrometric_params_solved": "astrometric_params", "ruwe": ""}
+    stars, provenance = Reader().clean(archive_at(server, table="gaiadr4.gaia_source", columns=columns).cone(10, 20, 5))
+    assert_frame_equal(stars, STARS.drop(columns="ruwe"))
+    assert provenance.release == "DR4"
+    for settings in ({"table": "gaia source"}, {"columns": {"ra": "ra, dec"}}, {"columns": {"rra": "ra"}}):
+        with pytest.raises(InputError):
+            archive_at(server, **settings)
+
+
+@pytest.mark.parametrize(
+    "area", [Area(cone=(10, 20, 1)), Area(box=(118, 120, -44, -42)), Area(healpix=(6, int(pixels.at(10, 20, 6))))]
+)
+def test_an_area_of_the_archive_is_ingested(server, area):
+    assert (
+        ingestion.estimate(["gaia-archive"], server.folder / "store", archive=archive_at(server), area=area).rows > 999
+    )
+    assert not server.queries
+    report = ingest(server, "gaia-archive", area=area)
+    assert not report.failures and report.left_out.get("outside the area", 0) < 30
+    assert_holds(server, area)
+    assert ingest(server, f"{server.url}/tap", area=area).reused == report.parts

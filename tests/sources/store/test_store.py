@@ -1,0 +1,273 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.table import Table
+from filelock import FileLock
+from pandas.testing import assert_frame_equal
+from toy_services import toy_stars
+
+from ocsearch import ingestion
+from ocsearch.core.errors import InputError
+from ocsearch.ingestion import local, shards
+from ocsearch.jobs import parallel
+from ocsearch.sky import frames, pixels
+from ocsearch.sky.area import Area
+from ocsearch.sources.store import Store, parts
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.stars import Provenance, conform
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(parts, "GROUP_ROWS", 200)
+    monkeypatch.setattr(shards, "SHARD_ROWS", 2500)
+
+
+def ingest(sources, path, jobs=1, **options):
+    with parallel.workers(jobs) as pool:
+        return ingestion.ingest(sources, path, pool, **options)
+
+
+def everything(path):
+    return Store.open(path).cone(0, 0, 180)
+
+
+def save(path, stars, **more):
+    stars.assign(**{"ref_epoch": 2016.0} | more).to_parquet(path, index=False, row_group_size=500)
+    return path
+
+
+@pytest.mark.parametrize(("ra", "dec"), [(0.0, 0.0), (45.0, 41.8), (200.0, 89.0)])
+def test_cones_and_counts_match_brute_force(tmp_path, ra, dec):
+    stars, rng = toy_stars(6000, ra, dec), np.random.default_rng(1)
+    ingest([stars], tmp_path)
+    store = Store.open(tmp_path)
+    assert store.n_stars == 6000 and len(store.manifest.shards) == 3
+    for radius, min_parallax, max_g in [(0.01, -9, 30), (0.3, -9, 30), (2, 1, 30), (2, 4, 17), (100, 0.5, 18)]:
+        centre = stars.iloc[rng.integers(6000)]
+        wanted = frames.separation_deg(stars.ra, stars.dec, centre.ra, centre.dec) <= radius
+        wanted &= (stars.parallax > min_parallax) & (stars.phot_g_mean_mag < max_g)
+        found = store.cone(centre.ra, centre.dec, radius, min_parallax, max_g)
+        assert_frame_equal(found, stars[wanted].reset_index(drop=True))
+    assert_frame_equal(store.cone(ra + 180, -dec, 1), stars[:0])
+    assert list(store.cone(ra, dec, 1, columns=["ruwe", "j_m"])) == ["source_id", "ra", "dec", "ruwe"]
+    for cut in parts.CUTS.values():
+        chosen = stars[cut.keeps(stars)]
+        expected = np.unique(pixels.at(chosen.ra, chosen.dec, 6), return_counts=True)
+        np.testing.assert_array_equal(store.counts(6, cut), expected)
+
+
+def test_narrow_bright_and_nearby_cones_skip_the_other_stars(tmp_path, monkeypatch):
+    ingest([toy_stars(20_000)], tmp_path)
+    store, read, rows = Store.open(tmp_path), parts.read, []
+
+    def counting(*arguments):
+        rows.append(len((stars := read(*arguments))["ra"]))
+        return stars
+
+    monkeypatch.setattr(parts, "read", counting)
+    for limits in ({"max_g": 18}, {"min_parallax": 3.3}, {"min_parallax": 0.8, "max_parallax_error": 0.3}):
+        rows.clear()
+        assert len(store.cone(10, 20, 20, **limits)) == sum(rows) < 12_000
+    rows.clear()
+    assert 0 < len(store.cone(11, 21, 0.1)) < sum(rows) < 5000
+
+
+def test_overlaps_order_and_workers_do_not_change_the_store(tmp_path, monkeypatch):
+    stars = toy_stars(6000)
+    rough = stars[:3000].drop(columns="ruwe").round({"ra": 7, "parallax": 1})
+    files = [
+        save(tmp_path / "a.parquet", stars[:4000].sample(frac=1, random_state=1)),
+        save(tmp_path / "b.parquet", stars[2000:]),
+        save(tmp_path / "c.parquet", rough),
+    ]
+    ingest(files, tmp_path / "together", jobs=2)
+    for file in files[::-1]:
+        ingest([file], tmp_path / "one by one")
+    monkeypatch.setattr(ingestion, "PARTS_AT_ONCE", 2)
+    monkeypatch.setattr(local, "PART_ROWS", 1500)
+    assert ingest(files, tmp_path / "in pieces").parts == 8
+    stores = [Store.open(tmp_path / name) for name in ("together", "one by one", "in pieces")]
+    for store in stores:
+        assert_frame_equal(store.cone(0, 0, 180), stars)
+        assert store.n_stars == store.counts()[1].sum() == 6000
+        assert store.provenance.left_out == {"repeated row": 5000}
+        assert store.fingerprint == stores[0].fingerprint
+        assert len(list(store.path.glob("stars/*"))) == len(store.manifest.shards) + 2
+        assert not list(store.path.glob(".ocsearch/incoming/*"))
+    ingest([save(tmp_path / "d.parquet", toy_stars(10, seed=5))], stores[0].path)
+    assert Store.open(stores[0].path).fingerprint != stores[1].fingerprint
+
+
+def test_a_file_is_read_once_and_refused_if_it_changes(tmp_path):
+    file, store = save(tmp_path / "a.parquet", toy_stars(300)), tmp_path / "store"
+    ingest([file], store)
+    (tmp_path / "copy.parquet").write_bytes(file.read_bytes())
+    report = ingest([file, tmp_path / "copy.parquet", tmp_path], store)
+    assert (report.parts, report.reused, report.added, report.left_out) == (1, 1, 0, {})
+    with pytest.raises(InputError, match="other settings"):
+        ingest([file], store, reader=Reader(parallax_is_corrected=True))
+    with pytest.raises(InputError, match=r"a\.parquet has changed"):
+        ingest([save(file, toy_stars(301))], store)
+    assert Store.open(store).n_stars == 300
+
+
+def test_stars_without_ids_are_known_by_their_astrometry(tmp_path):
+    stars = toy_stars(700)
+    stars[300:].drop(columns="source_id").round({"ra": 6, "dec": 6, "pmra": 3}).to_csv(tmp_path / "b.csv", index=False)
+    ingest([tmp_path / "b.csv", stars[:600]], tmp_path / "store")
+    found = everything(tmp_path / "store")
+    assert (len(found), (found.source_id < 0).sum()) == (700, 100)
+
+
+def test_sources_that_number_different_stars_alike_are_refused(tmp_path):
+    first, second = (toy_stars(300, seed=seed).assign(source_id=np.arange(300)) for seed in (1, 2))
+    ingest([first], tmp_path)
+    (reason,) = ingest([second], tmp_path).failures.values()
+    assert "names two stars" in reason
+    assert_frame_equal(everything(tmp_path), first)
+
+
+def test_failures_are_named_and_mark_the_store_until_they_are_made_good(tmp_path):
+    stars, store = toy_stars(900), tmp_path / "store"
+    good, bad = save(tmp_path / "good.parquet", stars[:500]), save(tmp_path / "bad.parquet", stars[500:])
+    bad.write_bytes(bad.read_bytes()[:-50])
+    old = save(tmp_path / "old.parquet", toy_stars(100, seed=3), ref_epoch=2015.5)
+    corrected = toy_stars(100, seed=4), Provenance(parallax_is_corrected=True)
+    report = ingest([old, bad, good, corrected], store)
+    assert report.n_stars == 500 and len(report.failures) == 3
+    assert "cannot be read" in report.failures[str(bad)] and "DR2" in report.failures[str(old)]
+    assert "partial_store" in Store.open(store).provenance.notes
+    assert len(ingest([save(bad, stars[500:])], store).missing) == 2
+    assert ingest([], store, forget_missing=True).missing == ()
+    assert Store.open(store).provenance == Provenance()
+    assert_frame_equal(everything(store), stars)
+
+
+def test_a_full_disk_while_a_shard_is_split_loses_no_stored_star(tmp_path, monkeypatch):
+    stars, write, calls = toy_stars(6000), parts.write, []
+    ingest([stars[::3]], tmp_path)
+
+    def filling_up(path, *arguments):
+        calls.append(path)
+        if len(calls) == 3:
+            raise OSError(28, "No space left on device")
+        return write(path, *arguments)
+
+    monkeypatch.setattr(parts, "write", filling_up)
+    (reason,) = ingest([stars], tmp_path).failures.values()
+    assert "the disk is full" in reason
+    assert_frame_equal(everything(tmp_path), conform(stars[::3]))
+    assert not ingest([stars], tmp_path).missing
+    assert_frame_equal(everything(tmp_path), stars)
+
+
+def test_a_stopped_ingest_is_refused_and_resumes_by_part(tmp_path, monkeypatch):
+    stars, store = toy_stars(900), tmp_path / "store"
+    files = [save(tmp_path / f"{k}.parquet", stars[k::3]) for k in range(3)]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(shards, "plan", lambda *_: 1 / 0)
+        ingest(files, store)
+    with pytest.raises(InputError, match="was stopped"):
+        Store.open(store)
+    next(store.glob(".ocsearch/incoming/*/0.parquet")).write_bytes(b"damaged")
+    clean, cleaned = Reader.clean, []
+    monkeypatch.setattr(Reader, "clean", lambda self, table: cleaned.append(1) or clean(self, table))
+    assert not ingest(files, store).failures and len(cleaned) == 1
+    assert_frame_equal(everything(store), stars)
+
+
+def test_real_kills_at_random_times(tmp_path):
+    stars, store, rng = toy_stars(24_000), tmp_path / "store", np.random.default_rng(0)
+    files = [save(tmp_path / f"{k}.parquet", stars[k::12]) for k in range(12)]
+    program = (
+        "import sys; from ocsearch import ingestion; from ocsearch.jobs import parallel\n"
+        "from ocsearch.ingestion import shards\n"
+        "ingestion.PARTS_AT_ONCE, shards.SHARD_ROWS = 2, 3000\n"
+        "with parallel.workers(1) as pool: ingestion.ingest(sys.argv[2:], sys.argv[1], pool)"
+    )
+    for _ in range(3):
+        before = set(store.glob("stars/*"))
+        with subprocess.Popen([sys.executable, "-c", program, store, *files]) as process:
+            while process.poll() is None and set(store.glob("stars/*")) <= before:
+                time.sleep(0.002)
+            time.sleep(rng.uniform(0, 0.1))
+            process.kill()
+    assert not ingest(files, store).missing
+    assert_frame_equal(everything(store), stars)
+    assert Store.open(store).provenance.left_out == {}
+
+
+def test_damage_and_other_versions_are_named(tmp_path):
+    with pytest.raises(InputError, match="no star store"):
+        Store.open(tmp_path)
+    ingest([toy_stars(2000)], tmp_path)
+    file = tmp_path / Store.open(tmp_path).manifest.shards[0].file
+    with file.open("r+b") as stream:
+        stream.seek(300)
+        stream.write(b"flipped")
+    with pytest.raises(InputError, match=file.name):
+        everything(tmp_path)
+    manifest = json.loads((tmp_path / "store.json").read_text())
+    (tmp_path / "store.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    with pytest.raises(InputError, match="format version 2"):
+        Store.open(tmp_path)
+    os.truncate(tmp_path / "store.json", 30)
+    with pytest.raises(InputError, match="corrupt"):
+        Store.open(tmp_path)
+
+
+def test_refusals_before_anything_is_read(tmp_path):
+    with pytest.raises(InputError, match="no such file"):
+        ingest([tmp_path / "typo.csv"], tmp_path / "store")
+    with pytest.raises(InputError, match="holds no tables"):
+        ingest([tmp_path], tmp_path / "store")
+    assert not (tmp_path / "store").exists()
+    with FileLock(tmp_path / ".ocsearch" / "ingest.lock"), pytest.raises(InputError, match="another ingest"):
+        ingest([toy_stars(10)], tmp_path)
+
+
+def test_an_area_can_be_widened_later(tmp_path):
+    stars, area = toy_stars(2000), Area(cone=(10, 20, 1))
+    file, store = save(tmp_path / "a.parquet", stars), tmp_path / "store"
+    assert ingest([file], store, area=Area(cone=(100, 0, 1))).left_out == {"outside the area": 2000}
+    with pytest.raises(InputError, match="holds no stars"):
+        Store.open(store)
+    assert ingest([file], store, area=area).n_stars == area.contains(stars.ra, stars.dec).sum()
+    assert ingest([file], store).n_stars == 2000
+    assert ingest([file], store, area=Area(cone=(10, 20, 2))).reused == 1
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.ecsv", "a.fits", "a.vot", "a.parquet"])
+def test_long_files_are_streamed_with_their_units(tmp_path, monkeypatch, name):
+    stars, file = toy_stars(2000), tmp_path / name
+    table = Table.from_pandas(stars.assign(ra=np.radians(stars.ra)), units={"ra": "rad"})
+    if ".csv" in name:
+        with (gzip.open if name.endswith("gz") else open)(file, "wt") as stream:
+            stars.to_csv(stream, index=False)
+    else:
+        table.write(file, format="votable" if name == "a.vot" else None)
+    monkeypatch.setattr(local, "SMALL_BYTES", 0)
+    monkeypatch.setattr(local, "BATCH_ROWS", 600)
+    monkeypatch.setattr("ocsearch.sources.tables.text.LINES_AT_ONCE", 100)
+    (part,) = local.file_parts(file, Reader())
+    assert max(map(len, part.tables())) <= (2000 if name == "a.vot" else 600)
+    assert ingestion.estimate([file], tmp_path / "store").rows == 2000
+    assert not (tmp_path / "store").exists()
+    assert not ingest([file], tmp_path / "store").failures
+    assert_frame_equal(everything(tmp_path / "store"), stars)
+    assert "row_limit" in Store.open(tmp_path / "store").provenance.notes
+
+
+def test_columns_that_one_source_lacks_are_blank(tmp_path):
+    near, far = toy_stars(3000), toy_stars(3000, ra=200).drop(columns="ruwe").assign(j_m=12.0)
+    ingest([near], tmp_path)
+    ingest([far], tmp_path)
+    assert_frame_equal(everything(tmp_path), conform(pd.concat([near, far])))
