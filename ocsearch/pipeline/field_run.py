@@ -15,7 +15,8 @@ from ocsearch.pipeline import writing
 from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import repeats
-from ocsearch.pipeline.field_search import FieldSearch, Outcome, checked_target, hint_of, measure_members
+from ocsearch.pipeline.field_search import FieldSearch, Outcome, checked_target, hint_of
+from ocsearch.pipeline.members import measure_members
 from ocsearch.pipeline.references import references
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Label, Rejection

@@ -1,4 +1,4 @@
-"""One table of stars in memory: every cluster in it, the one that a hint points to, or the user's own members."""
+"""One table of stars in memory: every cluster in it, or the one that a hint points to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -19,11 +19,10 @@ from ocsearch.pipeline.detection import REPEAT, agrees, detect, is_weak, repeats
 from ocsearch.results.cluster import ClusterInField, Label, Rejection, row
 from ocsearch.sky.frames import separation_deg
 from ocsearch.sources.tables.targets import Target
-from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars, conform
+from ocsearch.stars import KINEMATICS, Provenance, Stars
 
 Outcome = ClusterInField | Rejection
 
-LEAST_MEMBERS = 5
 NO_PEAK = "no peak that agrees with the hint"
 
 
@@ -105,24 +104,3 @@ def _remoteness(candidate: Candidate, hint: Candidate, config: Config) -> tuple[
     """Of several clusters over one position, the user means the compact one that is centred on it."""
     apart = float(separation_deg(candidate.ra, candidate.dec, hint.ra, hint.dec))
     return is_weak(candidate, config), apart + 0.3 * candidate.r50_deg
-
-
-def measure_members(listed: pd.DataFrame, stars: Stars | None, analysis: Analysis, label: Label) -> Outcome:
-    """Measure one cluster of a user's list, in its field if there is one. What the list lacks comes from the field."""
-    probability = listed.set_index("source_id").get("probability", pd.Series(1.0, listed["source_id"])).fillna(1.0)
-    if stars is not None:
-        members = stars[stars["source_id"].isin(listed["source_id"])]
-    elif set(REQUIRED) <= set(listed):
-        members = conform(listed)
-    else:
-        raise InputError("The list of members has no astrometry or no G: give the file of their field as well.")
-    weights = probability[members["source_id"]].to_numpy(float)
-    if (weights >= 0.5).sum() < LEAST_MEMBERS:
-        where = "" if stars is None else " in the field, by source_id"
-        return Rejection(label, reason=f"fewer than {LEAST_MEMBERS} of the listed members are usable{where}")
-    if len(members) < len(listed):
-        note = {"members_missing": f"{len(listed) - len(members)} listed members are not in the field."}
-        analysis = replace(
-            analysis, provenance=replace(analysis.provenance, notes={**analysis.provenance.notes, **note})
-        )
-    return analysis.given_members(members, weights, stars, label, task_rng(analysis.config.seed, label.target))
