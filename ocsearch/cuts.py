@@ -14,12 +14,15 @@ from ocsearch.stars import Stars, column
 class Cuts:
     """Limits on the stars that are searched. The defaults are the paper's; an infinite limit is none."""
 
+    #: The faintest G, in mag.
     max_g: float = 18.0
+    #: The least parallax, in mas.
     min_parallax: float = 0.2
-    #: The paper prints 0.7, but follows Liu & Pang 2019, who cut at 7, and lists clusters at 3 mas.
+    #: In mas. The paper prints 0.7, but follows Liu & Pang 2019, who cut at 7, and lists clusters at 3 mas.
     max_parallax: float = 7.0
-    #: In mas/yr, on the size of each component.
+    #: The greatest size of each component of the motion, in mas/yr.
     max_motion: float = 30.0
+    #: The greatest Galactic latitude, north or south. `ocsearch field` drops this cut.
     max_latitude_deg: float = 25.0
 
     def __post_init__(self) -> None:

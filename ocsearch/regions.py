@@ -104,12 +104,15 @@ class Region:
 class Regions:
     """How the sky is divided. A region depends on the density of stars there, not on how much sky the data cover."""
 
-    #: The paper's 180 million stars over its 64 x 8 x 8 divisions.
+    #: The stars in a region: the paper's 180 million over its 64 x 8 x 8 divisions.
     stars: int = 44_000
     #: Eight slabs, from halving 0.2-7 mas where stars are most numerous. They are the same for every area.
     parallax_edges: tuple[float, ...] = (0.2, 0.4125, 0.625, 0.8375, 1.05, 1.475, 1.9, 3.6, 7.0)
+    #: No region is narrower than this (Chi et al. 2023).
     min_size_pc: float = 20.0
+    #: How far regions overlap on the sky (Chi et al. 2023).
     overlap_pc: float = 10.0
+    #: How far slabs overlap in parallax (Chi et al. 2023).
     overlap_mas: float = 0.2
 
     def __post_init__(self) -> None:

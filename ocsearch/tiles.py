@@ -109,6 +109,7 @@ class Tiling:
     """
 
     max_stars: int = 1_500_000
+    #: The ranges of distance that are searched apart, because nearby clusters are wide.
     tiers: tuple[Tier, ...] = (
         Tier("far", -np.inf, 1.2, margin_deg=0.25, order=4),
         Tier("middle", 1.2, 5.0, margin_deg=1.2, order=3, min_star_parallax=0.8, max_parallax_error=0.3),

@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its list of columns is current."""
+"""The manual's examples run, its links lead somewhere, and its reference is current."""
 
 import re
 import runpy
@@ -15,7 +15,7 @@ from typer.main import get_command
 from ocsearch.commands.cli import app, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 #: Commands that need the network or hours are only parsed.
 COSTLY = re.compile(r"gaia-|catalogues|train|mpirun|--name")
 
@@ -87,6 +87,7 @@ def test_links_lead_somewhere(page):
             )
 
 
-def test_columns_page_is_current():
-    script = runpy.run_path(str(ROOT / "scripts/write_columns.py"))
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/write_columns.py"
+def test_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["pages"]()
+    stored = {path: path.read_text(encoding="utf-8") for path in (ROOT / "docs/reference").iterdir()}
+    assert stored == pages, "run scripts/write_reference.py"

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from typer import Exit
 
+from ocsearch.core.flags import explain
+
 if TYPE_CHECKING:
     from ocsearch.results.summary import SourceRecord, Summary
 
@@ -135,8 +137,11 @@ def _show_clusters(clusters: Any, with_field: bool) -> None:
     if len(clusters) > 10:
         say("Read each cluster's flags, in clusters.ecsv or the report, before you use its values.")
     else:
-        for row in clusters[clusters["flags"] != ""]:
+        flagged = clusters[clusters["flags"] != ""]
+        for row in flagged:
             say(f"{row['cluster_id']} is flagged: {row['flags'].replace(',', ', ')}")
+        for flag in sorted({flag for flags in flagged["flags"] for flag in flags.split(",")}):
+            say(f"  {flag}: {explain(flag)}")
     if "not checked" in clusters["match_status"]:
         say("No list of known clusters was at hand: run `ocsearch catalogues`, or pass --catalogue FILE.")
 

@@ -57,11 +57,13 @@ class RadialProfile:
     The paper reads them off the rings themselves, but at 10 kpc a central ring of 0.25 pc holds less than one star.
     """
 
+    #: The width of a ring (Cui et al. 2026).
     ring_pc: float = 0.25
     #: Where the background is taken, as fractions of the field's extent.
     background_window: tuple[float, float] = (0.3, 0.8)
     #: How many of the background's dispersions above it the cluster ends.
     sigmas: float = 3.0
+    #: How many redraws of the smoothed counts give the errors.
     bootstraps: int = 100
 
     def __post_init__(self) -> None:

@@ -36,12 +36,19 @@ from ocsearch.tiles import Tiling
 class Inputs:
     """What a run reads. Paths are absolute; an empty one means the default, or none."""
 
+    #: Tables of stars, or folders of them.
     sources: tuple[str, ...] = ()
+    #: The star store that a survey reads.
     store: str = ""
+    #: Lists of known clusters.
     catalogues: tuple[str, ...] = ()
+    #: The folder of an identification forest from `ocsearch train`.
     model: str = ""
+    #: A file of isochrones, in place of the bundled ones.
     isochrones: str = ""
+    #: A list of members to measure.
     members: str = ""
+    #: A table of names or positions to score.
     targets: str = ""
     #: One target: any of name, ra, dec, pmra, pmdec and parallax.
     target: Mapping[str, str | float] = field(default_factory=dict)
@@ -54,14 +61,21 @@ class Inputs:
 class Config:
     """A recipe's choice of methods, then the settings of each method."""
 
+    #: The named configuration that the other settings change.
     recipe: str = "default"
+    #: Of all random numbers.
     seed: Annotated[int, Field(ge=0)] = 0
+    #: What proposes clusters: "scan" (with FoF beside it), or "fof" alone.
     candidates: Literal["scan", "fof"] = "scan"
+    #: What chooses the members: "mixture", "hybrid" or "sanders".
     membership: Literal["mixture", "hybrid", "sanders"] = "mixture"
+    #: The isochrone fit: "likelihood", or "nearest" for the d² fit.
     fit: Literal["likelihood", "nearest"] = "likelihood"
+    #: Whether to run the population check.
     populations: bool = False
+    #: Whether to draw figures.
     figures: bool = True
-    #: The scan's candidates under this many sigma are rejected; docs/default.md gives the false clusters to expect.
+    #: The scan's candidates under this many sigma are rejected; docs/accuracy.md gives the false ones to expect.
     min_significance: float = 5.4
     #: Clusters to which the identification forest gives less are rejected.
     min_cluster_probability: Annotated[float, Field(ge=0, le=1)] = 0.5

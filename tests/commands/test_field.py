@@ -216,7 +216,8 @@ def test_two_targets_on_one_cluster_are_flagged_and_junk_members_too(run, data, 
     assert set(table["known_name"]) == {"[b]Toy 1"}
     assert sum("same_as_another_target" in flags for flags in table["flags"]) == 1
     pd.read_parquet(data / "empty.parquet")[["source_id"]][:60].to_csv(tmp_path / "junk.csv", index=False)
-    run("empty.parquet", "--members", tmp_path / "junk.csv", "--no-figures", out="junk")
+    printed = run("empty.parquet", "--members", tmp_path / "junk.csv", "--no-figures", out="junk")[1]
+    assert "not_significant: your members would not pass" in printed
     assert "not_significant" in clusters(tmp_path / "junk")["flags"][0]
 
 

@@ -47,12 +47,15 @@ class Sanders:
     ``probability`` is the smaller of ``p_mu`` and ``p_parallax``, and 0 beyond the boundary or off the sequence.
     """
 
+    #: The radius of the field. It grows to six half-member radii for a nearby cluster.
     cone_arcmin: float = 45.0
-    #: Both probabilities must reach this for the profile (the paper's section 3.3 says 0.5), and this for a member.
+    #: Both probabilities must reach this for the profile (the paper's section 3.3 says 0.5).
     profile_probability: float = 0.2
+    #: Both probabilities must reach this for a member.
     member_probability: float = 0.5
-    #: "r_clu" or "r_c".
+    #: Where members end: "r_clu", or "r_c" to keep only the core, as the paper does for two clusters.
     boundary: str = "r_clu"
+    #: With fewer members the candidate is rejected.
     min_members: int = 10
     #: How far a member's colour may lie from the sequence, in robust sigmas; inf keeps every colour.
     colour_sigmas: float = 3.5

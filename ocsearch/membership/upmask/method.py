@@ -41,6 +41,7 @@ class Focus:
 class Upmask:
     """Membership of the one cluster in a field, from any features that its stars share. Errors play no part."""
 
+    #: How many runs a star's probability is the mean of.
     outer_runs: int = 10
     #: The mean size of the k-means groups (Pera et al. 2021).
     group_stars: int = 25
