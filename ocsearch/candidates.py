@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from ocsearch.gaia.release import DR3, Release
 from ocsearch.sky.footprint import Footprint
 from ocsearch.sky.frames import Plane, mean_position, separation_deg
 from ocsearch.stars import KINEMATICS, Floats, Integers, Mask, Stars, columns
@@ -45,6 +46,7 @@ class Field:
     plane: Plane
     x: Floats
     y: Floats
+    release: Release = DR3
 
     @classmethod
     def around(cls, stars: Stars, ra: float, dec: float, radius_deg: float = np.inf) -> Self:

@@ -50,7 +50,8 @@ MEMBER_DESCRIPTIONS = {
     "nu_eff_used_in_astrometry": ("1/um", "Effective wavenumber in a five-parameter solution"),
     "pseudocolour": ("1/um", "Effective wavenumber fitted in a six-parameter solution"),
     "ecl_lat": ("deg", "Ecliptic latitude"),
-    "astrometric_params_solved": ("", "31 for a five-parameter solution, 95 for a six-parameter one"),
+    "astrometric_params_solved": ("", "Bit mask of the parameters solved for: 4 is the parallax, 64 the pseudocolour"),
+    "tentative_parallax_bias": ("mas", "Gaia DR4's own parallax zero point"),
     "j_m": ("mag", "2MASS J magnitude"),
     "ks_m": ("mag", "2MASS Ks magnitude"),
 }

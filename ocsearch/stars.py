@@ -41,6 +41,7 @@ OPTIONAL = dict.fromkeys(
         "pseudocolour",
         "ecl_lat",
         "astrometric_params_solved",
+        "tentative_parallax_bias",
         "radial_velocity",
         "radial_velocity_error",
         "j_m",
@@ -57,7 +58,7 @@ KM_S_PER_AU_YR = 4.740470446
 class Provenance:
     """What is known of a table besides its rows."""
 
-    #: "DR2", "DR3" (EDR3 has the same astrometry) or "DR4".
+    #: The name of a `gaia.release.Release`: "DR2", "DR3" or "DR4".
     release: str = "DR3"
     #: Whether the zero point has already been subtracted from ``parallax``.
     parallax_is_corrected: bool = False
@@ -84,15 +85,3 @@ def column(stars: Stars, name: str, missing: float = np.nan) -> Floats:
 def columns(stars: Stars, names: tuple[str, ...], missing: float = np.nan) -> Floats:
     """Several columns as one float64 array of shape (stars, names)."""
     return np.column_stack([column(stars, name, missing) for name in names])
-
-
-# Medians of real DR3 fields near the plane; they agree with Lindegren et al. 2021, A&A 649, A2, tables 4 and 5.
-_G = np.array([6.0, 12.5, 13.5, 14.5, 15.5, 16.5, 17.5, 18.5, 19.5, 20.3, 21.0])
-_PARALLAX_ERROR = np.array([0.022, 0.015, 0.015, 0.021, 0.032, 0.051, 0.086, 0.159, 0.32, 0.60, 1.40])
-_ERROR_RATIOS = {"DR2": (2.8, 2.3, 1.55), "DR3": (1.03, 0.88, 1.0), "DR4": (0.38, 0.32, 0.72)}
-
-
-def typical_errors(g_mag: Floats, release: str = "DR3") -> dict[str, Floats]:
-    """The usual errors in motion (mas/yr) and parallax (mas) at each G, by column name."""
-    error = np.exp(np.interp(g_mag, _G, np.log(_PARALLAX_ERROR)))
-    return {name: ratio * error for name, ratio in zip(KINEMATIC_ERRORS, _ERROR_RATIOS[release], strict=True)}

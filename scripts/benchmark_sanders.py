@@ -9,7 +9,8 @@ import pandas as pd
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.measures import published
-from ocsearch.gaia.zero_point import ZeroPoint, lindegren_offset, mean_offset
+from ocsearch.gaia.parallax_bias import lindegren_offset, mean_offset
+from ocsearch.gaia.zero_point import ZeroPoint
 from ocsearch.measure.astrometry import comoving, measure_astrometry
 from ocsearch.measure.king import fit_king, king_profile
 from ocsearch.measure.profile import RadialProfile
@@ -40,7 +41,7 @@ def zero_point(data):
     stars = stars.assign(offset=lindegren_offset(stars), weight=stars.parallax_error**-2).dropna(subset="offset")
     print(stars.groupby(np.floor(stars.phot_g_mean_mag.clip(10))).offset.agg(["mean", "std", "size"]).round(3))
     print(f"{stars.field.nunique()} fields, weighted mean {np.average(stars.offset, weights=stars.weight):.3f} mas")
-    for name, model in {"quasars' median": -0.017, "mean by G": mean_offset(stars.phot_g_mean_mag)}.items():
+    for name, model in {"quasars' median": -0.017, "mean by G": mean_offset(stars)}.items():
         gaps = ((stars.offset - model) * stars.weight).groupby(stars.field).sum() / stars.groupby("field").weight.sum()
         print(f"{name}: fields are off by {np.sqrt((gaps**2).mean()):.3f} mas (rms), {gaps.abs().max():.3f} at most")
 

@@ -18,8 +18,8 @@ def main(shared: Path) -> None:
     reader = Reader()
     fields = [reader.read(path) for path in sorted((shared / "scoreboard" / "data" / "real").glob("*.parquet"))]
     shares = [checks.comoving_share(stars) for stars, _ in fields]
-    taken_for_dr2 = sum(provenance.release == "DR2" for _, provenance in fields)
-    print(f"{len(fields)} real fields: comoving share at most {max(shares):.2f}, {taken_for_dr2} taken for DR2")
+    mistaken = sum(provenance.release != "DR3" for _, provenance in fields)
+    print(f"{len(fields)} real fields: comoving share at most {max(shares):.2f}, {mistaken} taken for DR2 or DR4")
 
     for path in sorted((shared / "data" / "members").glob("*.parquet")):
         table = pd.read_parquet(path).rename(columns={"candidate": "cluster"})

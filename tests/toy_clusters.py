@@ -3,15 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from ocsearch.gaia.release import DR3
 from ocsearch.sky.frames import Plane, east_north, lon_lat
-from ocsearch.stars import KINEMATICS, KM_S_PER_AU_YR, conform, typical_errors
+from ocsearch.stars import KINEMATICS, KM_S_PER_AU_YR, conform
 
 
 def observe(rng, ra, dec, pmra, pmdec, parallax, g_range=(14, 20.5), understated=1.1):
     """Stars with Gaia's errors, on one straight sequence in colour."""
     n = len(ra)
     g_mag = g_range[0] + np.ptp(g_range) * rng.power(2, n)
-    errors, corr, noise = typical_errors(g_mag), rng.uniform(-0.5, 0.5, n), rng.normal(size=(3, n))
+    errors, corr, noise = DR3.typical_errors(g_mag), rng.uniform(-0.5, 0.5, n), rng.normal(size=(3, n))
     noise[1] = corr * noise[0] + np.sqrt(1 - corr**2) * noise[1]
     table = {"source_id": np.arange(n), "ra": ra, "dec": dec, "phot_g_mean_mag": g_mag, "pmra_pmdec_corr": corr}
     for name, true, deviate in zip(KINEMATICS, (pmra, pmdec, parallax), noise, strict=True):

@@ -6,15 +6,12 @@ from math import hypot, nan, sqrt
 import numpy as np
 
 from ocsearch.core.measures import measure
+from ocsearch.gaia.release import DR3, Release
 from ocsearch.gaia.zero_point import Correction, corrected_parallax
-from ocsearch.measure.scatter import INFLATION, Scatter, fit_scatter
+from ocsearch.measure.scatter import Scatter, fit_scatter
 from ocsearch.sky.frames import Plane, east_north, mean_position, separation_deg, to_galactic
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 
-#: The covariance of neighbouring stars' errors in parallax (mas²) and motion (mas²/yr²), which no mean can beat
-#: (Lindegren et al. 2021, A&A 649, A2; for DR2, Lindegren et al. 2018). Later releases keep DR3's until it is known.
-PARALLAX_FLOOR, MOTION_FLOOR = 700e-6, 550e-6
-DR2_FLOORS = 1850e-6, 4400e-6
 #: The inverse of a parallax with fewer standard errors than this is no distance.
 MIN_PARALLAX_OVER_ERROR = 3.0
 MIN_STARS = 3
@@ -66,7 +63,7 @@ class Astrometry:
     depth: float = 0.0
 
 
-def measure_astrometry(members: Stars, weights: Floats | None = None, release: str = "DR3") -> Astrometry:
+def measure_astrometry(members: Stars, weights: Floats | None = None, release: Release = DR3) -> Astrometry:
     """Measure a cluster from its members.
 
     Parameters
@@ -76,31 +73,30 @@ def measure_astrometry(members: Stars, weights: Floats | None = None, release: s
     weights
         Membership probabilities; all 1 by default. Every row counts in ``n_members``.
     release
-        Chooses the covariance floor.
+        Gives the angular covariance and the errors' inflation.
     """
     weights = np.ones(len(members)) if weights is None else np.asarray(weights, float)
     n_members, n_faint = len(members), int((column(members, "phot_g_mean_mag") >= 19).sum())
     if np.count_nonzero(weights) < MIN_STARS:
         return Astrometry(n_members=n_members, n_members_g19=n_faint, flags=("too_few_members",))
     weights = weights / weights.max()
-    parallax_floor, motion_floor = DR2_FLOORS if release == "DR2" else (PARALLAX_FLOOR, MOTION_FLOOR)
     plane, centre_error = _centre(members, weights)
     radius = separation_deg(plane.ra, plane.dec, members["ra"], members["dec"])
     lon, lat = to_galactic(plane.ra, plane.dec)
 
     given, corrected = column(members, "parallax"), corrected_parallax(members)
     variance = column(members, "parallax_error")[:, None] ** 2
-    along = fit_scatter(corrected[:, None], variance, np.ones((n_members, 1, 1)), weights, np.zeros(1))
-    parallax, parallax_error = float(along.coefficients[0]), sqrt(along.errors[0] ** 2 + parallax_floor)
+    along = fit_scatter(corrected[:, None], variance, np.ones((n_members, 1, 1)), weights, np.zeros(1), release)
+    parallax, parallax_error = float(along.coefficients[0]), sqrt(along.errors[0] ** 2 + release.parallax_covariance)
     corrected_error = hypot(parallax_error, along.shares @ column(members, "zero_point_error", 0.0))
     has_distance = parallax >= MIN_PARALLAX_OVER_ERROR * corrected_error
 
     # Far away, the parallaxes' scatter is noise: no cluster is much deeper than it is wide.
     depth = min(along.dispersion / parallax, 2 * np.radians(np.median(radius))) if has_distance else 0.0
-    across = _fit_motion(members, weights, plane, parallax, depth)
+    across = _fit_motion(members, weights, plane, parallax, depth, release)
     pmra, pmdec, radial_motion = across.coefficients.tolist()
     # In a nearby cluster the motion belongs to the centre and to the mean parallax, and shares their errors.
-    motion_variance = motion_floor + (radial_motion * np.radians(centre_error)) ** 2
+    motion_variance = release.motion_covariance + (radial_motion * np.radians(centre_error)) ** 2
     scale_variance = depth**2 * (along.shares @ along.shares)
     pmra_std, pmdec_std = (_std(motion, weights) for motion in plane.motions(members).T)
     return Astrometry(
@@ -138,15 +134,17 @@ def measure_astrometry(members: Stars, weights: Floats | None = None, release: s
     )
 
 
-def comoving(stars: Stars, cluster: Astrometry) -> Mask:
+def comoving(stars: Stars, cluster: Astrometry, release: Release = DR3) -> Mask:
     """Which stars could share the cluster's motion and parallax, wherever they lie on the sky."""
     if np.isnan(cluster.ra):
         return np.zeros(len(stars), bool)
     plane, velocity = Plane(cluster.ra, cluster.dec), np.array([cluster.pmra, cluster.pmdec, cluster.radial_motion])
-    motion, variance, design = _motion_model(stars, plane, cluster.parallax_corrected, cluster.depth, velocity)
-    spread = cluster.pm_dispersion**2 + MOTION_FLOOR + INFLATION * variance
+    motion, variance, design = _motion_model(stars, plane, cluster.parallax_corrected, cluster.depth, velocity, release)
+    inflation = release.error_inflation**2
+    spread = cluster.pm_dispersion**2 + release.motion_covariance + inflation * variance
     chi2 = ((motion - design @ velocity) ** 2 / spread).sum(axis=1)
-    spread = cluster.parallax_dispersion**2 + PARALLAX_FLOOR + INFLATION * column(stars, "parallax_error") ** 2
+    variance = column(stars, "parallax_error") ** 2
+    spread = cluster.parallax_dispersion**2 + release.parallax_covariance + inflation * variance
     return chi2 + (corrected_parallax(stars) - cluster.parallax_corrected) ** 2 / spread < COMOVING_CHI2
 
 
@@ -162,15 +160,17 @@ def _centre(members: Stars, weights: Floats) -> tuple[Plane, float]:
     return Plane(*map(float, plane.deproject(*centre))), float(error)
 
 
-def _fit_motion(members: Stars, weights: Floats, plane: Plane, parallax: float, depth: float) -> Scatter:
+def _fit_motion(
+    members: Stars, weights: Floats, plane: Plane, parallax: float, depth: float, release: Release
+) -> Scatter:
     """One space velocity for all members, as (east, north, radial) in mas/yr at the centre, and the scatter."""
     prior = np.array([0, 0, (KM_S_PER_AU_YR / (RADIAL_VELOCITY_KM_S * max(parallax, 0.01))) ** 2])
     rough = np.array([*np.median(plane.motions(members), axis=0), 0.0])
-    return fit_scatter(*_motion_model(members, plane, parallax, depth, rough), weights, prior)
+    return fit_scatter(*_motion_model(members, plane, parallax, depth, rough, release), weights, prior, release)
 
 
 def _motion_model(
-    stars: Stars, plane: Plane, parallax: float, depth: float, velocity: Floats
+    stars: Stars, plane: Plane, parallax: float, depth: float, velocity: Floats, release: Release
 ) -> tuple[Floats, Floats, Floats]:
     """Each star's motion, its variance, and its response to the cluster's velocity, along its error ellipse's axes.
 
@@ -178,7 +178,7 @@ def _motion_model(
     error along the motion, for which a rough ``velocity`` is enough.
     """
     design = np.stack(east_north(stars["ra"], stars["dec"]), axis=1) @ plane.axes.T
-    parallax_variance = INFLATION * column(stars, "parallax_error") ** 2
+    parallax_variance = (release.error_inflation * column(stars, "parallax_error")) ** 2
     gain = depth**2 / ((depth * parallax) ** 2 + parallax_variance)
     nearness = 1 + gain * parallax * (corrected_parallax(stars) - parallax)
     blur_east, blur_north = (design @ velocity).T * np.sqrt(gain * parallax_variance)

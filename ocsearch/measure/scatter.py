@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ocsearch.gaia.release import Release
 from ocsearch.stars import Floats
 
-#: Gaia's errors are about 10% too small (El-Badry et al. 2021). The factor on their variance is fitted within these.
-INFLATION, INFLATION_ERROR, INFLATION_RANGE = 1.1**2, 0.2, (1.0, 1.3**2)
+#: The factor on the errors' variance is fitted: its prior has this width about the release's, and these limits.
+INFLATION_ERROR, INFLATION_RANGE = 0.2, (1.0, 1.3**2)
 #: The chi-square, in one and two dimensions, at which a star has lost half its weight: 1 in 1,000 by chance.
 OUTLIER_CHI2 = {1: 10.8, 2: 13.8}
 
@@ -25,7 +26,9 @@ class Scatter:
     shares: Floats
 
 
-def fit_scatter(values: Floats, variances: Floats, design: Floats, weights: Floats, prior: Floats) -> Scatter:
+def fit_scatter(
+    values: Floats, variances: Floats, design: Floats, weights: Floats, prior: Floats, release: Release
+) -> Scatter:
     """Maximum likelihood for ``values = design @ coefficients`` with variance ``dispersion**2 + k * variances``.
 
     Parameters
@@ -43,7 +46,8 @@ def fit_scatter(values: Floats, variances: Floats, design: Floats, weights: Floa
     rows, value, variance = design.reshape(stars * axes, -1), values.ravel(), variances.ravel()
     coefficients = _rough_fit(rows, value, np.repeat(weights, axes), prior)
     squared = (value - rows @ coefficients) ** 2
-    intrinsic, inflation = float(np.median(squared)) / 0.455, INFLATION
+    usual = release.error_inflation**2
+    intrinsic, inflation = float(np.median(squared)) / 0.455, usual
     for _ in range(40):
         total = intrinsic + inflation * variance
         chi2 = (squared / total).reshape(stars, axes).sum(axis=1)
@@ -54,7 +58,7 @@ def fit_scatter(values: Floats, variances: Floats, design: Floats, weights: Floa
         squared = (value - rows @ coefficients) ** 2
         # Residuals are too small by what the fit has absorbed, which matters for a handful of stars.
         absorbed = ((rows @ covariance) * rows).sum(axis=1)
-        step, inflation, error = _split_variance(squared + absorbed, variance, kept / (2 * total**2))
+        step, inflation, error = _split_variance(squared + absorbed, variance, kept / (2 * total**2), usual)
         intrinsic, change = (intrinsic + 3 * step) / 4, abs(step - intrinsic)
         if change < 0.01 * error:
             break
@@ -75,12 +79,12 @@ def _rough_fit(rows: Floats, value: Floats, weights: Floats, prior: Floats) -> F
     return coefficients
 
 
-def _split_variance(squared: Floats, variance: Floats, weights: Floats) -> tuple[float, float, float]:
+def _split_variance(squared: Floats, variance: Floats, weights: Floats, usual: float) -> tuple[float, float, float]:
     """One step of Fisher scoring: the intrinsic variance, the errors' inflation, and the former's error."""
     total = weights.sum()
     mean_variance, mean_squared = weights @ variance / total, weights @ squared / total
     lever = weights * (variance - mean_variance)
     information = lever @ variance + INFLATION_ERROR**-2
-    inflation = float(np.clip((lever @ squared + INFLATION / INFLATION_ERROR**2) / information, *INFLATION_RANGE))
+    inflation = float(np.clip((lever @ squared + usual / INFLATION_ERROR**2) / information, *INFLATION_RANGE))
     error = np.sqrt(1 / total + mean_variance**2 / information)
     return max(float(mean_squared - inflation * mean_variance), 0.0), inflation, float(error)

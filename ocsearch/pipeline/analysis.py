@@ -9,6 +9,7 @@ from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.catalogues.crossmatch import Sighting
 from ocsearch.detect.search import LEAST_STARS, tested
 from ocsearch.detect.significance import significance
+from ocsearch.gaia.release import release_named
 from ocsearch.identify import Features, measure_features
 from ocsearch.measure.astrometry import Astrometry, comoving, measure_astrometry
 from ocsearch.measure.coverage import cut_at_the_bright_end, cut_on_the_sky
@@ -95,7 +96,8 @@ class Analysis:
 
     def _field(self, stars: Stars, ra: float, dec: float, radius_deg: float) -> Field:
         field = Field.around(stars, ra, dec, radius_deg)
-        return replace(field, stars=self.config.zero_point(field.stars, self.provenance))
+        corrected = self.config.zero_point(field.stars, self.provenance)
+        return replace(field, stars=corrected, release=release_named(self.provenance.release))
 
     def _membership(
         self, field: Field, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
@@ -132,7 +134,7 @@ class Analysis:
     ) -> ClusterInField:
         config, known = self.config, references(self.config.inputs)
         members, weights = field.stars[membership.is_member], membership.probability[membership.is_member]
-        astrometry = measure_astrometry(members, weights, self.provenance.release)
+        astrometry = measure_astrometry(members, weights, field.release)
         g_limit = float(np.quantile(column(field.stars, "phot_g_mean_mag"), 0.998))
         sightline = Sightline(
             astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
@@ -180,7 +182,7 @@ class Analysis:
             structure, selected, centre = membership.structure, membership.selected, membership.centre
         else:
             # The members were chosen partly by position, so a profile of theirs would only return the prior.
-            selected, centre = comoving(field.stars, astrometry), (astrometry.ra, astrometry.dec)
+            selected, centre = comoving(field.stars, astrometry, field.release), (astrometry.ra, astrometry.dec)
             structure = self.config.profile(field, selected, centre, distance_pc, rng)
         return structure, fit_king(field, selected, centre, distance_pc)
 

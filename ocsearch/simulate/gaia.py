@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.gaia.instrument import band_errors, measured_bands
+from ocsearch.gaia.release import DR3
 from ocsearch.sky.frames import east_north, lon_lat
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, KM_S_PER_AU_YR, Floats, Stars, column, conform, typical_errors
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, KM_S_PER_AU_YR, Floats, Stars, column, conform
 
 #: Simulated parallaxes are too small by this much, as Gaia's are (Lindegren et al. 2021, A&A 649, A4).
 PARALLAX_ZERO_POINT = -0.025
-#: Stars scatter by this much more than their errors say (Fabricius et al. 2021, A&A 649, A5).
-ERROR_INFLATION = 1.1
 _CORRELATIONS = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 _RADIAL_VELOCITY_LIMIT = 14.5
 _NO_COLOUR_SHARE = 0.01
@@ -41,7 +40,7 @@ def observe(truth: dict[str, Floats], rng: np.random.Generator, first_id: int, h
     errors = _drawn_errors(g_mag, rng) if host is None else _borrowed_errors(g_mag, host, rng)
     table: dict[str, np.ndarray] = {"source_id": first_id + np.arange(len(g_mag), dtype=np.int64), **truth, **errors}
     for name, error_name, deviate in zip(KINEMATICS, KINEMATIC_ERRORS, _deviates(errors, rng), strict=True):
-        table[name] = truth[name] + ERROR_INFLATION * errors[error_name] * deviate
+        table[name] = truth[name] + DR3.error_inflation * errors[error_name] * deviate
     table["parallax"] += PARALLAX_ZERO_POINT
     error = np.where(g_mag < _RADIAL_VELOCITY_LIMIT, 0.15 + 1.3 * 10 ** (0.3 * (g_mag - 12)), np.nan)
     table["radial_velocity"] = truth["radial_velocity"] + error * rng.standard_normal(len(g_mag))
@@ -65,7 +64,9 @@ def _drawn_errors(g_mag: Floats, rng: np.random.Generator) -> dict[str, Floats]:
     spoilt = rng.random(n) < np.interp(g_mag, [12, 19], [0.15, 0.01])
     ruwe = np.exp(0.05 * rng.standard_normal(n) + spoilt * rng.exponential(0.5, n))
     shared = ruwe * np.exp(0.12 * rng.standard_normal(n))
-    errors = {name: typical * shared * rng.uniform(0.88, 1.12, n) for name, typical in typical_errors(g_mag).items()}
+    errors = {
+        name: typical * shared * rng.uniform(0.88, 1.12, n) for name, typical in DR3.typical_errors(g_mag).items()
+    }
     return errors | {"ruwe": ruwe} | {name: 0.4 * (rng.random(n) - rng.random(n)) for name in _CORRELATIONS}
 
 
@@ -76,7 +77,7 @@ def _borrowed_errors(g_mag: Floats, host: Stars, rng: np.random.Generator) -> di
     lenders = order[np.clip(rank, 0, len(order) - 1)]
     errors = {name: column(host, name)[lenders] for name in (*KINEMATIC_ERRORS, *_CORRELATIONS, "ruwe")}
     # Beyond the host's range of magnitudes the nearest star is not alike, so follow the usual trend from it.
-    own, lent = typical_errors(g_mag), typical_errors(host_g[lenders])
+    own, lent = DR3.typical_errors(g_mag), DR3.typical_errors(host_g[lenders])
     return errors | {name: errors[name] * own[name] / lent[name] for name in KINEMATIC_ERRORS}
 
 

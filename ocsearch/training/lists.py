@@ -11,11 +11,12 @@ import pandas as pd
 from ocsearch.candidates import Candidate
 from ocsearch.catalogues.lists import name_key
 from ocsearch.core.errors import InputError
+from ocsearch.gaia.release import DR3
 from ocsearch.mixture.model import SCATTER_MAS, motion_mas_yr
 from ocsearch.sky.frames import Plane, separation_deg
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.sources.tables.targets import read_targets
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, REQUIRED, Floats, Stars, column, columns, typical_errors
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, REQUIRED, Floats, Stars, column, columns
 
 LEAST_MEMBERS = 10
 #: A group warmer than these two together is no cluster. That keeps 96% of the clusters of Dias et al., and 12% of
@@ -66,7 +67,7 @@ class Listed:
         order = np.argsort(field_g)
         lenders = order[(field_g[order].searchsorted(g_mag) + rng.integers(-5, 5, len(g_mag))).clip(0, len(order) - 1)]
         # A bright star may have no lender of its magnitude, so the usual trend bridges the gap.
-        trend = typical_errors(g_mag)["parallax_error"] / typical_errors(field_g[lenders])["parallax_error"]
+        trend = DR3.typical_errors(g_mag)["parallax_error"] / DR3.typical_errors(field_g[lenders])["parallax_error"]
         errors = columns(field, KINEMATIC_ERRORS)[lenders] * trend[:, None]
         offsets, variance, own = self.residuals()
         values = offsets * np.sqrt((own + (1.1 * errors) ** 2) / variance)

@@ -14,10 +14,11 @@ import pandas as pd
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
+from ocsearch.gaia.release import DR3
 from ocsearch.mixture.model import angle_deg
 from ocsearch.simulate import combine, field_stars, random_cluster, sky_density
 from ocsearch.sky.frames import from_galactic, mean_position, to_galactic
-from ocsearch.stars import KINEMATICS, Stars, column, columns, typical_errors
+from ocsearch.stars import KINEMATICS, Stars, column, columns
 from ocsearch.training.lists import Listed
 
 #: The search's time goes with the number of stars, and the features hardly change with more.
@@ -66,7 +67,7 @@ class Scene:
             stars = stars.assign(bp_rp=np.nan)
         if rng.random() < 0.15:
             # As the reader would estimate them. A DR2 table that names no release looks this much worse than they say.
-            usual = typical_errors(column(stars, "phot_g_mean_mag"))
+            usual = DR3.typical_errors(column(stars, "phot_g_mean_mag"))
             stars = stars.assign(**{name: each / rng.choice([1, 1, 1.8]) for name, each in usual.items()})
         return stars
 

@@ -3,6 +3,7 @@ import pytest
 from toy_clusters import ball, sky
 
 from ocsearch.core.measures import published
+from ocsearch.gaia.release import DR2
 from ocsearch.gaia.zero_point import ZeroPoint
 from ocsearch.measure.astrometry import comoving, measure_astrometry
 from ocsearch.sky.frames import separation_deg
@@ -22,7 +23,7 @@ def test_errors_stop_at_the_covariance_floor(rng):
     assert found.parallax_error == pytest.approx(700e-6**0.5, rel=0.01)
     assert found.pmra_error == pytest.approx(550e-6**0.5, rel=0.01)
     assert (found.pmra, found.pmdec, found.parallax) == pytest.approx((1.055, -2.110, 0.5), abs=0.005)
-    assert measure_astrometry(members, release="DR2").pmra_error > 0.06
+    assert measure_astrometry(members, release=DR2).pmra_error > 0.06
 
 
 def test_the_global_zero_point_is_flagged_and_its_error_carried(rng):

@@ -6,8 +6,9 @@ import pytest
 
 from ocsearch import simulate
 from ocsearch.core.errors import InputError
+from ocsearch.gaia.release import DR3
 from ocsearch.sky import frames
-from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, REQUIRED, conform, typical_errors
+from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, REQUIRED, conform
 
 CLUSTER = simulate.ClusterModel(ra=117.0, dec=-26.0, distance_pc=2000, pmra=-2.0, pmdec=3.0, n=3000)
 
@@ -77,7 +78,7 @@ def test_stars_scatter_as_their_errors_and_correlations_say(rng):
     for first, second in (("pmra", "pmdec"), ("parallax", "pmra"), ("parallax", "pmdec")):
         slope = np.polyfit(stars[f"{first}_{second}_corr"], pulls[first] * pulls[second], 1)[0]
         assert slope == pytest.approx(1, abs=0.3)
-    ratio = stars.parallax_error / typical_errors(stars.phot_g_mean_mag)["parallax_error"]
+    ratio = stars.parallax_error / DR3.typical_errors(stars.phot_g_mean_mag)["parallax_error"]
     assert ratio.median() == pytest.approx(1, abs=0.05)
 
 
@@ -85,7 +86,7 @@ def test_stars_borrow_the_errors_of_a_host(rng):
     host = simulate.field_stars(117, -26, 0.2, rng, n=5000, g_limit=18).drop(columns="parallax_pmra_corr")
     stars = CLUSTER.stars(rng, host=host.assign(pmra_error=3 * host.pmra_error))
     assert_keeps_the_contract(stars)
-    ratio = stars.pmra_error / typical_errors(stars.phot_g_mean_mag)["pmra_error"]
+    ratio = stars.pmra_error / DR3.typical_errors(stars.phot_g_mean_mag)["pmra_error"]
     assert ratio.groupby(stars.phot_g_mean_mag > 18).median().to_numpy() == pytest.approx([3, 3], rel=0.2)
 
 

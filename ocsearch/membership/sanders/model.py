@@ -8,7 +8,6 @@ from scipy.special import expit, logit
 
 from ocsearch.candidates import Field
 from ocsearch.gaia.zero_point import corrected_parallax
-from ocsearch.measure.astrometry import MOTION_FLOOR, PARALLAX_FLOOR
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Integers, Mask, column, columns
 
 #: Field stars further than this many sigma from the median don't widen the field's Gaussian.
@@ -31,9 +30,10 @@ class Kinematics:
         east, north, along = columns(stars, KINEMATIC_ERRORS).T ** 2
         cross = column(stars, "pmra_pmdec_corr", 0.0).clip(-1, 1) * np.sqrt(east * north)
         moved = sin**2 * (north - east) - 2 * cos * sin * cross
+        in_motion, in_parallax = field.release.motion_covariance, field.release.parallax_covariance
         return cls(
             np.column_stack([field.plane.motions(stars), corrected_parallax(stars)]),
-            np.column_stack([east + moved + MOTION_FLOOR, north - moved + MOTION_FLOOR, along + PARALLAX_FLOOR]),
+            np.column_stack([east + moved + in_motion, north - moved + in_motion, along + in_parallax]),
             cos * sin * (east - north) + (cos**2 - sin**2) * cross,
         )
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import requests
 
 from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.gaia.release import NEW_IN_DR4
 from ocsearch.jobs.atomic import atomic_write, observing_writes
 from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
@@ -29,7 +30,7 @@ CACHE_VERSION = 1
 PART_ORDER = 4
 _TOTALS = ("n_rows", "first_id", "last_id")
 _INFRARED = ("j_m", "ks_m")
-_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in _INFRARED), "ref_epoch")
+_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in (*_INFRARED, *NEW_IN_DR4)), "ref_epoch")
 _IDENTIFIER = re.compile(r'(\w+|"[\w/+. -]+")(\.(\w+|"[\w/+. -]+"))*', re.ASCII)
 
 

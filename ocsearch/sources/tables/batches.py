@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from ocsearch.gaia.release import UNRELIABLE
 from ocsearch.sources.tables.columns import find_columns
 from ocsearch.sources.tables.formats import parquet_batches
 from ocsearch.sources.tables.reader import SPELLINGS, Reader
@@ -29,7 +30,7 @@ def file_stamp(path: Path) -> str:
 def needed(theirs: Sequence[str], reader: Reader) -> list[str]:
     """The fewest of a table's columns from which the reader gets all that it uses."""
     found = find_columns(theirs, SPELLINGS, reader.columns)
-    wanted = {*REQUIRED, *OPTIONAL, "ref_epoch"}
+    wanted = {*REQUIRED, *OPTIONAL, *UNRELIABLE, "ref_epoch"}
     if not {"ra", "dec"} <= found.keys():
         wanted |= {"l", "b"}
     if not {"source_id", "ref_epoch"} <= found.keys():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.core.errors import InputError
+from ocsearch.gaia.release import DR4, UNRELIABLE, release_named
 from ocsearch.sources.tables import checks, rows
 from ocsearch.sources.tables.columns import (
     ASTROMETRY,
@@ -23,12 +24,12 @@ from ocsearch.sources.tables.columns import (
 )
 from ocsearch.sources.tables.formats import TooManyRows, naming, read_table
 from ocsearch.sources.tables.ids import NO_ID, read_ids
-from ocsearch.sources.tables.release import find_release, standard_name
+from ocsearch.sources.tables.release import find_release
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, OPTIONAL, REQUIRED, Provenance, Stars, conform
 
 _CORRECTED = ("parallax_corrected", "corrected_parallax", "parallax_corr", "Plx_corr")
 SPELLINGS: Spellings = {
-    **dict.fromkeys(OPTIONAL, ()),
+    **dict.fromkeys((*OPTIONAL, *UNRELIABLE), ()),
     **ASTROMETRY,
     "source_id": ("Source", "GaiaDR3", "GaiaEDR3", "GaiaDR4", "GaiaDR2", "gaia_source_id", "gaia_id"),
     "designation": ("DR3Name", "EDR3Name", "DR4Name", "DR2Name"),
@@ -63,6 +64,7 @@ _POSSIBLE = {
     **dict.fromkeys(("phot_g_mean_mag", "phot_bp_mean_mag", "phot_rp_mean_mag", "j_m", "ks_m"), (0, 30)),
     **dict.fromkeys(("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr"), (-1, 1)),
     "parallax": (-90, 800),
+    "tentative_parallax_bias": (-0.9, 0.9),
     "bp_rp": (-9, 9.9),
     "radial_velocity": (-990, 990),
 }
@@ -91,7 +93,7 @@ class Reader:
         for name in self.columns.keys() - SPELLINGS.keys():
             raise InputError(f"--column {name}: no such column is used; choose from {', '.join(sorted(SPELLINGS))}")
         if self.release:
-            standard_name(self.release)
+            release_named(self.release)
 
     @property
     def names(self) -> list[str]:
@@ -150,7 +152,8 @@ class Reader:
     ) -> tuple[pd.DataFrame, Provenance]:
         """Give ``stars``, which has the rows of ``table``, its ids and errors, and leave out what cannot be used."""
         stars["source_id"], notes = _ids(table, found)
-        stars, left_out = rows.without_blanks(stars)
+        marks = {name: _is_true(table[found[name]]) for name in UNRELIABLE if name in found}
+        stars, left_out = rows.without_blanks(stars.assign(**marks))
         if "ra" in stars:
             stars, id_notes = rows.with_sound_ids(stars)
             notes |= id_notes
@@ -159,8 +162,10 @@ class Reader:
         release, release_notes = find_release(table, found, unique, self.release)
         unique, error_notes = rows.with_errors(unique, release)
         corrected = self.parallax_is_corrected or key(found.get("parallax")) in map(key, _CORRECTED)
+        if release is DR4 and not corrected and "parallax" in stars and "tentative_parallax_bias" not in stars:
+            notes["zero_point_not_applied"] = "The table is Gaia DR4: download tentative_parallax_bias too."
         counts = {reason: count for reason, count in left_out.items() if count}
-        return unique, Provenance(release, corrected, counts, notes | release_notes | error_notes)
+        return unique, Provenance(release.name, corrected, counts, notes | release_notes | error_notes)
 
 
 def _measurements(table: pd.DataFrame, found: Mapping[str, str]) -> pd.DataFrame:
@@ -192,8 +197,12 @@ def _membership(table: pd.DataFrame, found: Mapping[str, str]) -> dict[str, Any]
         probability = numbers(table, found["probability"], "probability")
         extra["probability"] = probability / 100 if (probability > 1.5).any() else probability
     if "is_member" in found:
-        extra["is_member"] = texts(table[found["is_member"]]).str.lower().isin(["true", "t", "1", "1.0", "yes", "y"])
+        extra["is_member"] = _is_true(table[found["is_member"]])
     return extra
+
+
+def _is_true(cells: pd.Series) -> pd.Series:
+    return texts(cells).str.lower().isin(["true", "t", "1", "1.0", "yes", "y"])
 
 
 def _ids(table: pd.DataFrame, found: Mapping[str, str]) -> tuple[Any, dict[str, str]]:

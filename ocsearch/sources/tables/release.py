@@ -7,24 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.core.errors import InputError
-from ocsearch.sources.tables.columns import texts
-from ocsearch.stars import typical_errors
+from ocsearch.gaia.release import DR2, DR3, DR4, NEW_IN_DR4, RELEASES, Release, release_named
+from ocsearch.sources.tables.columns import key, texts
 
-EPOCHS = {2015.0: "DR1", 2015.5: "DR2", 2016.0: "DR3", 2017.5: "DR4"}
-RELEASES = ("DR2", "DR3", "DR4")
-
-
-def standard_name(release: str) -> str:
-    """A release's name in capitals. EDR3 is DR3, since it has the same astrometry."""
-    name = release.strip().upper().removeprefix("E")
-    if name not in RELEASES:
-        raise InputError(f"Gaia {release} is not a release that can be used: choose DR2, EDR3, DR3 or DR4")
-    return name
+EPOCHS = {2015.0: "DR1"} | {release.epoch: name for name, release in RELEASES.items()}
 
 
 def find_release(
     table: pd.DataFrame, found: Mapping[str, str], stars: pd.DataFrame, given: str
-) -> tuple[str, dict[str, str]]:
+) -> tuple[Release, dict[str, str]]:
     """The release, and the notes that it calls for.
 
     Parameters
@@ -39,20 +30,22 @@ def find_release(
     stated = _stated(table, found)
     if len(stated) > 1:
         raise InputError(f"it mixes Gaia {' and '.join(sorted(stated))}: keep the rows of one release")
-    if given and stated - {standard_name(given)}:
+    if given and stated - {release_named(given).name}:
         raise InputError(f"its designations or epoch say Gaia {min(stated)}, not {given}: leave out --release")
     in_heading = re.findall(r"DR[2-4]", str(found.get("source_id", "")).upper())
-    release = next(iter([*([given] if given else []), *stated, *in_heading]), "")
+    has_new_columns = found.keys() & NEW_IN_DR4 or key(found.get("astrometric_params_solved")) == "astrometricparams"
     notes = {}
-    if not release and _has_dr2_errors(stars):
-        release = "DR2"
-        notes["release_from_errors"] = "The table names no release, but its errors are Gaia DR2's (see --release)."
-    elif not release:
-        release = "DR3"
+    if name := given or min(stated, default="") or (DR4.name if has_new_columns else next(iter(in_heading), "")):
+        release = release_named(name)
+    elif (release := _by_its_errors(stars)) is DR3:
         notes["release_assumed"] = "The table names no release, so it is taken as Gaia DR3 (see --release)."
-    if standard_name(release) == "DR2":
+    else:
+        notes["release_from_errors"] = (
+            f"The table names no release, but its errors are Gaia {release.name}'s (see --release)."
+        )
+    if release is DR2:
         notes["gaia_dr2"] = "The table is Gaia DR2: DR3's zero point does not apply, and the passbands differ a little."
-    return standard_name(release), notes
+    return release, notes
 
 
 def _stated(table: pd.DataFrame, found: Mapping[str, str]) -> set[str]:
@@ -67,15 +60,18 @@ def _stated(table: pd.DataFrame, found: Mapping[str, str]) -> set[str]:
     return {EPOCHS[year] for year in years if year in EPOCHS}
 
 
-def _has_dr2_errors(stars: pd.DataFrame) -> bool:
-    """DR2 spans 22 months and DR3 34, so its motions are worse, both outright and beside its own parallaxes.
+def _by_its_errors(stars: pd.DataFrame) -> Release:
+    """DR2 spans 22 months, DR3 34 and DR4 66: the motions improve, both outright and beside the parallaxes.
 
-    No EDR3 field or member list at hand passes both limits (``scripts/validate_reading.py``).
+    No EDR3 field or member list at hand passes either pair of limits (``scripts/validate_reading.py``).
     """
     names = ["pmra_error", "pmdec_error", "parallax_error", "phot_g_mean_mag"]
     sample = stars.iloc[:: len(stars) // 5000 + 1].reindex(columns=names).dropna()
     if len(sample) < 30:
-        return False
+        return DR3
     motion = np.sqrt(sample.pmra_error * sample.pmdec_error)
-    usual = typical_errors(sample.phot_g_mean_mag.to_numpy())["parallax_error"]
-    return bool(np.median(motion / sample.parallax_error) > 1.3 and np.median(motion / usual) > 1.45)
+    usual = DR3.typical_errors(sample.phot_g_mean_mag.to_numpy())["parallax_error"]
+    beside_parallax, outright = np.median(motion / sample.parallax_error), np.median(motion / usual)
+    if beside_parallax > 1.3 and outright > 1.45:
+        return DR2
+    return DR4 if beside_parallax < 0.6 and outright < 0.55 else DR3

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from ocsearch.gaia.release import UNRELIABLE, Release
 from ocsearch.sources.tables.ids import NO_ID, fingerprints, shared_by_different_stars
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, typical_errors
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS
 
 _NEEDED = {
     "no position": ["ra", "dec"],
@@ -14,7 +15,7 @@ _NEEDED = {
 
 
 def without_blanks(stars: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Leave out each row that lacks what the table's other rows have, counting it under its first reason."""
+    """Leave out each row that lacks what the others have, or is marked unreliable, under its first reason."""
     faults = {
         reason: np.logical_or.reduce([np.isnan(stars[name].to_numpy()) for name in names])
         for reason, names in _NEEDED.items()
@@ -22,6 +23,7 @@ def without_blanks(stars: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
     }
     if "ra" not in stars:
         faults["no id"] = stars.source_id.to_numpy() == NO_ID
+    faults |= {reason: stars.pop(name).to_numpy(bool) for name, reason in UNRELIABLE.items() if name in stars}
     if "is_member" in stars:
         faults["not a member"] = ~stars.pop("is_member").to_numpy(bool)
     kept, left_out = np.ones(len(stars), bool), {}
@@ -61,7 +63,7 @@ def without_repeats(stars: pd.DataFrame) -> pd.DataFrame:
     return stars.drop(index=best_first[dropped])
 
 
-def with_errors(stars: pd.DataFrame, release: str) -> tuple[pd.DataFrame, dict[str, str]]:
+def with_errors(stars: pd.DataFrame, release: Release) -> tuple[pd.DataFrame, dict[str, str]]:
     """Estimate from G the errors that the table does not give."""
     if not {*KINEMATICS, "phot_g_mean_mag"} <= set(stars):
         return stars, {}
@@ -69,7 +71,7 @@ def with_errors(stars: pd.DataFrame, release: str) -> tuple[pd.DataFrame, dict[s
     blank = errors.isna()
     if not blank.any(axis=None):
         return stars.assign(**errors), {}
-    usual = pd.DataFrame(typical_errors(stars.phot_g_mean_mag.to_numpy(), release), index=stars.index)
+    usual = pd.DataFrame(release.typical_errors(stars.phot_g_mean_mag.to_numpy()), index=stars.index)
     # A star whose parallax is poor for its magnitude has a poor motion too.
     estimated = usual.mul((errors / usual).mean(axis=1).fillna(1), axis=0).astype(np.float32)
     what = " and ".join(dict.fromkeys("motion" if "pm" in name else "parallax" for name in errors if blank[name].any()))

@@ -9,13 +9,14 @@ from astropy import units as u
 from astropy.table import MaskedColumn, Table
 
 from ocsearch.core.errors import InputError
+from ocsearch.gaia.release import release_named
 from ocsearch.sky.frames import to_galactic
 from ocsearch.sources.tables import checks
 from ocsearch.sources.tables.columns import numbers
 from ocsearch.sources.tables.formats import file_batches, read_table
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.sources.tables.targets import Target, read_targets
-from ocsearch.stars import REQUIRED, conform, typical_errors
+from ocsearch.stars import REQUIRED, conform
 
 VIZIER = {
     "source_id": "Source",
@@ -44,7 +45,7 @@ def cone(n=400, seed=0, release="DR3"):
             "parallax": rng.normal(0.6, 0.5, n),
             "pmra": rng.normal(-2, 4, n),
             "pmdec": rng.normal(1, 4, n),
-            **typical_errors(g, release),
+            **release_named(release).typical_errors(g),
             "phot_g_mean_mag": g,
             "bp_rp": rng.uniform(0.5, 2, n),
         }
@@ -216,7 +217,7 @@ def test_missing_errors_come_from_g_and_the_stars_other_errors():
         (cone(), "", "DR3", {"release_assumed"}),
         (cone(), "edr3", "DR3", set()),
         (cone().assign(designation="Gaia DR2 1"), "", "DR2", {"gaia_dr2"}),
-        (cone().assign(Epoch=2017.5), "", "DR4", set()),
+        (cone().assign(Epoch=2017.5), "", "DR4", {"zero_point_not_applied"}),
         (cone().rename(columns={"source_id": "GaiaDR2"}), "", "DR2", {"gaia_dr2"}),
         (cone(release="DR2"), "", "DR2", {"gaia_dr2", "release_from_errors"}),
         (cone(release="DR2"), "DR3", "DR3", set()),
