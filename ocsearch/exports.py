@@ -47,6 +47,7 @@ MEMBER_DESCRIPTIONS = {
         for one, other in (("pmra", "pmdec"), ("parallax", "pmra"), ("parallax", "pmdec"))
     },
     "ruwe": ("", "Renormalised unit weight error"),
+    "fidelity": ("", "Probability that the astrometry is not spurious (Rybizki et al. 2022), if the input gives it"),
     "nu_eff_used_in_astrometry": ("1/um", "Effective wavenumber in a five-parameter solution"),
     "pseudocolour": ("1/um", "Effective wavenumber fitted in a six-parameter solution"),
     "ecl_lat": ("deg", "Ecliptic latitude"),

@@ -37,6 +37,7 @@ OPTIONAL = dict.fromkeys(
         "parallax_pmra_corr",
         "parallax_pmdec_corr",
         "ruwe",
+        "fidelity",
         "nu_eff_used_in_astrometry",
         "pseudocolour",
         "ecl_lat",

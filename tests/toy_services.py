@@ -29,7 +29,9 @@ def toy_stars(n, ra=10.0, dec=20.0, radius_deg=3.0, seed=0):
     radius, angle = 2 * np.sin(np.radians(radius_deg) / 2) * np.sqrt(rng.random(n)), rng.uniform(0, 2 * np.pi, n)
     ra, dec = frames.Plane(ra, dec).deproject(*np.degrees([radius * np.cos(angle), radius * np.sin(angle)]))
     stars = {"source_id": pixels.at(ra, dec) << 35 | rng.choice(2**28, n, replace=False) << 7, "ra": ra, "dec": dec}
-    stars |= {name: rng.uniform(0.1, 0.9, n) for name in OPTIONAL if name not in ("j_m", "ks_m", *NEW_IN_DR4)}
+    stars |= {
+        name: rng.uniform(0.1, 0.9, n) for name in OPTIONAL if name not in ("j_m", "ks_m", "fidelity", *NEW_IN_DR4)
+    }
     stars |= {name: rng.uniform(0.02, 0.6, n) for name in ("pmra_error", "pmdec_error", "parallax_error")}
     stars |= {"pmra": rng.normal(0, 5, n), "pmdec": rng.normal(0, 5, n), "parallax": rng.exponential(1.2, n) - 0.3}
     stars |= {"phot_g_mean_mag": rng.uniform(14, 21, n)}

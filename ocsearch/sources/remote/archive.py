@@ -30,7 +30,9 @@ CACHE_VERSION = 1
 PART_ORDER = 4
 _TOTALS = ("n_rows", "first_id", "last_id")
 _INFRARED = ("j_m", "ks_m")
-_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in (*_INFRARED, *NEW_IN_DR4)), "ref_epoch")
+#: The last is published apart from the table of sources.
+_NOT_SELECTED = (*_INFRARED, *NEW_IN_DR4, "fidelity")
+_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in _NOT_SELECTED), "ref_epoch")
 _IDENTIFIER = re.compile(r'(\w+|"[\w/+. -]+")(\.(\w+|"[\w/+. -]+"))*', re.ASCII)
 
 

@@ -397,3 +397,8 @@ def test_short_table_keeps_its_one_accented_name(tmp_path, encoding, name):
     name = "\N{GREEK SMALL LETTER ALPHA} Per" if (name, encoding) == ("é", "utf-8") else name
     (tmp_path / "targets.csv").write_text(f"name,ra,dec\n{name},1,2\n", encoding=encoding)
     assert [target.name for target in read_targets(tmp_path / "targets.csv")] == [name]
+
+
+def test_the_newer_fidelity_is_read_with_both_ends_of_its_range():
+    table = cone().sort_values("source_id").assign(fidelity_v1=0.5, fidelity_v2=[0, 1, 0.25, -99] * 100)
+    np.testing.assert_equal(Reader().read(table)[0].fidelity[:4].to_numpy(), [0, 1, 0.25, np.nan])
