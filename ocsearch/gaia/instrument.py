@@ -31,3 +31,10 @@ def band_errors(g_mag: Floats, bp: Floats, rp: Floats) -> tuple[Floats, Floats, 
         0.003 + 0.06 * np.exp(0.8 * (bp - 20.3)),
         0.003 + 0.05 * np.exp(0.8 * (rp - 19.2)),
     )
+
+
+def colour_error(g_mag: Floats, bp_rp: Floats) -> Floats:
+    """The usual error of BP - RP (Riello et al. 2021, figure 14). It stops growing at G = 21, where the survey ends."""
+    g_mag = np.minimum(g_mag, 21.0)
+    _, bp_error, rp_error = band_errors(g_mag, *measured_bands(g_mag, bp_rp))
+    return np.hypot(bp_error, rp_error)

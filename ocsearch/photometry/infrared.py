@@ -1,12 +1,11 @@
 """The second fit of Cui et al. 2026, in Ks against J - Ks, and the values that their Table 2 adopts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import KS, Isochrones, J
-from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.parameters import IsochroneFit, Parameters, Sightline
 from ocsearch.stars import Floats, Stars, column
 
@@ -40,15 +39,11 @@ def fit_infrared(
     isochrones: Isochrones,
     optical: Parameters,
 ) -> InfraredParameters:
-    """Fit the members' 2MASS photometry, independently of ``optical``, the result of ``fit`` in the Gaia bands.
-
-    The infrared fit is always the likelihood fit, with the settings of ``fit`` where that is one.
-    """
+    """Fit the members' 2MASS photometry, independently of ``optical``, the result of ``fit`` in the Gaia bands."""
     measured = np.isfinite(column(members, J) - column(members, KS))
     if not measured.any():
         return InfraredParameters()
-    method = replace(fit if isinstance(fit, LikelihoodFit) else LikelihoodFit(), bands="2mass")
-    infrared = method(members, weights, sightline, isochrones)
+    infrared = fit.in_infrared()(members, weights, sightline, isochrones)
     values = {"n_2mass": int(np.count_nonzero(measured & (np.asarray(weights) >= 0.5)))}
     for name in ("log_age", "distance_pc", "a_v"):
         values[f"{name}_2mass"] = getattr(infrared, name)

@@ -1,6 +1,6 @@
 """The default isochrone fit: the posterior of age, distance, extinction, metallicity, their spread and binaries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from typing import Any
 
@@ -57,6 +57,10 @@ class LikelihoodFit:
         trials, shares = weigh(posterior, *find_peaks(posterior, coarse))
         values = self._summarise(posterior.physical(trials)[: len(NAMES)], shares)
         return Parameters(**values, flags=doubts(posterior, coarse, trials, shares))
+
+    def in_infrared(self) -> "LikelihoodFit":
+        """The same fit in Ks against J - Ks."""
+        return replace(self, bands="2mass")
 
     def _summarise(self, physical: Floats, shares: Floats) -> dict[str, Any]:
         physical[MODULUS] = distance_pc(physical[MODULUS])

@@ -9,6 +9,7 @@ from ocsearch.core.errors import InputError
 from ocsearch.core.kernels import kernel
 from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrone, Isochrones
+from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.models.extinction import MAX_A_V
 from ocsearch.photometry.models.synthetic import apparent
 from ocsearch.photometry.parameters import MAX_LOG_AGE, MIN_STARS, MODULUS_RANGE, Parameters, Sightline, distance_pc
@@ -67,6 +68,10 @@ class NearestFit:
             metallicity=best.metallicity,
             flags=tuple(flags),
         )
+
+    def in_infrared(self) -> LikelihoodFit:
+        """The paper has no fit in Ks against J - Ks, so that one is the likelihood fit."""
+        return LikelihoodFit().in_infrared()
 
     def _search(self, stars: Floats, sightline: Sightline, isochrones: Isochrones) -> _Solution:
         """Every fifth age at a few metallicities, then the whole grid around the best of those."""

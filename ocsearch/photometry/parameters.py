@@ -112,3 +112,6 @@ class IsochroneFit(Protocol):
     """A method that fits an isochrone to members weighted by their probabilities."""
 
     def __call__(self, members: Stars, weights: Floats, sightline: Sightline, isochrones: Isochrones) -> Parameters: ...
+
+    def in_infrared(self) -> "IsochroneFit":
+        """The method that goes with this one in Ks against J - Ks."""

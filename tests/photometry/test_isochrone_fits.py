@@ -208,7 +208,7 @@ def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star():
     tracks = density.Tracks.of(GRID, diagram)
     stars = cluster(log_age=9.0, a_v=a_v, distance_pc=1000, g_limit=17)[0].dropna(subset="bp_rp").sort_values(G)
     g, colour = diagram.place(stars)
-    sample = PlacedStars(g, colour, g, g, g, np.array([14.0, 17.0]), g)
+    sample = PlacedStars(g, colour, g, g, g, np.array([14.0, 17.0]), g, np.array([[10, 20], [0.01, 0.01]]))
     found, counts = tracks.density(sample, np.array([[9.0, 10, a_v, 0.05, spread, 0.4, 0, 0]]).T)
 
     def dust(x, a):
@@ -220,8 +220,7 @@ def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star():
         smear = (dust(x, a_v + 0.1) - dust(x, a_v)) * spread / 0.1
         for k, weight in enumerate(-np.diff(heavier) * (0.4 * tracks.shares[t] + 0.6 * (t == 0))):
             (m, c), step = seen[:, k : k + 2].mean(axis=1), seen[:, k + 1] - seen[:, k]
-            error = 0.1 * np.exp(0.75 * min(m + 0.33 * c + 0.08 * c * c - 20.3, 1.5))
-            floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + error**2 + (0.035 * max(x[k] - 0.8, 0)) ** 2]
+            floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + 0.01**2 + (0.035 * max(x[k] - 0.8, 0)) ** 2]
             shape = np.diag(floors) + np.outer(step, step) / 6 + 0.85 * np.outer(smear[:, k], smear[:, k])
             offsets = np.column_stack([g - m, colour - c])
             chi2 = (offsets @ np.linalg.inv(shape) * offsets).sum(axis=1)

@@ -3,14 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import multivariate_normal
 
 from ocsearch import simulate
 from ocsearch.core.errors import InputError
 from ocsearch.photometry.isochrones import BP, Isochrones
 from ocsearch.photometry.parameters import Parameters, Sightline
 from ocsearch.photometry.populations import Population, PopulationCheck
-from ocsearch.photometry.populations.models import Bursts, blurred_density
 
 MODEL = simulate.ClusterModel(117, -26, 1500, -2, 3, n=300, log_age=9.2, a_v=0.6, binary_fraction=0.4, g_limit=19)
 FIT = Parameters(log_age=9.2, log_age_error=0.02, distance_pc=1540, a_v=0.55, metallicity=0.0)
@@ -99,20 +97,3 @@ def test_m67_is_one_burst_with_binaries_even_from_a_poor_start(shared):
     result = check(stars, fit, sightline=Sightline(215.7, 31.9, 1.18, 0.015, 19))
     assert result.population == "bsSSP"
     assert result.population_log_age == pytest.approx(9.6, abs=0.08)
-
-
-def test_the_kernel_matches_a_plain_sum_and_its_own_differences():
-    points = Bursts(Isochrones.bundled(), 0.0, 1500, 0.6, 19).sequence(230, 0.0, "singles").points
-    stars = np.vstack([points[:2, 40:200:20] + 0.01, np.tile([[0.01], [0.002], [0.001]], 8)])
-
-    def plain(star):
-        covariance = np.array([star[2:4], star[3:5]])
-        near = points[:, np.abs(points[0] - star[0]) < 1].T
-        return sum(
-            n * multivariate_normal.pdf(star[:2], [g, c], covariance + np.diag([4, 1]) * s**2) for g, c, n, s in near
-        )
-
-    found = blurred_density(points, stars)
-    assert found[0] == pytest.approx([plain(star) for star in stars.T], rel=1e-3)
-    for row, step in enumerate(1e-8 * np.eye(5)[:, :, None], start=1):
-        assert found[row] == pytest.approx((blurred_density(points, stars + step)[0] - found[0]) / 1e-8, rel=1e-2)

@@ -51,15 +51,15 @@ class Tracks:
     shares: Floats
 
     @staticmethod
-    @lru_cache(maxsize=8)
-    def of(isochrones: Isochrones, diagram: Diagram, coarse: bool = False) -> "Tracks":
+    @lru_cache(maxsize=16)
+    def of(isochrones: Isochrones, diagram: Diagram, coarse: bool = False, rotation: float = 0.0) -> "Tracks":
         """Built once for each grid. Companions below the first mass ratio add too little light to matter."""
         ratio_edges = np.array([0.6, 1.0] if coarse else [0.45, 0.65, 0.8, 0.91, 1.0])
         ratios = np.r_[0, (ratio_edges[1:] + ratio_edges[:-1]) / 2]
         shares = np.diff(ratio_edges, prepend=MIN_MASS_RATIO) / (1 - MIN_MASS_RATIO)
 
         def node(log_age: float, metallicity: float) -> Floats:
-            isochrone = isochrones.at(log_age, metallicity)
+            isochrone = isochrones.at(log_age, metallicity, rotation)
             # Masses repeat at the helium flash, and each point must find itself again.
             mass = isochrone.initial_mass * (1 + 1e-12 * np.arange(len(isochrone.phase)))
             isochrone = replace(isochrone, initial_mass=mass)
@@ -71,12 +71,20 @@ class Tracks:
         points = np.array([[node(age, z) for z in isochrones.metallicities] for age in isochrones.log_ages])
         return Tracks(diagram, isochrones.log_ages, isochrones.metallicities, points, shares)
 
-    def density(self, sample: PlacedStars, clusters: Floats, blur: float = 1.0) -> tuple[Floats, Floats]:
+    def density(
+        self,
+        sample: PlacedStars,
+        clusters: Floats,
+        blur: float = 1.0,
+        colours: Floats | None = None,
+        floor: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
         """The density at each star, and the number of stars in each of the sample's bins, on one arbitrary scale.
 
         The rows of ``clusters`` are log age, distance modulus, A_V, [M/H], differential A_V, binary fraction, and
         two errors of the models: the tint of cool dwarfs and an offset in magnitude. Its columns are the trials.
-        ``blur`` multiplies the floors of the errors.
+        ``blur`` multiplies the floors of the errors. Each trial may bring its own ``colours`` of the stars, and its
+        own ``floor`` of their error.
         """
         log_age, modulus, a_v, metallicity, differential, binaries, tint, offset = clusters
         age_index = np.interp(log_age, self.log_ages, np.arange(len(self.log_ages)))
@@ -88,14 +96,16 @@ class Tracks:
         spread = (self._dust(a_v + 0.1) - dust) / 0.1 * differential[:, None, None]
         steps = np.arange(sample.magnitude[0], sample.edges[-1] + 2 * _STEP, _STEP)
         density, brighter = np.zeros((len(a_v), len(sample.bin))), np.zeros((len(a_v), len(sample.edges)))
+        errors = np.interp(steps, *sample.colour_errors)
+        floor = np.full(len(a_v), self.diagram.floor) if floor is None else floor
         _add_bells(
             self.points,
-            np.column_stack([age_index, metal_index, modulus + offset, scatter, tint]),
+            np.column_stack([age_index, metal_index, modulus + offset, scatter, tint, blur * floor]),
             shares,
             np.concatenate([dust, spread], axis=1),
-            np.array([blur * self.diagram.floor, self.diagram.faint, self.diagram.blue_limit, self.diagram.cool_error]),
+            np.r_[self.diagram.blue_limit, self.diagram.cool_error, errors**2],
             sample.magnitude,
-            sample.colour,
+            np.tile(sample.colour, (len(a_v), 1)) if colours is None else colours,
             np.searchsorted(sample.magnitude, steps),
             sample.edges,
             density,
@@ -127,7 +137,7 @@ def _add_bells(
     dust: np.ndarray,
     noise: np.ndarray,
     magnitude: np.ndarray,
-    colour: np.ndarray,
+    colours: np.ndarray,
     first_star: np.ndarray,
     edges: np.ndarray,
     density: np.ndarray,
@@ -135,13 +145,14 @@ def _add_bells(
 ) -> None:
     """Fill ``density`` at the stars and ``brighter``, the stars above each edge. A bell visits only nearby stars."""
     n_ages, n_metals, n_tracks, _, n_points = points.shape
-    colour_floor, faint, blue_limit, cool_error = noise[0], noise[1], noise[2], noise[3]
+    blue_limit, cool_error, variances = noise[0], noise[1], noise[2:]
     n_dwarfs = round(n_points * _DWARF_SHARE)
     track, seen = np.empty((4, n_points)), np.empty((4, n_points))
     for trial in range(len(trials)):
         age, metal = int(trials[trial, 0]), int(trials[trial, 1])
         older, richer = min(age + 1, n_ages - 1), min(metal + 1, n_metals - 1)
         u, v = trials[trial, 0] - age, trials[trial, 1] - metal
+        colour, colour_floor = colours[trial], trials[trial, 5]
         for t in range(n_tracks):
             for q in range(4):
                 for k in range(n_points):
@@ -175,7 +186,7 @@ def _add_bells(
                         break
                     brighter[trial, e] += weight * (0.5 + z * (15 - z * z * (10 - 3 * z * z)) / 16)
                 c, dc = (seen[1, k + 1] + seen[1, k]) / 2, seen[1, k + 1] - seen[1, k]
-                error = 0.01 * exp(1.5 * min(m + c * (0.33 + 0.08 * c) - faint, 1.5))
+                error = variances[min(max(int((m - magnitude[0]) / _STEP), 0), len(variances) - 1)]
                 cool = cool_error * max(track[2, k] - COOL_COLOUR, 0.0)
                 cc = colour_floor**2 + error + cool * cool + dc * dc / 6 + 0.85 * seen[3, k] ** 2
                 mc = dm * dc / 6 + 0.85 * seen[2, k] * seen[3, k]

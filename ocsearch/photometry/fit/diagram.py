@@ -1,9 +1,11 @@
 """The colour-magnitude diagrams that can be fitted, and the members placed in one."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ocsearch.gaia.instrument import colour_error
 from ocsearch.photometry.isochrones import BP, KS, RP, G, J
 from ocsearch.photometry.parameters import MIN_STARS, Sightline
 from ocsearch.stars import Floats, Integers, Stars, column
@@ -15,9 +17,11 @@ class Diagram:
 
     Attributes
     ----------
-    floor, faint
-        The error is ``floor`` and 0.1 exp(0.75 (blue - ``faint``)) in quadrature, where the blue magnitude is taken
-        as magnitude + 0.33 colour + 0.08 colour².
+    error, floor
+        The instrument's error at a magnitude and a colour, and what is added to it in quadrature.
+    faint
+        Beyond this blue magnitude, taken as magnitude + 0.33 colour + 0.08 colour², a colour says more of the
+        instrument than of the star.
     blue_limit
         Measured blue magnitudes level off here: Gaia drops the transits with least flux (Riello et al. 2021).
     cool_error
@@ -32,6 +36,7 @@ class Diagram:
     magnitude: str
     blue: str
     red: str
+    error: Callable[[Floats, Floats], Floats]
     floor: float
     faint: float
     blue_limit: float
@@ -47,12 +52,16 @@ class Diagram:
         return column(stars, self.magnitude), colour
 
 
+def _error_in_2mass(ks: Floats, j_ks: Floats) -> Floats:
+    return 0.077 * np.exp(0.75 * np.minimum(ks + j_ks * (0.33 + 0.08 * j_ks) - 15, 1.5))
+
+
 DIAGRAMS = {
     "gaia": Diagram(
-        G, BP, RP, floor=0.015, faint=20.3, blue_limit=21.7, cool_error=0.035, complete=17.5, faintest_absolute=10.5
+        G, BP, RP, colour_error, 0.015, 21.0, 21.7, cool_error=0.035, complete=17.5, faintest_absolute=10.5
     ),
     "2mass": Diagram(
-        KS, J, KS, floor=0.03, faint=15.0, blue_limit=np.inf, cool_error=0.02, complete=13.5, faintest_absolute=6.5
+        KS, J, KS, _error_in_2mass, 0.03, 15.7, np.inf, cool_error=0.02, complete=13.5, faintest_absolute=6.5
     ),
 }
 
@@ -61,8 +70,8 @@ MIN_PROBABILITY = 0.2
 BIN_WIDTH = 0.75
 #: More stars than this sharpen the fit only beyond what the models can be trusted with.
 MAX_STARS = 300
-#: Beyond a diagram's ``faint`` by this much, a colour says more of the instrument than of the star.
-FAINT_MARGIN = 0.7
+#: A cluster is more crowded than the usual field, and its colours scatter more by this factor.
+CROWDING = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +86,8 @@ class PlacedStars:
         The faint edge of each bin. The first has no bright edge, so a model pays for bright stars that are not seen.
     counts
         Expected members in each bin, before any thinning.
+    colour_errors
+        Rows of magnitudes, and of the colours' usual error there.
     """
 
     magnitude: Floats
@@ -86,6 +97,7 @@ class PlacedStars:
     bin: Integers
     edges: Floats
     counts: Floats
+    colour_errors: Floats
 
     def thinned(self, size: int) -> "PlacedStars":
         """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""
@@ -94,9 +106,8 @@ class PlacedStars:
         cap = max(int(np.count_nonzero(np.minimum(sizes, caps[:, None]).sum(axis=1) <= size)), 1)
         ends = np.cumsum(sizes)
         keep = np.concatenate([np.linspace(end - n, end - 1, min(n, cap)) for n, end in zip(sizes, ends, strict=True)])
-        stars = (self.magnitude, self.colour, self.probability, self.background, self.bin)
-        magnitude, colour, probability, background, bins = (values[keep.round().astype(int)] for values in stars)
-        return PlacedStars(magnitude, colour, probability, background, bins.astype(int), self.edges, self.counts)
+        names = ("magnitude", "colour", "probability", "background", "bin")
+        return replace(self, **{name: getattr(self, name)[keep.round().astype(int)] for name in names})
 
 
 def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightline) -> PlacedStars | None:
@@ -109,7 +120,7 @@ def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightli
         return None
     magnitude, colour = magnitude[order], colour[order]
     # The cut is made in magnitude alone, so that it does not bend the sequence, and always leaves some stars.
-    measured = magnitude + colour * (0.33 + 0.08 * colour) < diagram.faint + FAINT_MARGIN
+    measured = magnitude + colour * (0.33 + 0.08 * colour) < diagram.faint
     modelled = magnitude < diagram.faintest_absolute + sightline.modulus_range(3)[1]
     reliable = int(np.count_nonzero(measured & modelled))
     n = max(reliable, int(np.searchsorted(np.cumsum(probability), 40)) + 1)
@@ -118,7 +129,10 @@ def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightli
     bins = np.searchsorted(edges, magnitude)
     background = _background(magnitude, colour, probability, edges, bins)
     counts = np.bincount(bins, probability).astype(float)
-    return PlacedStars(magnitude, colour, probability, background, bins, edges, counts).thinned(MAX_STARS)
+    middles = [(np.median(magnitude[bins == index]), np.median(colour[bins == index])) for index in np.unique(bins)]
+    levels = np.linspace(magnitude[0], edges[-1], 30)
+    errors = np.array([levels, CROWDING * diagram.error(levels, np.interp(levels, *np.transpose(middles)))])
+    return PlacedStars(magnitude, colour, probability, background, bins, edges, counts, errors).thinned(MAX_STARS)
 
 
 def _edges(magnitude: Floats, probability: Floats, complete: float) -> Floats:

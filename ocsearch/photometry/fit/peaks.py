@@ -20,8 +20,8 @@ from ocsearch.photometry.fit.posterior import (
 from ocsearch.photometry.models.extinction import extinction
 from ocsearch.stars import Floats
 
-#: The widest that a peak is taken to be, in each coordinate.
-WIDEST = np.array([0.3, 0.7, 1.0, *[3.0] * (DIMENSIONS - 3)])
+#: The widest that a peak is taken to be, in age, modulus, A_V and any other coordinate; and as a share of its range.
+WIDEST, WIDEST_SHARE = (0.3, 0.7, 1.0, 3.0), 0.4
 #: Step of the numerical derivatives.
 STEP = 1e-5
 
@@ -90,15 +90,15 @@ def climb(posterior: Posterior, starts: Floats, iterations: int) -> tuple[Floats
     """
     low, high = posterior.bounds
     points, heights = np.clip(starts, low, high), np.full(len(starts), -np.inf)
-    covariances, moving = np.empty((len(starts), DIMENSIONS, DIMENSIONS)), np.arange(len(starts))
+    covariances, moving = np.empty((len(starts), len(low), len(low))), np.arange(len(starts))
     for _ in range(iterations):
         here = points[moving]
         heights[moving], gradient, curvature = _expand(posterior, here)
         covariances[moving] = np.linalg.inv(curvature)
         pinned = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
-        step = np.linalg.solve(curvature + 1e9 * pinned[:, None] * np.eye(DIMENSIONS), gradient[..., None])[..., 0]
+        step = np.linalg.solve(curvature + 1e9 * pinned[:, None] * np.eye(len(low)), gradient[..., None])[..., 0]
         tries = np.clip(here[:, None] + np.array([0.15, 0.5, 1.2, 3.0])[:, None] * step[:, None], low, high)
-        values = posterior(tries.reshape(-1, DIMENSIONS)).reshape(len(here), -1)
+        values = posterior(tries.reshape(-1, len(low))).reshape(len(here), -1)
         gain = values.max(axis=1) - heights[moving]
         points[moving] = np.where(gain[:, None] > 0, tries[np.arange(len(here)), values.argmax(axis=1)], here)
         heights[moving] += np.maximum(gain, 0)
@@ -109,14 +109,15 @@ def climb(posterior: Posterior, starts: Floats, iterations: int) -> tuple[Floats
 
 
 def _expand(posterior: Posterior, points: Floats) -> tuple[Floats, Floats, Floats]:
-    """The log posterior at each point, with its gradient and curvature."""
-    steps = np.where(points + STEP > posterior.bounds[1], -STEP, STEP)[..., None]
-    around = np.concatenate([points[:, None], points[:, None] + steps * np.eye(DIMENSIONS)], axis=1)
-    stars, residuals = (
-        part.reshape(len(points), DIMENSIONS + 1, -1) for part in posterior.parts(around.reshape(-1, DIMENSIONS))
-    )
-    scores, slopes = ((part[:, 1:] - part[:, :1]) / steps for part in (stars, residuals))
+    """The log posterior at each point, with its gradient and its curvature along the free coordinates."""
+    low, high = posterior.bounds
+    free = np.eye(len(low))[high > low]
+    steps = np.where(points + STEP > high, -STEP, STEP)[:, high > low, None]
+    around = np.concatenate([points[:, None], points[:, None] + steps * free], axis=1)
+    stars, residuals = (part.reshape(*around.shape[:2], -1) for part in posterior.parts(around.reshape(-1, len(low))))
+    scores, slopes = (free.T @ ((part[:, 1:] - part[:, :1]) / steps) for part in (stars, residuals))
     gradient = scores.sum(axis=2) - (slopes * residuals[:, :1]).sum(axis=2)
     scores -= scores.mean(axis=2, keepdims=True)
-    curvature = scores @ scores.mT + slopes @ slopes.mT + np.diag(WIDEST**-2)
+    widest = np.clip(WIDEST_SHARE * (high - low), STEP, np.take(WIDEST, np.arange(len(low)), mode="clip"))
+    curvature = scores @ scores.mT + slopes @ slopes.mT + np.diag(widest**-2)
     return stars[:, 0].sum(axis=1) - (residuals[:, 0] ** 2).sum(axis=1) / 2, gradient, curvature

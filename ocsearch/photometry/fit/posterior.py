@@ -47,14 +47,14 @@ class Posterior:
 
     def physical(self, trials: Floats) -> Floats:
         """The trials as `Tracks.density` takes them."""
-        log_age, modulus, a_v, metals, differential, binaries, _, tint, offset = trials.T
+        log_age, modulus, a_v, metals, differential, binaries, _, tint, offset = trials.T[:DIMENSIONS]
         metallicity = self.sightline.disc_metallicity(modulus) + self.metallicity_scatter * metals
         metallicity = np.clip(metallicity, *self.tracks.metallicities[[0, -1]])
         spread = usual_differential_a_v(a_v) * np.exp(0.7 * differential)
         cluster = [log_age, modulus, a_v, metallicity, spread, expit(logit(0.4) + 0.8 * binaries)]
         return np.array([*cluster, self.tracks.diagram.cool_error * tint, MODEL_OFFSET * offset])
 
-    def _outlier_shares(self, trials: Floats) -> Floats:
+    def outlier_shares(self, trials: Floats) -> Floats:
         """For each trial and bin, the share of supposed members that follow no isochrone.
 
         It is mostly the faint bins that follow the coordinate: their field stars must not make it cheap to disown
@@ -62,24 +62,27 @@ class Posterior:
         """
         return expit(logit(0.03) + np.outer(trials[:, OUTLIERS], np.linspace(0.2, 1, len(self.sample.edges))))
 
+    def expected(self, trials: Floats) -> tuple[Floats, Floats]:
+        """For each trial: the model's density at every star, and its stars in every bin."""
+        return self.tracks.density(self.sample, self.physical(trials), self.blur)
+
+    def priors(self, trials: Floats) -> list[Floats]:
+        """By how many sigmas each trial misses what was known before."""
+        parallax = self.sightline.parallax_sigmas(trials[:, MODULUS])
+        return [parallax, self._metal_residual(trials), trials[:, DIFFERENTIAL:DIMENSIONS]]
+
     def parts(self, trials: Floats) -> tuple[Floats, Floats]:
         """For each trial: every star's log likelihood over the background's, and the residuals."""
         sample = self.sample
-        density, counts = self.tracks.density(sample, self.physical(trials), self.blur)
+        density, counts = self.expected(trials)
         counts += 1e-7
-        on_sequence = (1 - self._outlier_shares(trials))[:, sample.bin] * sample.probability
+        on_sequence = (1 - self.outlier_shares(trials))[:, sample.bin] * sample.probability
         stars = np.log1p(on_sequence * (density / (counts[:, sample.bin] * sample.background) - 1))
-        residuals = [
-            self.sightline.parallax_sigmas(trials[:, MODULUS]),
-            self._metal_residual(trials),
-            trials[:, DIFFERENTIAL:],
-            _heavy_tailed(self._count_residuals(counts)),
-        ]
-        return stars, np.column_stack(residuals)
+        return stars, np.column_stack([*self.priors(trials), _heavy_tailed(self._count_residuals(counts))])
 
     def on_sequence(self, trial: Floats) -> Floats:
         """For each star, the probability that it lies on the isochrone of this trial and is no outlier."""
-        prior = (1 - self._outlier_shares(trial[None]))[0, self.sample.bin] * self.sample.probability
+        prior = (1 - self.outlier_shares(trial[None]))[0, self.sample.bin] * self.sample.probability
         return 1 - (1 - prior) * np.exp(-self.parts(trial[None])[0][0])
 
     def __call__(self, trials: Floats) -> Floats:

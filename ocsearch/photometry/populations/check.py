@@ -1,6 +1,6 @@
 """A second opinion on the diagram, after the ASPS check of Chi et al. 2023: which kind of population does it show?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from operator import attrgetter
 
@@ -8,25 +8,22 @@ import numpy as np
 
 from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
+from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import DIAGRAMS, select
+from ocsearch.photometry.fit.peaks import climb
+from ocsearch.photometry.fit.posterior import A_V, AGE, MODULUS
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.parameters import Parameters, Sightline
-from ocsearch.photometry.populations.fit import (
-    AGE,
-    BINARIES,
-    DIFFERENTIAL,
-    DUST,
+from ocsearch.photometry.populations.bursts import (
     GAP,
     MIN_BURST_LOG_AGE,
-    OUTLIERS,
+    SCATTER,
     SPIN,
+    STRAGGLERS,
     YOUNG,
-    Comparison,
+    Bursts,
     Kind,
-    Solution,
 )
-from ocsearch.photometry.populations.models import AGE_STEP, Bursts
-from ocsearch.sky.frames import mean_position, separation_deg
 from ocsearch.stars import Floats, Stars
 
 #: With fewer members the diagram cannot tell one kind from another.
@@ -35,9 +32,21 @@ MIN_MEMBERS = 40
 MAX_OUTLIERS = 0.2
 #: Two ages agree within this many dex, beyond twice the isochrone fit's error.
 AGE_TOLERANCE = 0.2
-_SCAN_STEP = 3 * AGE_STEP
+_SCAN_STEP = 0.12
 _MOST_ROTATION_RATES = 4
 _HEIGHT = attrgetter("height")
+#: Loose, since the metallicity is the isochrone fit's and its prior should not weigh on the ages again.
+_METALLICITY_SCATTER = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Solution:
+    """The highest peak of one kind: its place, its log posterior, each star's part of that, and the share left over."""
+
+    values: Floats
+    height: float
+    terms: Floats
+    outliers: float
 
 
 @dataclass(frozen=True)
@@ -102,56 +111,48 @@ class PopulationCheck:
         sample = select(DIAGRAMS["gaia"], members, np.asarray(weights, float), sightline)
         if sample is None or sample.probability.sum() < MIN_MEMBERS:
             return Population(flags=("too_few_for_population",))
-        metallicity = float(np.nan_to_num(parameters.metallicity))
-        bursts = Bursts(isochrones, metallicity, parameters.distance_pc, parameters.a_v, sample.magnitude.max())
-        comparison = Comparison(sample, bursts, sightline, _depth_mag(members, weights))
-        return self._judge(self._solutions(comparison, parameters), parameters, rng)
+        rates = isochrones.rotation_rates
+        chosen = np.linspace(0, len(rates) - 1, min(len(rates), _MOST_ROTATION_RATES)).round().astype(int)
+        tracks = tuple(Tracks.of(isochrones, DIAGRAMS["gaia"], rotation=rates[index]) for index in chosen)
+        modulus = 5 * np.log10(parameters.distance_pc) - 5
+        metals = float(np.nan_to_num(parameters.metallicity) - sightline.disc_metallicity(modulus))
+        solutions: dict[Kind, _Solution] = {}
+        for binaries, spins in [(True, tracks[:1]), (False, tracks[:1])] + [(True, tracks)] * (len(tracks) > 1):
+            simple = Bursts(
+                tracks[0],
+                sample,
+                sightline,
+                _METALLICITY_SCATTER,
+                kind=Kind(binaries, False, spins),
+                coarse=Tracks.of(isochrones, DIAGRAMS["gaia"], coarse=True),
+                metals=metals / _METALLICITY_SCATTER,
+                min_age_gap=self.min_age_gap,
+                min_burst_share=self.min_burst_share,
+            )
+            start = np.zeros(simple.bounds.shape[1])
+            start[[AGE, MODULUS, A_V]] = parameters.log_age, modulus, parameters.a_v
+            start[[SPIN, STRAGGLERS, SCATTER]] = 1.0, 0.02, 0.015
+            solutions |= self._simple_and_composite(simple, start)
+        return self._judge(solutions, parameters, rng)
 
-    def _solutions(self, comparison: Comparison, parameters: Parameters) -> dict[Kind, Solution]:
-        start = comparison.table[0].copy()
-        start[AGE] = parameters.log_age
-        start[DIFFERENTIAL] = np.fmax(parameters.differential_a_v, 0.05)
-        rates = comparison.bursts.isochrones.rotation_rates
-        rates = tuple(rates[round(i)] for i in np.linspace(0, len(rates) - 1, min(len(rates), _MOST_ROTATION_RATES)))
-        solutions: dict[Kind, Solution] = {}
-        for binaries, spins in [(True, rates[:1]), (False, rates[:1])] + [(True, rates)] * (len(rates) > 1):
-            solutions |= self._simple_and_composite(comparison, binaries, spins, start)
-        return solutions
-
-    def _simple_and_composite(
-        self, comparison: Comparison, binaries: bool, rates: tuple[float, ...], start: Floats
-    ) -> dict[Kind, Solution]:
-        simple, composite = Kind(binaries, False, rates), Kind(binaries, True, rates)
-        one = _search(comparison, simple, [start], *self._bounds(comparison, simple))
-        low, high = self._bounds(comparison, composite)
-        if low[AGE] > high[AGE]:
-            return {simple: one}
+    def _simple_and_composite(self, simple: Bursts, start: Floats) -> dict[Kind, _Solution]:
+        composite = replace(simple, kind=replace(simple.kind, composite=True))
+        one = _search(simple, [start])
+        if composite.bounds[0, AGE] > composite.bounds[1, AGE]:
+            return {simple.kind: one}
         age, gap = one.values[AGE], self.min_age_gap
-        around = [_changed(one.values, age + young * gap, gap, young) for young in (0, 0.5, 1)]
-        two = _search(comparison, composite, around, low, high)
+        two = _search(composite, [_changed(one.values, age + young * gap, gap, young) for young in (0, 0.5, 1)])
         if two.height > one.height:
             # A second burst must not win only because the search for a single one stopped on a lesser peak.
-            for log_age in two.values[AGE] - two.values[GAP] * np.array([0, 0.5, 1]):
-                again = comparison.climb(simple, _changed(two.values, log_age), *self._bounds(comparison, simple))
-                one = max(one, again, key=_HEIGHT)
+            ages = two.values[AGE] - two.values[GAP] * np.array([0, 0.5, 1])
+            one = max(one, _highest(simple, [_changed(two.values, age) for age in ages]), key=_HEIGHT)
         # Where even two bursts leave many stars over, the second is only taking up some of the field stars.
-        return {simple: one} if two.values[OUTLIERS] > MAX_OUTLIERS else {simple: one, composite: two}
-
-    def _bounds(self, comparison: Comparison, kind: Kind) -> tuple[Floats, Floats]:
-        """The range of each parameter; one that this kind does not have is held still."""
-        low, high = comparison.table[1:3].copy()
-        if kind.composite:
-            low[AGE] = max(low[AGE], MIN_BURST_LOG_AGE) + self.min_age_gap
-            low[[GAP, YOUNG]], high[YOUNG] = (self.min_age_gap, self.min_burst_share), 1 - self.min_burst_share
-        still = [GAP, YOUNG] * (not kind.composite) + [BINARIES] * (not kind.binaries)
-        still += [SPIN] * (len(kind.rotation_rates) == 1)
-        high[still] = low[still]
-        return low, high
+        return {simple.kind: one} | ({} if two.outliers > MAX_OUTLIERS else {composite.kind: two})
 
     def _penalty(self, kind: Kind) -> float:
-        return self.composite_penalty * kind.composite + self.rotation_penalty * (len(kind.rotation_rates) > 1)
+        return self.composite_penalty * kind.composite + self.rotation_penalty * (len(kind.tracks) > 1)
 
-    def _judge(self, solutions: dict[Kind, Solution], parameters: Parameters, rng: np.random.Generator) -> Population:
+    def _judge(self, solutions: dict[Kind, _Solution], parameters: Parameters, rng: np.random.Generator) -> Population:
         scores = {kind: solution.height - self._penalty(kind) for kind, solution in solutions.items()}
         kinds = sorted(scores, key=scores.__getitem__, reverse=True)
         kind, values = kinds[0], solutions[kinds[0]].values
@@ -168,7 +169,7 @@ class PopulationCheck:
         doubts = {
             "population_ambiguous": confidence < 0.8,
             "second_burst_not_excluded": not (kind.composite or excluded),
-            "population_poor_fit": values[OUTLIERS] > MAX_OUTLIERS,
+            "population_poor_fit": solutions[kind].outliers > MAX_OUTLIERS,
         }
         return Population(
             population=kind.name,
@@ -184,12 +185,6 @@ class PopulationCheck:
         )
 
 
-def _depth_mag(members: Stars, weights: Floats) -> float:
-    """The spread in G of a cluster that is as deep as it is wide."""
-    radii = separation_deg(*mean_position(members["ra"], members["dec"], weights), members["ra"], members["dec"])
-    return float(5 / np.log(10) * np.radians(np.quantile(radii, 0.5, weights=weights, method="inverted_cdf")))
-
-
 def _changed(values: Floats, log_age: float, gap: float = 0.0, young: float = 0.0) -> Floats:
     """The same parameters with another history of star formation."""
     values = values.copy()
@@ -197,23 +192,23 @@ def _changed(values: Floats, log_age: float, gap: float = 0.0, young: float = 0.
     return values
 
 
-def _search(comparison: Comparison, kind: Kind, starts: list[Floats], low: Floats, high: Floats) -> Solution:
+def _highest(posterior: Bursts, starts: list[Floats]) -> _Solution:
+    points, heights, _ = climb(posterior, np.array(starts), iterations=15)
+    best = points[[heights.argmax()]]
+    outliers = posterior.outlier_shares(best)[0, 0]
+    return _Solution(best[0], float(heights.max()), posterior.parts(best)[0][0], float(outliers))
+
+
+def _search(posterior: Bursts, starts: list[Floats]) -> _Solution:
     """Climb from the starts, then try every other age (or pair of ages) and climb from the best of them."""
-    best = max((comparison.climb(kind, start, low, high) for start in starts), key=_HEIGHT)
-    ages = _SCAN_STEP * np.arange(np.ceil(low[AGE] / _SCAN_STEP), high[AGE] / _SCAN_STEP)
-    gaps = _SCAN_STEP * np.arange(np.ceil(low[GAP] / _SCAN_STEP), high[GAP] / _SCAN_STEP + 0.1)
-    local = comparison.about(kind, best.values)
+    best, (low, high) = _highest(posterior, starts), posterior.bounds
     rivals = [
-        local(_changed(best.values, age, gap, 0.5 * kind.composite))
-        for age in ages
-        for gap in gaps
+        _changed(best.values, age, gap, 0.5 * posterior.kind.composite)
+        for age in np.arange(low[AGE], high[AGE], _SCAN_STEP)
+        for gap in np.arange(low[GAP], high[GAP] + 0.01, _SCAN_STEP)
         if max(abs(age - best.values[AGE]), abs(gap - best.values[GAP])) > _SCAN_STEP / 2
     ]
-    if rivals:
-        best = max(best, comparison.climb(kind, max(rivals, key=_HEIGHT).values, low, high), key=_HEIGHT)
+    starts = [rivals[posterior(np.array(rivals)).argmax()]] if rivals else []
     # Older looks like dustier, and a few subgiants break that ridge into separate peaks.
-    for step in (-0.1, 0.1):
-        along = best.values.copy()
-        along[[AGE, DUST]] += step, -step
-        best = max(best, comparison.climb(kind, along, low, high), key=_HEIGHT)
-    return best
+    along = 0.1 * np.subtract(*np.eye(len(low))[[AGE, A_V]])
+    return max(best, _highest(posterior, [*starts, best.values + along, best.values - along]), key=_HEIGHT)
