@@ -23,6 +23,7 @@ from ocsearch.membership.sanders import Sanders
 from ocsearch.membership.upmask import Upmask
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
+from ocsearch.photometry.parameters import IsochroneFit
 from ocsearch.photometry.populations import PopulationCheck
 from ocsearch.regions import Regions
 from ocsearch.results.outputs import check_version
@@ -112,7 +113,7 @@ class Config:
                 return self.sanders
 
     @property
-    def fit_method(self) -> LikelihoodFit | NearestFit:
+    def fit_method(self) -> IsochroneFit:
         """The method that ``fit`` names."""
         return self.likelihood_fit if self.fit == "likelihood" else self.nearest_fit
 
