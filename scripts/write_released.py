@@ -1,0 +1,68 @@
+"""Write tests/released/VERSION.zip: what a user of a release would have stored, made from simulated stars.
+
+Run it with that release first on PYTHONPATH. It needs Chromium, in which the review page exports the verdicts.
+"""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from ocsearch import __version__, simulate
+
+FOLDER = Path(__file__).resolve().parents[1] / "tests" / "released"
+#: Stands for the folder in which the files were made; the tests put their own in its place.
+HERE = b"@HERE@"
+COMMANDS = (
+    "ingest stars.parquet --store store",
+    "survey --store store --no-figures --seed 3 --out survey",
+    "field stars.parquet --no-figures --out field",
+    "train --members members.parquet --fields stars.parquet --scenes 10 --out model",
+)
+
+
+def write_stars() -> None:
+    rng = np.random.default_rng(0)
+    cluster = simulate.ClusterModel(116, -28, 2000, -3.1, 2.2, 120, 8.7, 0.9, 0, 1.0, 5.0, first_id=10**7).stars(rng)
+    simulate.combine(simulate.field_stars(116, -28, 0.3, rng, n=900), cluster).to_parquet("stars.parquet")
+    cluster.to_parquet("members.parquet")
+
+
+def write_verdicts() -> None:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        page.goto(Path("survey/report.html").absolute().as_uri())
+        page.keyboard.press("a")
+        with page.expect_download() as download:
+            page.click("#export")
+        download.value.save_as("verdicts.csv")
+
+
+def main() -> None:
+    with TemporaryDirectory() as place, chdir(place):
+        write_stars()
+        for command in COMMANDS:
+            subprocess.run([sys.executable, "-m", "ocsearch", *command.split(), "--jobs", "1"], check=True)
+        write_verdicts()
+        # The receipts of these tasks hold full paths, and a user may delete them.
+        for name in ("tasks", "work", "timings"):
+            shutil.rmtree(f"model/.ocsearch/{name}")
+        for journal in list(Path().glob("*/.ocsearch/written/*")):
+            journal.rename(journal.with_name("host-1"))
+        with zipfile.ZipFile(FOLDER / f"{__version__}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for path in sorted(filter(Path.is_file, Path().rglob("*"))):
+                content = path.read_bytes()
+                if path.suffix in (".json", ".toml"):
+                    content = content.replace(bytes(Path.cwd()), HERE)
+                assert bytes(Path.cwd()) not in content, path
+                archive.writestr(path.as_posix(), content)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What users stored with each release opens whole. scripts/write_released.py makes the archives; never remake one."""
+
+import tomllib
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from astropy.table import Table
+from toy_scenes import scene
+
+from ocsearch.commands.cli import main
+from ocsearch.exports import SUFFIXES
+from ocsearch.pipeline.config import configure
+from ocsearch.sources.store import Store
+
+
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile(request.param) as archive:
+        archive.extractall()
+    for path in (*Path().rglob("*.json"), *Path().rglob("*.toml")):
+        path.write_bytes(path.read_bytes().replace(b"@HERE@", bytes(tmp_path)))
+
+
+def ocsearch(command):
+    with pytest.raises(SystemExit) as ended:
+        main(command.split() + ["--jobs", "1"] * (not command.startswith("export")))
+    return ended.value.code
+
+
+def members(out):
+    return set(pd.read_parquet(f"{out}/members.parquet").query("is_member")["source_id"])
+
+
+def assert_same_cluster(out, released):
+    assert len(Table.read(f"{out}/clusters.ecsv")) == 1
+    assert len(members(out) & members(released)) > 0.8 * len(members(out) | members(released))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def test_the_store_holds_every_star_takes_more_and_is_surveyed():
+    stars, held = pd.read_parquet("stars.parquet").sort_values("source_id"), Store.open("store").cone(0, 0, 180)
+    pd.testing.assert_frame_equal(held[list(stars)], stars.reset_index(drop=True), check_dtype=False)
+    scene(n=300, centre=(200, -60), first_id=10**5)[0].to_parquet("more.parquet")
+    assert ocsearch("ingest stars.parquet more.parquet --store store") == 0
+    assert Store.open("store").n_stars == len(stars) + 300
+    assert ocsearch("survey --store store --no-figures --out new") == 0
+    assert_same_cluster("new", "survey")
+
+
+@pytest.mark.parametrize("format", SUFFIXES)
+def test_the_results_are_exported_whole(format):
+    assert ocsearch(f"export survey --format {format}") == 0
+    options = {"csv": {"format": "ascii.csv", "comment": "#"}, "mrt": {"format": "ascii.mrt"}}.get(format, {})
+    originals = {"clusters": Table.read("survey/clusters.ecsv"), "members": pd.read_parquet("survey/members.parquet")}
+    for name, original in originals.items():
+        exported = Table.read(f"survey/exports/{name}{SUFFIXES[format]}", **options)
+        assert exported.colnames == list(original.columns)
+        assert list(exported["ra"]) == pytest.approx(list(original["ra"]), abs=1e-7)
+
+
+@pytest.mark.parametrize("command", ["field", "survey"])
+def test_a_run_toml_repeats_its_run(command):
+    released = tomllib.loads(Path(command, "run.toml").read_text())
+    config = asdict(configure(f"{command}/run.toml"))
+    assert all(config[name] == released[name] for name in ("recipe", "seed", "figures"))
+    assert ocsearch(f"{command} --config {command}/run.toml --out again") == 0
+    assert_same_cluster("again", command)
+
+
+def test_the_model_judges_a_cluster():
+    assert ocsearch("field stars.parquet --model model --no-figures --out new") == 0
+    assert Table.read("new/clusters.ecsv")["cluster_probability"][0] > 0.5
+
+
+def test_the_verdicts_train_a_model():
+    assert ocsearch("train --verdicts verdicts.csv --out new") == 0
+    assert pd.read_parquet("new/examples.parquet").query("origin == 'verdict'")["is_cluster"].tolist() == [True]
+
+
+@pytest.mark.parametrize("command", ["field stars.parquet --seed 1"])
+def test_a_command_that_fails_or_differs_loses_nothing(command):
+    before = contents("field")
+    assert ocsearch(f"{command} --no-figures --out field") != 0
+    assert contents("field") == before
