@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ocsearch.catalogues import local_volume, properties
 from ocsearch.core.errors import InputError
 from ocsearch.sky.frames import unit_vectors
 from ocsearch.sources.tables.columns import (
@@ -25,7 +26,7 @@ from ocsearch.sources.tables.columns import (
     texts,
 )
 from ocsearch.sources.tables.formats import naming, read_table
-from ocsearch.stars import KINEMATICS, Floats
+from ocsearch.stars import KINEMATICS, Floats, Mask
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +41,9 @@ SPELLINGS: Spellings = {
     "trust": ("UTI",),
     "kind": ("Type",),
 }
-#: Only drawn behind a survey's own values, so whatever is no number is passed over.
-BACKDROP: Spellings = {"log_age": ("logAge50", "AgeNN", "logt"), "metallicity": ("FeH",), "pm_dispersion": ("s_pmRA",)}
-_UCC_AGE = "Age_[Myr]"
-COLUMNS = [*every_spelling(SPELLINGS), *every_spelling(BACKDROP), _UCC_AGE]
+COLUMNS = [*every_spelling(SPELLINGS), *properties.COLUMNS, *local_volume.COLUMNS, "Class", "rmax", "Ref"]
+#: No open cluster has half its members beyond this. Dias et al. 2021 give four such sizes, all near RA 0.
+WIDEST_R50_PC = 50.0
 #: Sizes that their authors give in arcminutes, in files that may not say so.
 _ARCMIN = ("r_50", "rscale", "diam")
 #: The codes of Hunt & Reffert and of Kharchenko et al.
@@ -59,8 +59,9 @@ class Catalogue:
     ----------
     entries
         ``names`` (separated by ";", the main one first), ``ra``, ``dec``, ``pmra``, ``pmdec``, ``parallax``,
-        ``r50_deg``, ``n_members``, ``trust`` (the UCC's UTI), ``kind``, ``catalogue`` (the file's stem) and those of
-        `BACKDROP`, with NaN or "" for what a list does not give. The best-established entries come first.
+        ``r50_deg``, ``n_members``, ``trust`` (the UCC's UTI), ``kind`` (such as "open", "globular" or "galaxy"),
+        ``catalogue`` (the file's stem), ``log_age``, ``distance_pc``, ``a_v``, ``metallicity`` and ``pm_dispersion``,
+        with NaN or "" for what a list does not give. The best-established entries come first.
     """
 
     entries: pd.DataFrame
@@ -85,30 +86,36 @@ def read_catalogues(paths: Iterable[str | Path]) -> Catalogue | None:
     if not lists:
         return None
     entries = pd.concat(lists, ignore_index=True)
-    # Lists of open clusters hold a few globular ones under new names.
-    entries["globular"] = entries.kind == "globular"
-    order = ["globular", "trust", "n_members", "names", "catalogue"]
+    # Lists of open clusters hold a few globular ones, and galaxies, under new names.
+    entries["not_open"] = entries.kind.isin(["globular", "galaxy"])
+    order = ["not_open", "trust", "n_members", "names", "catalogue"]
     entries = entries.sort_values(order, ascending=[False, False, False, True, True], ignore_index=True)
-    return Catalogue(entries.drop(columns="globular"))
+    return Catalogue(entries.drop(columns="not_open"))
 
 
 def entries_of(table: pd.DataFrame, list_name: str) -> pd.DataFrame:
     """One list in the columns of `Catalogue`."""
+    if local_volume.is_local_volume(table):
+        table = local_volume.as_list(table)
     # The UCC has "name" too, without capitals or spaces.
     plural = [name for name in table.columns if re.sub(r"\W", "", str(name)).lower() == "names"]
     found = find_columns(table.columns, SPELLINGS, {"name": plural[0]} if plural else None)
     position = positions(table, found)
     if position is None or "name" not in found:
         raise InputError("a list of clusters needs the columns name, ra and dec (or l and b): rename its columns")
-    if "parallax" not in found:
-        # The list predates Gaia, and its motions are often wrong by several mas/yr.
-        found = {name: their for name, their in found.items() if name not in KINEMATICS}
     entries = pd.DataFrame({"names": _names(table, found, list_name), "ra": position[0], "dec": position[1]})
     for name in (*KINEMATICS, "n_members", "trust"):
         entries[name] = numbers(table, found[name], name) if name in found else np.nan
     entries["r50_deg"] = _sizes(table, found) if "r50_deg" in found else np.nan
     entries["kind"] = _kinds(table, found)
-    entries = entries.assign(catalogue=list_name, **_backdrop(table))
+    entries = entries.assign(
+        catalogue=list_name, **properties.properties(table, entries.parallax.to_numpy(), list_name)
+    )
+    entries.loc[_predates_gaia(table, found), list(KINEMATICS)] = np.nan
+    # Only distances that a list measured along with its sizes count: the UCC's are other authors'.
+    too_wide = (np.radians(entries.r50_deg) * entries.distance_pc > WIDEST_R50_PC) & entries.trust.isna()
+    entries.loc[too_wide & (entries.kind == "") & (entries.distance_pc < 15_000), "r50_deg"] = np.nan
+    entries = entries[~_is_doubted(table)]
     placed = entries.dropna(subset=["ra", "dec"])
     if placed.empty:
         raise InputError("it lists no cluster with a position: check the file")
@@ -129,15 +136,22 @@ def _names(table: pd.DataFrame, found: Mapping[str, str], list_name: str) -> pd.
     return names.str.strip(";").astype(str)
 
 
-def _backdrop(table: pd.DataFrame) -> dict[str, Floats | float]:
-    by_key = {key(name): name for name in table.columns}
-    values: dict[str, Floats | float] = {}
-    for name, others in BACKDROP.items():
-        their = next((by_key[key(each)] for each in (name, *others) if key(each) in by_key), None)
-        values[name] = np.nan if their is None else pd.to_numeric(table[their], errors="coerce").to_numpy(float)
-    if _UCC_AGE in table:
-        values["log_age"] = 6 + np.log10(pd.to_numeric(table[_UCC_AGE], errors="coerce").clip(lower=1).to_numpy(float))
-    return values
+def _is_doubted(table: pd.DataFrame) -> Mask:
+    """Liu & Pang list every group that they found, and call only their class 1 likely clusters."""
+    theirs = {key(name): name for name in table.columns}
+    if not {"class", "rmax", "ntot"} <= theirs.keys():
+        return np.zeros(len(table), bool)
+    return numbers(table, theirs["class"], "class") > 1
+
+
+def _predates_gaia(table: pd.DataFrame, found: Mapping[str, str]) -> Mask:
+    """Rows whose motions prove nothing: older than Gaia, or those of whatever stars lie at an old position.
+
+    Hao et al. 2021 give motions for every entry of two old lists, many of which Gaia shows to be no clusters.
+    """
+    if "parallax" not in found or "Ref" not in table:
+        return np.full(len(table), "parallax" not in found)
+    return texts(table["Ref"]).isin(["MWSC", "Dias et al. 2002"]).to_numpy(bool)
 
 
 def _sizes(table: pd.DataFrame, found: Mapping[str, str]) -> Floats:
@@ -156,7 +170,7 @@ def _kinds(table: pd.DataFrame, found: Mapping[str, str]) -> Any:
         return "globular"
     if "kind" not in found:
         return ""
-    words = _KINDS | {kind: kind for kind in _KINDS.values()}
+    words = _KINDS | {kind: kind for kind in (*_KINDS.values(), "galaxy")} | {"dwarf galaxy": "galaxy"}
     return texts(table[found["kind"]]).str.lower().str.removesuffix(" cluster").map(words).fillna("").astype(str)
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ocsearch.catalogues import Catalogue
-from ocsearch.catalogues.lists import BACKDROP
+from ocsearch.catalogues.properties import PROPERTIES
 from ocsearch.measure.dynamics import DISPERSION_FLOOR, MAX_DISPERSION_KM_S
 from ocsearch.report import style
 from ocsearch.report.window import sky_window
@@ -31,7 +31,8 @@ LEAST_PARALLAX = 0.1
 def overview_figure(clusters: Table, rejected: Table, catalogue: Catalogue | None, warnings: Sequence[str]) -> Figure:
     """Where a run's clusters lie, with the listed ones behind, and their ages, metallicities and dispersions."""
     found = clusters.to_pandas()
-    listed = (catalogue.entries if catalogue else pd.DataFrame()).reindex(columns=["ra", "dec", "parallax", *BACKDROP])
+    shown = ["ra", "dec", "parallax", *PROPERTIES]
+    listed = (catalogue.entries if catalogue else pd.DataFrame()).reindex(columns=shown)
     with style.styled():
         title = f"{len(clusters):,} accepted, {len(rejected):,} rejected"
         figure = style.titled(6.4, title, "", ", ".join(line.split(":")[0] for line in warnings))

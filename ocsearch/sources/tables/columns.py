@@ -32,7 +32,8 @@ UNITS = {
     **dict.fromkeys(("radial_velocity", "radial_velocity_error"), "km/s"),
 }
 
-_BRACKETS = re.compile(r"(?<=[\w*])[\s_]*[(\[]([^()\[\]]*)[)\]]\s*$")
+#: A unit after a name. It may hold brackets of its own, as VizieR's logarithms do: "logt [log(yr)]".
+_BRACKETS = re.compile(r"(?<=[\w*)\]])[\s_]*[(\[]((?:[^()\[\]]|[(\[][^()\[\]]*[)\]])*)[)\]]\s*$")
 _BLANK = "(?:[-\u2013\u2014]+|nan|null|none|masked|<?n/?a>?)"
 _NO_NUMBER = r"(?:|\.+|\?|[+-]?(?:nan|inf|infinity)|\\N|#.*)"
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
