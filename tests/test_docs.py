@@ -35,13 +35,11 @@ def commands(page):
 def folder(tmp_path, monkeypatch):
     """A working folder with the files that the examples name."""
     monkeypatch.chdir(tmp_path)
-    stars, [ids] = scene(CLUSTER, n=4000)
-    stars.to_csv("cone.csv", index=False)
+    stars, _ = scene(CLUSTER, n=4000)
+    for name in ("cone.csv", "m67.csv"):
+        stars.to_csv(name, index=False)
     stars.to_parquet("stars.parquet")
-    Path("downloads").mkdir()
-    stars[::2].to_csv("downloads/half.csv", index=False)
     pd.DataFrame({"name": ["Toy"], "ra": [RA], "dec": [DEC]}).to_csv("targets.csv", index=False)
-    return stars[stars["source_id"].isin(ids)]
 
 
 def run(arguments):
@@ -58,8 +56,6 @@ def test_commands_run(page, folder):
         assert {word for word in arguments if word.startswith("--")} <= options, line
         if COSTLY.search(line) or "--model" in line:
             continue
-        if name == "export":
-            run(["field", "cone.csv", "--no-figures"])
         if name == "survey" and not Path("data_regions").exists():
             run(["ingest", "stars.parquet"])
         run([name, *arguments])
@@ -67,9 +63,7 @@ def test_commands_run(page, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_runs(page, folder):
-    folder.to_parquet("members.parquet")
-    given = "import pandas\nmembers = pandas.read_parquet('members.parquet')\nprobabilities = [1.0] * len(members)\n"
-    Path("example.py").write_text(given + "\n".join(blocks(page, "python")), encoding="utf-8")
+    Path("example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
 

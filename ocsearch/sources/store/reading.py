@@ -1,4 +1,4 @@
-"""Reading the star store. `ocsearch.ingestion` fills it; docs/getting-stars.md gives the format."""
+"""Reading the star store. `ocsearch.ingestion` fills it; docs/architecture.md gives the format."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
