@@ -2,90 +2,118 @@
 
 import hashlib
 import inspect
+import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, cached_property, update_wrapper
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeVar
+from types import CodeType, ModuleType
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from filelock import FileLock
-from numba.core.caching import FunctionCache
-from numba.extending import is_jitted
+from numba.extending import typeof_impl
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 # Whoever holds a kernel's lock for longer than this is stuck, and the others compile for themselves.
 COMPILE_TIMEOUT_S = 300
 
 
 def kernel(function: Function) -> Function:
-    """Compile ``function`` on its first call and keep the machine code on disk.
+    """Compile ``function`` on its first call and keep the machine code on disk. One kernel may call another.
 
     Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning. Of the processes that call it
     on a cold cache, one compiles and the others wait. If the package is read-only, the user's cache folder is used.
     """
-    dispatcher: Any = numba.njit(function, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
-    if dispatcher is function:  # NUMBA_DISABLE_JIT is set.
-        return function
-    try:
-        shared = dispatcher._cache = _SharedCache(function)
-    except RuntimeError:  # No folder can be written, so each process has to compile.
-        return dispatcher
-    load_or_compile = dispatcher.compile
-
-    def compile_and_unlock(signature: Any) -> Any:
-        with shared.held:
-            return load_or_compile(signature)
-
-    dispatcher.compile = compile_and_unlock
-    return dispatcher
+    return function if numba.config.DISABLE_JIT else cast(Function, _Kernel(function))  # type: ignore[attr-defined]
 
 
-class _SharedCache(FunctionCache):
-    """Numba's cache, with a lock from a miss until the save, and a key that covers what the kernel borrows."""
+class _Kernel:
+    """It waits for the first call, since only then is all that the function borrows sure to be defined."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
-        super().__init__(function)
-        self._function = function
-        self.held = ExitStack()
-        # One lock for each kernel: they are taken from caller to callee, so they cannot deadlock.
-        self._lock = FileLock(Path(self.cache_path) / f"{function.__module__}.{function.__name__}.lock")
+    def __init__(self, function: Any) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        self.compiled: Any = None
         # The file may be edited between now and the first call; the key must describe the code that was imported.
-        _file_digest(inspect.getfile(function))
+        self.source = _file_digest(inspect.getfile(function))
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        if (loaded := super().load_overload(sig, target_context)) is not None:
-            return loaded
-        with suppress(OSError, NotImplementedError):  # Without locks, compiling twice only costs time.
-            self.held.enter_context(self._lock.acquire(timeout=COMPILE_TIMEOUT_S))
-        return super().load_overload(sig, target_context)
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self.compiled:
+            return self.compiled(*arguments, **keywords)
+        with ExitStack() as lock:
+            self.compiled = self._cached(lock)
+            try:
+                return self.compiled(*arguments, **keywords)
+            except OSError:  # A full home folder must not fail the task.
+                self.compiled = self.uncached
+                return self.compiled(*arguments, **keywords)
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # A full home folder must not fail the task.
-            super().save_overload(sig, data)
+    @cached_property
+    def uncached(self) -> Any:
+        return numba.njit(self.py_func, **OPTIONS)
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        borrowed = "".join(_ingredients(self._function, set()))
-        return *super()._index_key(sig, codegen), hashlib.sha256(borrowed.encode()).hexdigest()
+    def _cached(self, lock: ExitStack) -> Any:
+        # Numba notices changes only in a function's own file, but it files the machine code under the function's name.
+        made_of = (sys.version, numba.__version__, sorted(OPTIONS["fastmath"]), *self.ingredients(set()))
+        name = f"{self.py_func.__name__}_{hashlib.sha256(repr(made_of).encode()).hexdigest()[:16]}"
+        self.py_func.__qualname__ = name
+        try:
+            dispatcher = numba.njit(self.py_func, cache=True, **OPTIONS)
+        except RuntimeError:  # No folder can be written, so each process has to compile.
+            _announce()
+            return self.uncached
+        done = Path(dispatcher.stats.cache_path, f"{name}.done")
+        if not done.exists():
+            with suppress(OSError, NotImplementedError):  # Without locks, compiling twice only costs time.
+                lock.enter_context(FileLock(done.with_suffix(".lock"), timeout=COMPILE_TIMEOUT_S))
+        if not done.exists():
+            _announce()
+            lock.callback(lambda: dispatcher.signatures and _touch(done))
+        return dispatcher
+
+    def ingredients(self, seen: set["_Kernel"]) -> Iterator[str]:
+        """Its file, and the kernels and constants that are compiled into it."""
+        seen.add(self)
+        yield self.source
+        names = list(_names(self.py_func.__code__))
+        values = [self.py_func.__globals__.get(name) for name in names]
+        values += [vars(module).get(name) for module in values if isinstance(module, ModuleType) for name in names]
+        for value in values:
+            if isinstance(value, _Kernel) and value not in seen:
+                yield from value.ingredients(seen)
+            elif isinstance(value, int | float | tuple | np.generic):
+                yield repr(value)
+            elif isinstance(value, np.ndarray):
+                yield hashlib.sha256(value.tobytes()).hexdigest()
 
 
-def _ingredients(function: Any, seen: set[Any]) -> Iterator[str]:
-    """The kernels and constants that are compiled into a function. Numba notices changes only in its own file."""
-    seen.add(function)
-    yield _file_digest(inspect.getfile(function))
-    names = function.__code__.co_names
-    values = [function.__globals__.get(name) for name in names]
-    values += [vars(module).get(name) for module in values if isinstance(module, ModuleType) for name in names]
-    for value in values:
-        if is_jitted(value) and value.py_func not in seen:
-            yield from _ingredients(value.py_func, seen)
-        elif isinstance(value, int | float | tuple | np.generic):
-            yield repr(value)
-        elif isinstance(value, np.ndarray):
-            yield hashlib.sha256(value.tobytes()).hexdigest()
+@typeof_impl.register(_Kernel)
+def _type_inside_a_kernel(value: _Kernel, _context: Any) -> Any:
+    return numba.typeof(value.uncached)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def _touch(path: Path) -> None:
+    with suppress(OSError):
+        path.touch()
+
+
+@cache
+def _announce() -> None:
+    logger.warning("Compiling for this machine, which slows only the first run.")
 
 
 @cache

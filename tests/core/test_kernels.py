@@ -1,6 +1,8 @@
+import errno
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -29,7 +31,7 @@ CALL = """
 import sys, inner, outer
 print("ready", flush=True)
 sys.stdin.read()
-print(outer.outer(1.0), sum(outer.outer.stats.cache_misses.values()) + sum(inner.scale.stats.cache_misses.values()))
+print(outer.outer(1.0), sum(outer.outer.compiled.stats.cache_misses.values()))
 """
 
 
@@ -43,7 +45,7 @@ def call_at_once(folder, count=1, **variables):
     """The results of several processes that call the kernel together, and how many compilations they made."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")} | variables
     command = [sys.executable, "-B", "-c", CALL]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     processes = [subprocess.Popen(command, cwd=folder, env=env, text=True, **pipes) for _ in range(count)]
     for process in processes:
         assert process.stdout.readline() == "ready\n"
@@ -53,28 +55,28 @@ def call_at_once(folder, count=1, **variables):
     for process in processes:
         with process:
             replies.append(process.stdout.read().split())
+            assert ("Compiling" in process.stderr.read()) == (replies[-1][1] != "0")
     return {float(result) for result, _ in replies}, sum(int(misses) for _, misses in replies)
 
 
-def test_one_process_compiles_and_warm_loads_take_no_lock(tmp_path):
+def test_one_process_compiles_warm_loads_take_no_lock_and_changes_in_other_files_are_noticed(tmp_path):
     write_modules(tmp_path)
-    assert call_at_once(tmp_path, 3) == ({2.0}, 2)
-    with FileLock(tmp_path / "__pycache__" / "outer.outer.lock"):
+    assert call_at_once(tmp_path, 2) == ({2.0}, 1)
+    [done] = tmp_path.glob("__pycache__/*.done")
+    with FileLock(done.with_suffix(".lock")):
         assert call_at_once(tmp_path) == ({2.0}, 0)
-
-
-def test_a_change_in_another_file_is_noticed(tmp_path):
-    for factor, shift in [(2, 0), (3, 0), (3, 10)]:
+    for factor, shift in [(3, 0), (3, 10)]:
         write_modules(tmp_path, factor, shift)
-        assert call_at_once(tmp_path)[0] == {factor + shift}
+        assert call_at_once(tmp_path) == ({factor + shift}, 1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache with XDG_CACHE_HOME")
 def test_a_package_that_cannot_be_written(tmp_path):
     write_modules(tmp_path)
     (tmp_path / "__pycache__").touch()  # Unlike permissions, a file in the way also stops root.
-    assert call_at_once(tmp_path, 2, XDG_CACHE_HOME=str(tmp_path / "home")) == ({2.0}, 2)
-    assert call_at_once(tmp_path, XDG_CACHE_HOME=str(tmp_path / "__pycache__")) == ({2.0}, 2)
+    assert call_at_once(tmp_path, XDG_CACHE_HOME=str(tmp_path / "home")) == ({2.0}, 1)
+    assert list(tmp_path.glob("home/**/*.done"))
+    assert call_at_once(tmp_path, XDG_CACHE_HOME=str(tmp_path / "__pycache__")) == ({2.0}, 1)
 
 
 def test_nan_and_infinity_keep_their_meaning():
@@ -93,4 +95,18 @@ def test_a_failed_compilation_releases_the_lock():
 
     with pytest.raises(numba.TypingError):
         broken(1.0)
-    assert not broken._cache._lock.is_locked
+    lock = Path(broken.compiled.stats.cache_path, f"{broken.py_func.__qualname__}.lock")
+    with FileLock(lock, timeout=0):
+        assert not lock.with_suffix(".done").exists()
+
+
+def test_a_full_disk_does_not_fail_the_call(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    @kernel
+    def never_saved(x):
+        return x + 1
+
+    monkeypatch.setattr(os, "replace", full)
+    assert never_saved(1) == 2
