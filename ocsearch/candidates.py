@@ -72,3 +72,5 @@ class Membership:
     flags: tuple[str, ...] = ()
     #: Why the candidate is no cluster; empty when the method accepts it.
     rejection: str = ""
+    #: Where a radial profile set the members' boundary: its stars, its centre as (ra, dec), and its distance in pc.
+    profiled: tuple[Mask, tuple[float, float], float] | None = None

@@ -14,7 +14,9 @@ from ocsearch.cuts import NO_CUTS, Cuts
 from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
 from ocsearch.sky.frames import from_galactic, lon_lat, separation_deg, to_galactic
-from ocsearch.sources.store import Store
+from ocsearch.sky.pixels import Cover
+from ocsearch.sky.scales import ROUGH_ZERO_POINT_MAS, angle_deg
+from ocsearch.sources.loaded import Sky
 from ocsearch.sources.store.manifest import COUNT_ORDER
 from ocsearch.sources.store.parts import Selection
 from ocsearch.stars import Floats, Integers, Mask, Stars, column
@@ -41,11 +43,6 @@ _TYPICAL_PARALLAXES = np.array(
         (99, 1),
     ]
 )
-
-
-def angle_deg(size_pc: float, parallax: float) -> float:
-    """The angle that a length spans at a parallax in mas."""
-    return float(np.degrees(size_pc * max(parallax, FARTHEST_PARALLAX) / 1000))
 
 
 @dataclass(frozen=True)
@@ -92,10 +89,11 @@ class Region:
         """Which parallaxes lie in the slab or its overlap."""
         return (parallax >= self.parallax[0]) & (parallax <= self.parallax[1])
 
-    def read(self, store: Store) -> Stars:
+    def read(self, store: Sky) -> Stars:
         """The stars of the region and its overlaps that pass its cuts."""
         # The store's limit is strict and single-precision; the slab's is neither.
-        stars = store.cone(*self.centre, self.radius_deg, self.parallax[0] - 1e-5, self.cuts.max_g)
+        selection = Selection(self.parallax[0] - 1e-5, self.cuts.max_g)
+        stars = store.read(Cover.cone(*self.centre, self.radius_deg), selection)
         stars = stars[self.spans(column(stars, "parallax"))]
         return self.cuts(stars[self.covers(*to_galactic(stars["ra"], stars["dec"]))].reset_index(drop=True))[0]
 
@@ -122,7 +120,7 @@ class Regions:
         if self.stars < 1 or min(self.min_size_pc, self.overlap_pc, self.overlap_mas) < 0:
             raise InputError(f"{self} cannot divide the sky: stars must be positive, and no size negative.")
 
-    def __call__(self, store: Store, cuts: Cuts, area: Area | None = None) -> list[Region]:
+    def __call__(self, store: Sky, cuts: Cuts, area: Area | None = None) -> list[Region]:
         """The regions of a store that reach into the area, from its counts alone.
 
         They are the same regions as those of the whole store. It does not count by parallax, so each slab is
@@ -153,9 +151,10 @@ class Regions:
             cells = np.column_stack([centres, counts[:, slab], wanted]).astype(float)
             low = max(far - self.overlap_mas, self.parallax_edges[0])
             high = min(near + self.overlap_mas, self.parallax_edges[-1])
-            for path, box, stars in self._halve(cells, sky, angle_deg(self.min_size_pc, near), ""):
+            scale = max(near, FARTHEST_PARALLAX) - ROUGH_ZERO_POINT_MAS  # The paper corrects no parallax.
+            for path, box, stars in self._halve(cells, sky, angle_deg(self.min_size_pc, scale), ""):
                 lon, lat = map(tuple, box.tolist())
-                yield Region(f"{slab}-{path}", lon, lat, angle_deg(self.overlap_pc, near), (low, high), stars)
+                yield Region(f"{slab}-{path}", lon, lat, angle_deg(self.overlap_pc, scale), (low, high), stars)
 
     def _halve(self, cells: Floats, box: Floats, min_side_deg: float, path: str) -> Iterator[tuple[str, Floats, int]]:
         """Halve a box until, filled at the density of its cells (l, b, stars, wanted), it holds about `stars`."""

@@ -13,7 +13,7 @@ from ocsearch.core.errors import InputError
 from ocsearch.sky import frames, pixels
 from ocsearch.sky.area import Area
 from ocsearch.sky.pixels import Cover
-from ocsearch.sources.store import Store
+from ocsearch.sources.loaded import Sky
 from ocsearch.sources.store.manifest import COUNT_ORDER
 from ocsearch.sources.store.parts import Selection
 from ocsearch.stars import Floats, Integers, Mask, Stars
@@ -68,7 +68,7 @@ class Tile:
         """The parallax from which clusters belong to the next tier."""
         return self.tier.max_parallax
 
-    def read(self, store: Store, columns: Sequence[str] | None = None) -> Stars:
+    def read(self, store: Sky, columns: Sequence[str] | None = None) -> Stars:
         """The tier's stars in the core and the margin, which is overshot by about a tenth of its width."""
         return store.read(self._cover(self.tier.margin_deg), self.tier.selection, columns)
 
@@ -121,7 +121,7 @@ class Tiling:
         if self.max_stars < 1000 or not edges or edges != sorted(edges):
             raise InputError("The tiling needs max_stars of 1000 or more, and its tiers in rising order of parallax.")
 
-    def __call__(self, store: Store, area: Area | None = None) -> list[Tile]:
+    def __call__(self, store: Sky, area: Area | None = None) -> list[Tile]:
         """The tiles whose cores may reach into the area. They are the same tiles as those of the whole sky."""
         return [
             tile for tier in self.tiers for tile in self.cut(tier, *store.counts(selection=tier.selection), area=area)

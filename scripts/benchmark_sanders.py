@@ -13,7 +13,7 @@ from ocsearch.gaia.parallax_bias import lindegren_offset, mean_offset
 from ocsearch.gaia.zero_point import ZeroPoint
 from ocsearch.measure.astrometry import comoving, measure_astrometry
 from ocsearch.measure.king import fit_king, king_profile
-from ocsearch.measure.profile import RadialProfile
+from ocsearch.measure.profile import RadialProfile, Structure
 from ocsearch.membership.sanders import Sanders
 from ocsearch.membership.sanders.model import Kinematics
 from ocsearch.membership.sanders.search import find_clumps
@@ -60,7 +60,7 @@ def real(data):
             continue
         mean, shape = (
             measure_astrometry(field.stars[found.is_member], found.probability[found.is_member]),
-            found.structure,
+            RadialProfile()(field, *found.profiled, np.random.default_rng(0)) if found.profiled else Structure(),
         )
         print(f"{name} {settings or ''}: N {mean.n_members}, G>=19 {mean.n_members_g19}, Type {shape.profile_type}")
         for key in ("l", "b", "pmra", "pmdec", "parallax_corrected"):
@@ -160,7 +160,7 @@ def speed(data):
     stars = ZeroPoint()(table, Provenance())
     lap(f"zero point of {len(stars)} stars")
     field, found = judge(stars, plane.ra, plane.dec)
-    lap(f"membership with profile ({found.is_member.sum()} members, r_clu {found.structure.r_clu:.2f})")
+    lap(f"membership with profile ({found.is_member.sum()} members)")
     mean = measure_astrometry(field.stars[found.is_member], found.probability[found.is_member])
     lap("astrometry")
     selected = comoving(field.stars, mean)

@@ -23,6 +23,7 @@ from ocsearch.pipeline.config import configure
 from ocsearch.pipeline.detection import detect, is_weak, rivals
 from ocsearch.results.cluster import Label
 from ocsearch.sky.frames import Plane, mean_position
+from ocsearch.sources.loaded import Loaded
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATICS, columns
 
@@ -97,7 +98,7 @@ def main():
     stars, provenance = Reader().read(options.shared / "scoreboard/data/patch.parquet")
     numba.set_num_threads(1)
     with threadpool_limits(1):
-        detect(stars[::10], CONFIG)
+        detect(Loaded(stars[::10]), CONFIG)
         for name in options.parts or parts:
             parts[name](stars, provenance)
 

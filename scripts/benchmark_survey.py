@@ -27,7 +27,8 @@ from ocsearch.jobs import parallel
 from ocsearch.jobs.folder import Folder
 from ocsearch.pipeline import survey_run
 from ocsearch.pipeline.config import configure
-from ocsearch.pipeline.survey_tasks import Lead, SurveyTasks
+from ocsearch.pipeline.surroundings import Lead
+from ocsearch.pipeline.survey_tasks import SurveyTasks
 from ocsearch.results import outputs
 from ocsearch.sky import frames, pixels
 from ocsearch.sources.store.manifest import COUNT_ORDER

@@ -18,6 +18,7 @@ from ocsearch.detect.significance import significance
 from ocsearch.pipeline.config import configure
 from ocsearch.pipeline.detection import detect
 from ocsearch.sky.frames import from_galactic
+from ocsearch.sources.loaded import Loaded
 from ocsearch.sources.tables.reader import Reader
 
 #: l, b, the radius in degrees, and the mean A_V of the clouds.
@@ -52,7 +53,7 @@ def main():
     config, fields, found = configure(), [], []
     for kind, area, stars in null_fields(options.shared, options.rounds, np.random.default_rng(options.seed)):
         fields.append((kind, area, len(stars)))
-        found += [(kind, each.evidence, len(each.source_ids), each.parallax) for each in detect(stars, config)]
+        found += [(kind, each.evidence, len(each.source_ids), each.parallax) for each in detect(Loaded(stars), config)]
     table = pd.DataFrame(fields, columns=["kind", "deg2", "stars"]).groupby("kind").sum()
     found = pd.DataFrame(found, columns=["kind", "evidence", "members", "parallax"])
     found["sigma"] = found["evidence"].map(significance)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ocsearch.candidates import Candidate
-from ocsearch.mixture.model import nearness_mas
 from ocsearch.sky.frames import east_north, unit_vectors
+from ocsearch.sky.scales import nearness_mas
 from ocsearch.stars import KM_S_PER_AU_YR, Integers, Mask
 
 #: A cluster's outskirts reach this many half-member radii.

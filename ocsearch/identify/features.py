@@ -12,8 +12,9 @@ import numpy as np
 from ocsearch.candidates import Field
 from ocsearch.core.measures import measure
 from ocsearch.measure.astrometry import Astrometry, measure_astrometry
-from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR, angle_deg, motion_mas_yr
+from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR
 from ocsearch.sky.frames import Plane
+from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Mask, Stars, column, columns
 
 #: Fewer members show no dispersion and no sequence; more than the most add nothing but time.

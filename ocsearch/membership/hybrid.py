@@ -1,6 +1,8 @@
 """The membership method of Chi et al. 2023: UPMASK labels the stars, and a weighted forest learns from the labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,8 +10,9 @@ from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.core.errors import InputError
 from ocsearch.membership.forest import cross_validated
 from ocsearch.membership.upmask import Focus, Upmask
-from ocsearch.regions import angle_deg
+from ocsearch.regions import FARTHEST_PARALLAX
 from ocsearch.sky.frames import Plane, to_galactic
+from ocsearch.sky.scales import angle_deg
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 
 #: The field reaches this many half-member radii, but no less and no more than these lengths. The paper takes 50 pc.
@@ -38,6 +41,7 @@ class Hybrid:
     min_members: int = 10
     #: Of the stars that could be members, only so many of the brightest are judged.
     max_stars: int = 20_000
+    finds_its_cluster: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if min(self.trees, self.min_members, self.max_stars) < 1 or not 0 < self.label_probability < 1:
@@ -49,10 +53,12 @@ class Hybrid:
         """The radius of the field that it uses. Stars of a wider field are not judged."""
         if np.isnan(candidate.parallax):
             return float(np.fmax(FIELD_RADII * candidate.r50_deg, FIELD_DEG))
-        least, most = (angle_deg(size, candidate.parallax) for size in FIELD_PC)
+        least, most = (angle_deg(size, max(candidate.parallax, FARTHEST_PARALLAX)) for size in FIELD_PC)
         return float(min(np.fmax(FIELD_RADII * candidate.r50_deg, least), most))
 
-    def __call__(self, field: Field, candidate: Candidate, rng: np.random.Generator) -> Membership:
+    def __call__(
+        self, field: Field, candidate: Candidate, rng: np.random.Generator, rivals: Sequence[Candidate] = ()
+    ) -> Membership:
         """Judge the stars of a field.
 
         Returns

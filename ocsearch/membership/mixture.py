@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH
 from ocsearch.mixture.fit import fit_cluster
-from ocsearch.mixture.model import Model, angle_deg
+from ocsearch.mixture.model import Model
 from ocsearch.mixture.pairs import first_claims, without
 from ocsearch.mixture.sample import Sample
 from ocsearch.mixture.student import density
+from ocsearch.sky.scales import angle_deg
 from ocsearch.stars import Floats
 
 MOST_STARS = 40_000
@@ -35,6 +37,7 @@ class Mixture:
 
     member_probability: float = 0.5
     min_members: int = 10
+    finds_its_cluster: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not (0 < self.member_probability < 1 and self.min_members >= 5):
@@ -44,7 +47,9 @@ class Mixture:
         """The radius of the field to pass."""
         return min(max((REACH + 1) * candidate.r50_deg, np.clip(angle_deg(25, candidate.parallax), 0.2, 0.35)), 45)
 
-    def __call__(self, field: Field, candidate: Candidate, rivals: Sequence[Candidate] = ()) -> Membership:
+    def __call__(
+        self, field: Field, candidate: Candidate, rng: np.random.Generator, rivals: Sequence[Candidate] = ()
+    ) -> Membership:
         """Judge the stars of a field, which the ``rivals``, other clusters in it, compete for."""
         sample = Sample.of(field)
         models = [Model.of(each, field.plane) for each in (*rivals, candidate)]

@@ -15,9 +15,13 @@ from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers
 
 #: Least width of a component: the youngest disc stars still differ by 6 km/s, and lie at all distances.
 LEAST_KM_S, LEAST_MAS_YR, LEAST_DEPTH, LEAST_MAS = 6.0, 0.15, 0.15, 0.02
+#: This many stars fix a bin's shares to a few per cent, which is far inside what the twin takes up.
 STARS_A_BIN = 2000
+#: A slab of parallax starts three components of nine numbers each, and so needs this many stars.
 STARS_A_SLAB = 500
+#: The cost grows with the components, and seven slabs already follow the motions' drift with distance.
 MOST_SLABS = 7
+#: The fit need not converge, since the twin takes up what is left; a fixed count keeps its cost known.
 STEPS = 30
 
 
@@ -67,15 +71,16 @@ def _fit(values: Floats, errors: Floats, g_bin: Integers, weights: Floats) -> tu
         for index, (mean, spread) in enumerate(zip(means, spreads, strict=True)):
             np.multiply(shares[index].take(g_bin), density(values, errors, mean, spread)[0], out=parts[index])
         parts *= weights / parts.sum(axis=0)
-        sums = np.array([derivatives(values, errors, *each) for each in zip(means, spreads, parts, strict=True)])
+        each = [derivatives(values, errors, *component) for component in zip(means, spreads, parts, strict=True)]
+        gradient, information, spread_gradient, _ = map(np.array, zip(*each, strict=True))
         counts = parts @ in_bin
         held = counts.sum(axis=1) + 1e-9
         # Five stars' worth of the overall shares keeps a nearly empty bin from ruling anything out.
         shares = counts + 5 * (held / held.sum())[:, None] + 1e-3
         shares /= shares.sum(axis=0)
-        means = means + np.linalg.solve(sums[:, 3:9][:, UNPACK] + 1e-9 * np.eye(3), sums[:, :3, None])[..., 0]
+        means = means + np.linalg.solve(information + 1e-9 * np.eye(3), gradient[..., None])[..., 0]
         matrices = spreads[:, UNPACK]
-        matrices = matrices + matrices @ (sums[:, 9:15] / (held + 1)[:, None])[:, UNPACK] @ matrices
+        matrices = matrices + matrices @ (spread_gradient / (held + 1)[:, None, None]) @ matrices
     return shares, means, _warm(means, matrices)
 
 

@@ -6,6 +6,7 @@ differential reddening. A star never votes for itself.
 
 import itertools
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -13,9 +14,10 @@ from scipy.linalg import toeplitz
 from ocsearch.core.kernels import kernel
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.fit import Fit, fit_cone
-from ocsearch.mixture.model import Model, motion_mas_yr, profile
+from ocsearch.mixture.model import Model, profile
 from ocsearch.mixture.sample import Sample
 from ocsearch.mixture.student import density
+from ocsearch.sky.scales import motion_mas_yr
 from ocsearch.stars import Floats, Integers
 
 #: The kernels that are blended: length in G, width in colour, and slope of colour against G.
@@ -26,6 +28,7 @@ KERNELS = np.array(
         (0.5, 0.25, 0.0),
     ]
 )
+#: Each star is compared with each voter, and this many draw a sequence to well within its width.
 MOST_VOTERS = 500
 #: A voter this near in G has half a vote, and the star itself none: a pair of twins is not a sequence.
 NEAREST_MAG = 0.1
@@ -36,14 +39,19 @@ LEAST_STRAY_SHARE = 0.03
 
 #: How much redder a main sequence usually grows for each magnitude; the field is smoothed along it.
 MAIN_SEQUENCE_SLOPE = 0.14
+#: More than this many witnesses leave the field's smoothed colours as they are.
 MOST_FIELD_STARS = 12_000
+#: Colour changes odds by a factor of 30 at most, so a star with lower odds than this stays a field star unjudged.
+LEAST_JUDGED_ODDS = 0.002
+#: Votes go as the square of the probability, so under this one they are less than a hundredth.
+LEAST_VOTER = 0.08
 _G_STEP, _COLOUR_STEP = 1 / 3, 0.04
 
 
 def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int) -> Fit:
     """The fit again, with each star's colour in its odds and in the evidence."""
     cone = fit.cone
-    judged = np.flatnonzero(np.isfinite(sample.colour[cone.stars]) & (fit.odds > 0.002 * fit.colour_ratio))
+    judged = np.flatnonzero(np.isfinite(sample.colour[cone.stars]) & (fit.odds > LEAST_JUDGED_ODDS * fit.colour_ratio))
     if len(judged) < 5:
         return fit
     near, (anywhere, beside, closely) = _witnesses(fit.model, cone.stars[judged], sample, background)
@@ -122,7 +130,7 @@ def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, pr
 
     ``odds`` is each star's odds on membership before its colour is known; ``probability`` is its vote.
     """
-    voters = np.flatnonzero(probability > 0.08)
+    voters = np.flatnonzero(probability > LEAST_VOTER)
     votes = probability[voters] ** 2  # doubtful stars would draw the field's own sequence
     if len(voters) > MOST_VOTERS:
         # Thin only where the sequence is crowded: the few giants and turn-off stars all keep their vote.
@@ -131,7 +139,7 @@ def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, pr
         rest = rest[np.argsort(-votes[rest], kind="stable")[: 3 * MOST_VOTERS]]
         keep = np.append(order[: MOST_VOTERS // 3], np.sort(rest)[:: len(rest) // MOST_VOTERS + 1])
         voters, votes = voters[keep], votes[keep]
-    parts = _sequence(g_mag, colour, colour_error(g_mag), field, g_mag[voters], colour[voters], votes, KERNELS)
+    parts = _sequence(Judged(g_mag, colour, colour_error(g_mag), field), Voters(g_mag[voters], colour[voters], votes))
     parts = np.vstack([parts / field, np.ones(len(field))])
     # The blend is the one that best predicts the stars left out, apart for the bright and the faint members.
     middle = np.average(g_mag, weights=probability + 1e-12)
@@ -145,18 +153,30 @@ def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, pr
     return (1 - LEAST_STRAY_SHARE) * (blend @ parts * sides).sum(axis=0) + LEAST_STRAY_SHARE
 
 
+class Judged(NamedTuple):
+    g_mag: Floats
+    colour: Floats
+    error: Floats
+    #: The field's density of the colour.
+    field: Floats
+
+
+class Voters(NamedTuple):
+    g_mag: Floats
+    colour: Floats
+    votes: Floats
+
+
 @kernel
-def _sequence(
-    g_mag: Floats,
-    colour: Floats,
-    error: Floats,
-    field: Floats,
-    voter_g: Floats,
-    voter_colour: Floats,
-    votes: Floats,
-    kernels: Floats,
-) -> Floats:
-    """Each kernel's density of each star's colour at its G."""
+def _sequence(stars: Judged, voters: Voters) -> Floats:
+    """The density of each star's colour at its G, under each of `KERNELS`.
+
+    It is (sum(v t(dc - slope dg; width)) + `FIELD_VOTES` field) / (sum(v) + `FIELD_VOTES`), over voters dg and dc away
+    in G and colour, where v = votes t(dg; length) / t(0; length) dg² / (dg² + `NEAREST_MAG`²).
+    """
+    g_mag, colour, error, field = stars
+    voter_g, voter_colour, votes = voters
+    kernels = KERNELS
     result = np.empty((len(kernels), len(g_mag)))
     for k in range(len(kernels)):
         for i in range(len(g_mag)):

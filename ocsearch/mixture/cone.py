@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,9 +22,10 @@ _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 _RAY_AREAS = np.pi * np.diff(EDGES**2) / len(_ANGLES)
 
-#: A star this much likelier in the field than in the cluster is only counted.
+#: A star whose motion and parallax are less likely than this in the cluster, over the field, is only counted.
 LEAST_RATIO = 0.03
-#: A cone spans this many half-member radii, and enough sky to hold this many stars.
+#: A cone spans this many half-member radii, which hold 97% of a Plummer sphere, and enough sky for this many stars,
+#: which give the field's density in each bin of G to about a tenth.
 REACH, LEAST_STARS = 6.0, 1200
 
 
@@ -59,9 +60,10 @@ class Cone:
         spread = model.spread()
         roughly = spread[:3] + np.array([1, 1, 0]) * model.perspective_bound(radius_deg) ** 2
         stars, ring, counts = _gather(
-            sample.x, sample.y, sample.values, sample.errors, sample.g_bin, background.density, background.free,
-            first, end, model.x, model.y, radius_deg, model.mean, spread, roughly,
-        )  # fmt: skip
+            _Stars(sample.x, sample.y, sample.values, sample.errors, sample.g_bin, background.density, background.free),
+            _Circle(float(model.x), float(model.y), float(radius_deg), first, end),
+            _Motion(model.mean, spread, roughly),
+        )
         g_bin, in_ring = sample.g_bin[stars], counts.any(axis=0)
         bins = max(int(np.bincount(g_bin, minlength=BINS).cumsum().searchsorted(most_stars, "right")), 1)
         if bins < BINS:
@@ -95,19 +97,45 @@ class Cone:
         )
 
 
+class _Stars(NamedTuple):
+    x: Floats
+    y: Floats
+    values: Floats
+    errors: Floats
+    g_bin: Integers
+    field_density: Floats
+    free: Floats
+
+
+class _Circle(NamedTuple):
+    x: float
+    y: float
+    radius: float
+    #: The run of the sample, which is sorted by y, that holds it.
+    first: int
+    end: int
+
+
+class _Motion(NamedTuple):
+    mean: Floats
+    spread: Floats
+    #: The spread's variances, widened by perspective.
+    roughly: Floats
+
+
 @kernel
-def _gather(
-    x: Floats, y: Floats, values: Floats, errors: Floats, g_bin: Integers, field_density: Floats, free: Floats,
-    first: int, end: int, x0: float, y0: float, radius: float, mean: Floats, spread: Floats, roughly: Floats,
-) -> tuple[Integers, Integers, Floats]:  # fmt: skip
+def _gather(stars: _Stars, circle: _Circle, motion: _Motion) -> tuple[Integers, Integers, Floats]:
     """The stars of a circle that may be members, with their rings; and all its stars, counted by bin and ring.
 
-    The choice is generous: it ignores correlations, and the variances ``roughly`` allow for perspective.
+    A star may be a member if t(0.9 chi²) / sqrt(prod(errors + spread)) > `LEAST_RATIO` field_density, where t is the
+    Student t and chi² = sum((values - mean)² / (errors + roughly)). The 0.9 allows for the correlations, left out.
     """
-    stars, rings, found = np.empty(end - first, np.int64), np.empty(end - first, np.int64), 0
-    counts = np.zeros((BINS, RINGS))
-    for i in range(first, end):
-        squared = ((x[i] - x0) ** 2 + (y[i] - y0) ** 2) / radius**2
+    x, y, values, errors, g_bin, field_density, free = stars
+    mean, spread, roughly = motion
+    chosen, rings = np.empty(circle.end - circle.first, np.int64), np.empty(circle.end - circle.first, np.int64)
+    counts, found = np.zeros((BINS, RINGS)), 0
+    for i in range(circle.first, circle.end):
+        squared = ((x[i] - circle.x) ** 2 + (y[i] - circle.y) ** 2) / circle.radius**2
         if squared < 1:
             ring = min(max(int(RINGS + RINGS_A_ZONE / 2 * math.log2(squared + 1e-30)), 0), RINGS - 1)
             counts[g_bin[i], ring] += free[i]
@@ -116,6 +144,6 @@ def _gather(
                 chi2 += (values[axis, i] - mean[axis]) ** 2 / (errors[axis, i] + roughly[axis])
                 volume *= errors[axis, i] + spread[axis]
             q = DEGREES / (DEGREES + 0.9 * chi2)
-            stars[found], rings[found] = i, ring
+            chosen[found], rings[found] = i, ring
             found += PEAK * (q * q * q) * (q * q * q) > LEAST_RATIO * field_density[i] * math.sqrt(volume)
-    return stars[:found].copy(), rings[:found].copy(), counts
+    return chosen[:found].copy(), rings[:found].copy(), counts

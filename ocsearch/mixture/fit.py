@@ -18,9 +18,10 @@ import numpy as np
 
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.cone import RING_RADII, RINGS_A_ZONE, ZONES, Cone
-from ocsearch.mixture.model import DISPERSION_KM_S, Model, angle_deg, motion_mas_yr, profile
+from ocsearch.mixture.model import DISPERSION_KM_S, Model, profile
 from ocsearch.mixture.sample import BINS, G_CENTRES, Sample
-from ocsearch.mixture.student import UNPACK, density, derivatives
+from ocsearch.mixture.student import density, derivatives
+from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import Floats
 
 #: The profiles tried: every slope at every half-member radius (in units of the cone's), with a prior on the slope.
@@ -35,12 +36,23 @@ ZONE_SHAPE, BIN_SHAPE = 25.0, 6.0
 TWIN_SCALE = 1.0
 #: The same for a window, at its centre.
 WINDOW_SCALE = 0.5
+#: The strengths of a window that are tried, in those units.
 _WINDOWS = np.array([0, 0.4, 1, 2, 4])
 #: A stream's mean surface density, and ln of the odds that stars with one motion are a stream and not a cluster.
 STREAM_PER_PC2, STREAM_LOG_ODDS = 0.025, 6.5
 #: A cluster's counts rise more slowly with G than the field's.
 _TILT = np.exp(-0.3 * (G_CENTRES - 18))
+#: The trend of the members' counts is smoothed over 1.5 mag, and a little over all bins, so that none is ruled out.
 _SMOOTH = np.exp(-0.5 * ((G_CENTRES[:, None] - G_CENTRES) / 1.5) ** 2) + 0.02
+
+
+#: A first guess holds this many members, or this share of the stars that move like it: too few would die at once.
+GUESSED_MEMBERS, GUESSED_SHARE = 15.0, 0.02
+#: A fit has settled when a new cone changes its size by less than this in ln, and its evidence by less than the sum
+#: of a step that is within the noise of the Laplace approximation and a share that only matters to rich clusters.
+SETTLED_SIZE, SETTLED_EVIDENCE, SETTLED_SHARE = 0.25, 1.5, 0.05
+#: Fewer stars than this fix no centre, size and motion.
+FEWEST_MEMBERS = 3
 
 
 @dataclass(frozen=True)
@@ -110,7 +122,7 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
     log_totals = np.log(_PROFILES @ cone.ring_areas)
     shape_prior = model.size_prior(_R50 * cone.radius_deg) + _SLOPE_PRIOR
     trend = field.in_bin * _TILT
-    in_bin = usual = trend * max(15, 0.02 * likeness.sum()) / trend.sum()
+    in_bin = usual = trend * max(GUESSED_MEMBERS, GUESSED_SHARE * likeness.sum()) / trend.sum()
     is_guess = model.counts is None
     if model.counts is not None:
         in_bin = np.where(cone.counts.any(axis=1), np.maximum(model.counts, 0.02 * in_bin), in_bin)
@@ -179,7 +191,7 @@ def _occam(model: Model, cone: Cone, probability: Floats) -> float:
     ones, and this is what puts them on one scale.
     """
     certain = probability**2 + 1e-12
-    information = derivatives(cone.values, cone.errors, model.mean, model.spread(), certain)[3:9][UNPACK]
+    information = derivatives(cone.values, cone.errors, model.mean, model.spread(), certain).information
     field_density = np.log(cone.field_density * cone.free) @ certain / certain.sum() if len(certain) else 0.0
     kinematics = field_density - 0.5 * np.linalg.slogdet((information + np.eye(3)) / (2 * np.pi))[1]
     return min(kinematics, 0) + np.log(np.pi * model.r50_deg**2 / (certain.sum() + 1))
@@ -217,10 +229,10 @@ def _step_centre(
 def _step_kinematics(model: Model, cone: Cone, probability: Floats) -> tuple[Floats, float]:
     """One scoring step in the mean, and one in ln of the dispersion under its prior."""
     sums = derivatives(cone.values, cone.errors, model.mean, model.spread(), probability)
-    mean = model.mean + np.linalg.solve(sums[3:9][UNPACK] + 1e-6 * np.eye(3), sums[:3])
+    mean = model.mean + np.linalg.solve(sums.information + 1e-6 * np.eye(3), sums.gradient)
     variance, width = model.dispersion_mas_yr**2, DISPERSION_KM_S[1]
-    gradient = variance * (sums[9] + sums[10]) - model.warmth() / width
-    step = gradient / (2 * variance**2 * sums[15] + 1 / width**2)
+    gradient = variance * np.trace(sums.spread_gradient[:2, :2]) - model.warmth() / width
+    step = gradient / (2 * variance**2 * sums.motion_information + 1 / width**2)
     return mean, model.dispersion_mas_yr * exp(min(max(step, -0.5), 0.5))
 
 
@@ -250,11 +262,11 @@ def fit_cluster(
     """
     fit = fit_cone(model, Cone.around(model, sample, background, most_stars), steps=5)
     for _ in range(6):
-        if fit.evidence < give_up_below or (fit.probability.sum() < 3 and give_up_below > -np.inf):
+        if fit.evidence < give_up_below or (fit.probability.sum() < FEWEST_MEMBERS and give_up_below > -np.inf):
             break
         model, before = with_perspective(fit), fit.evidence
         fit = fit_cone(model, Cone.around(model, sample, background, most_stars), steps=6)
-        grown = abs(np.log(fit.model.r50_deg / model.r50_deg)) > 0.25
-        if not grown and (fit.evidence < before + 1.5 + 0.05 * before):
+        grown = abs(np.log(fit.model.r50_deg / model.r50_deg)) > SETTLED_SIZE
+        if not grown and (fit.evidence < before + SETTLED_EVIDENCE + SETTLED_SHARE * before):
             break
     return fit

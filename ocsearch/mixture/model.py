@@ -1,7 +1,7 @@
 """The cluster: a round profile on the sky, and one velocity with a small spread."""
 
 from dataclasses import dataclass
-from math import degrees, hypot, inf, log, radians
+from math import hypot, inf, log, radians
 from typing import Self
 
 import numpy as np
@@ -9,28 +9,14 @@ import numpy as np
 from ocsearch.candidates import Candidate
 from ocsearch.mixture.sample import local_axes
 from ocsearch.sky.frames import Plane
-from ocsearch.stars import KM_S_PER_AU_YR, Floats
+from ocsearch.sky.scales import angle_deg, motion_mas_yr
+from ocsearch.stars import Floats
 
 #: Log-normal priors, as (median, width in ln), that span the clusters of Hunt & Reffert 2024.
 R50_PC = (2.5, 0.65)
 DISPERSION_KM_S = (0.55, 0.55)
 #: What Gaia's systematic errors add between stars a few arcminutes apart (Lindegren et al. 2021, section 5.6).
 SCATTER_MAS_YR, SCATTER_MAS = 0.012, 0.008
-
-
-def nearness_mas(parallax: Floats | float) -> Floats:
-    """The parallax that sets a cluster's scales: corrected roughly, and no smaller than that of 12 kpc."""
-    return np.maximum(parallax + 0.025, 0.083)
-
-
-def angle_deg(size_pc: float, parallax: float) -> float:
-    """The angle that a length spans at a cluster's distance."""
-    return degrees(size_pc * float(nearness_mas(parallax)) / 1000)
-
-
-def motion_mas_yr(speed_km_s: float, parallax: float) -> float:
-    """The motion that a speed gives at a cluster's distance."""
-    return speed_km_s * float(nearness_mas(parallax)) / KM_S_PER_AU_YR
 
 
 def profile(radius_squared: Floats, slope: Floats | float) -> Floats:

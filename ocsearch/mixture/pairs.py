@@ -13,6 +13,7 @@ from ocsearch.mixture.sample import Sample
 
 #: Both knots of a pair stand this many Poisson sigmas above the sky between them.
 LEAST_DIP = 3.0
+#: Fewer members leave no knot enough stars to stand that far above anything.
 LEAST_MEMBERS = 40
 
 

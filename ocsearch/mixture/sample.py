@@ -1,5 +1,6 @@
 """A field's stars as the plain arrays that the mixture reads."""
 
+from ocsearch.mixture.student import CENTRAL_WIDTH
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,8 +15,6 @@ G_EDGES = np.array([11.0, 13.0, 14.0, 15.0, 16.0, 17.0, 18.0, 18.7, 19.3, 19.8, 
 G_CENTRES = np.concatenate([[10.0], (G_EDGES[1:] + G_EDGES[:-1]) / 2, [20.6]])
 BINS = len(G_CENTRES)
 
-#: DR3 understates its errors by 5 to 25% (Fabricius et al. 2021); the Student t's tails supply the rest.
-ERROR_SCALE = 1.03
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,8 @@ class Sample:
         stars = field.stars
         cos, sin = field.plane.twist(stars["ra"].to_numpy(), stars["dec"].to_numpy())
         east, north, parallax = (column(stars, name) for name in KINEMATICS)
-        e, n, p = (ERROR_SCALE * column(stars, name) for name in KINEMATIC_ERRORS)
+        scale = field.release.error_inflation / CENTRAL_WIDTH
+        e, n, p = (scale * column(stars, name) for name in KINEMATIC_ERRORS)
         en, ep, np_ = _correlations(field) * (e * n, e * p, n * p)
         values = np.array([cos * east - sin * north, sin * east + cos * north, parallax])
         errors = np.array(

@@ -4,6 +4,7 @@ Stars run along the last axis. A symmetric matrix is packed as (xx, yy, zz, xy, 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,15 @@ from ocsearch.stars import Floats
 DEGREES = 9.0
 PEAK = math.gamma((DEGREES + 3) / 2) / math.gamma(DEGREES / 2) / (DEGREES * math.pi) ** 1.5
 
+#: The range that holds the central 68% of this Student t, over a Gaussian's: its tails supply that much inflation.
+CENTRAL_WIDTH = 1.06
 PACK = (np.array([0, 1, 2, 0, 0, 1]), np.array([0, 1, 2, 1, 2, 2]))
 UNPACK = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
 
 
 @kernel
 def _invert(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> tuple[float, ...]:
-    """The packed inverse, then its determinant."""
+    """The packed inverse of a symmetric matrix, by cofactors, then the inverse's determinant."""
     a, d, e = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
     s = 1.0 / (xx * a + xy * d + xz * e)
     return a * s, (xx * zz - xz * xz) * s, (xx * yy - xy * xy) * s, d * s, e * s, (xy * xz - xx * yz) * s, s
@@ -28,7 +31,11 @@ def _invert(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) ->
 
 @kernel
 def density(values: Floats, errors: Floats, mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
-    """Each star's probability density, and that density as a share of its peak."""
+    """Each star's probability density, and that density as a share of its peak.
+
+    With C = errors + spread, d = values - mean and nu = `DEGREES`, the share is (1 + d' C^-1 d / nu)^-((nu + 3) / 2),
+    and the density is `PEAK` |C|^-1/2 times that.
+    """
     n = values.shape[1]
     result, shape = np.empty(n), np.empty(n)
     xx, yy, zz, xy, xz, yz = spread[0], spread[1], spread[2], spread[3], spread[4], spread[5]
@@ -46,13 +53,29 @@ def density(values: Floats, errors: Floats, mean: Floats, spread: Floats) -> tup
     return result, shape
 
 
-@kernel
-def derivatives(values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats) -> Floats:
-    """Weighted sums for one step towards the best mean and spread.
+class Derivatives(NamedTuple):
+    """Of ln L = sum(w ln density): all that one step towards the best mean and spread needs."""
 
-    Returns 16 numbers: the gradient of ln L in the mean (3), the information on the mean (packed, 6), twice the
-    gradient in the spread (packed, 6), and twice the information on a variance that both motions share.
-    """
+    #: In the mean: sum(k C^-1 d), where k = w (nu + 3) / (nu + d' C^-1 d).
+    gradient: Floats
+    #: On the mean, 3 by 3: sum(k C^-1).
+    information: Floats
+    #: Twice the gradient in the spread, 3 by 3: sum(k C^-1 d d' C^-1 - w C^-1).
+    spread_gradient: Floats
+    #: Twice the information on a variance that both motions share: sum(w |the motions' block of C^-1|²).
+    motion_information: float
+
+
+def derivatives(values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats) -> Derivatives:
+    gradient, information, spread_gradient, motion_information = _sums(values, errors, mean, spread, weights)
+    return Derivatives(gradient, information[UNPACK], spread_gradient[UNPACK], motion_information)
+
+
+@kernel
+def _sums(
+    values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats, float]:
+    """The sums of `Derivatives`, packed. They are kept in scalars so that the loop vectorises."""
     xx, yy, zz, xy, xz, yz = spread[0], spread[1], spread[2], spread[3], spread[4], spread[5]
     x0, y0, z0 = mean[0], mean[1], mean[2]
     gx = gy = gz = ia = ib = ic = id_ = ie = if_ = sa = sb = sc = sd = se = sf = shared = 0.0
@@ -70,4 +93,4 @@ def derivatives(values: Floats, errors: Floats, mean: Floats, spread: Floats, we
         sa, sb, sc = sa + k * u * u - w * a, sb + k * v * v - w * b, sc + k * t * t - w * c
         sd, se, sf = sd + k * u * v - w * d, se + k * u * t - w * e, sf + k * v * t - w * f
         shared += w * (a * a + b * b + 2 * d * d)
-    return np.array((gx, gy, gz, ia, ib, ic, id_, ie, if_, sa, sb, sc, sd, se, sf, shared))
+    return np.array((gx, gy, gz)), np.array((ia, ib, ic, id_, ie, if_)), np.array((sa, sb, sc, sd, se, sf)), shared

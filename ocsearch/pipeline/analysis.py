@@ -16,9 +16,7 @@ from ocsearch.measure.coverage import cut_at_the_bright_end, cut_on_the_sky
 from ocsearch.measure.dynamics import measure_dynamics
 from ocsearch.measure.king import King, fit_king
 from ocsearch.measure.profile import Structure
-from ocsearch.membership.hybrid import Hybrid
-from ocsearch.membership.mixture import Mixture
-from ocsearch.membership.sanders import Sanders, SandersMembership, sanders_probabilities
+from ocsearch.membership.sanders import sanders_probabilities
 from ocsearch.photometry.classes import classify
 from ocsearch.photometry.infrared import fit_infrared
 from ocsearch.photometry.mass import measure_mass
@@ -29,6 +27,8 @@ from ocsearch.pipeline.detection import is_weak
 from ocsearch.pipeline.references import references
 from ocsearch.results.cluster import ClusterInField, Detection, Label, Rejection
 from ocsearch.stars import Provenance, Stars, column
+
+Outcome = ClusterInField | Rejection
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Analysis:
             return rejection(candidate, label, membership.rejection)
         features = self.features(field, membership, candidate.evidence)
         detection = self._detection(features)
+        if is_weak(candidate := replace(candidate, evidence=detection.evidence), self.config):
+            return weak_rejection(candidate, label, self.config)
         if detection.cluster_probability < self.config.min_cluster_probability:
             return replace(rejection(candidate, label, "the identification forest doubts it"), detection=detection)
         membership = self._with_other_methods(field, membership, rng)
@@ -66,7 +68,7 @@ class Analysis:
         if len(field.stars) < LEAST_STARS:
             nobody = np.zeros(len(field.stars))
             return field, Membership(nobody, nobody > 0, rejection=f"fewer than {LEAST_STARS} stars around it")
-        return field, self._membership(field, candidate, rivals, rng)
+        return field, self.config.membership_method(field, candidate, rng, rivals)
 
     def features(self, field: Field, membership: Membership, evidence: float) -> Features:
         """What the identification forest judges. A candidate that was never tested gets its evidence here."""
@@ -99,21 +101,10 @@ class Analysis:
         corrected = self.config.zero_point(field.stars, self.provenance)
         return replace(field, stars=corrected, release=release_named(self.provenance.release))
 
-    def _membership(
-        self, field: Field, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator
-    ) -> Membership:
-        match self.config.membership_method:
-            case Mixture() as mixture:
-                return mixture(field, candidate, rivals)
-            case Hybrid() as hybrid:
-                return hybrid(field, candidate, rng)
-            case Sanders() as sanders:
-                return sanders(field, candidate, rng, self.config.profile)
-
     def _with_other_methods(self, field: Field, membership: Membership, rng: np.random.Generator) -> Membership:
         """Add the papers' probabilities as columns, for comparison. They decide nothing."""
         columns = dict(membership.columns)
-        if self.config.membership == "mixture":
+        if "hybrid_probability" not in columns:
             columns |= self.config.hybrid(field, Candidate.of(field.stars[membership.is_member]), rng).columns
         if "p_mu" not in columns:
             columns |= sanders_probabilities(field, membership.is_member)
@@ -141,7 +132,7 @@ class Analysis:
         )
         fitted = config.fit_method(members, weights, sightline, known.isochrones)
         fitted = replace(fitted, flags=(*fitted.flags, *cut_at_the_bright_end(field, membership.is_member)))
-        parameters = _with_parallax_distance(fitted, astrometry) if config.membership == "sanders" else fitted
+        parameters = _with_parallax_distance(fitted, astrometry) if config.distance == "parallax" else fitted
         distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
         mass = measure_mass(members, weights, fitted, known.isochrones, g_limit)
         centre = astrometry.ra, astrometry.dec
@@ -177,13 +168,10 @@ class Analysis:
     def _shape(
         self, field: Field, membership: Membership, astrometry: Astrometry, distance_pc: float, rng: np.random.Generator
     ) -> tuple[Structure, King]:
-        if isinstance(membership, SandersMembership):
-            # Its profile set the members' boundary, so that is the one to publish.
-            structure, selected, centre = membership.structure, membership.selected, membership.centre
-        else:
-            # The members were chosen partly by position, so a profile of theirs would only return the prior.
-            selected, centre = comoving(field.stars, astrometry, field.release), (astrometry.ra, astrometry.dec)
-            structure = self.config.profile(field, selected, centre, distance_pc, rng)
+        # Members are chosen partly by position, so a profile of theirs would only return the prior.
+        centre = astrometry.ra, astrometry.dec
+        own = membership.profiled or (comoving(field.stars, astrometry, field.release), centre, distance_pc)
+        structure, (selected, centre, _) = self.config.profile(field, *own, rng), own
         return structure, fit_king(field, selected, centre, distance_pc)
 
 

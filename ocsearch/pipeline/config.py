@@ -13,13 +13,15 @@ from ocsearch.catalogues.crossmatch import CrossMatch
 from ocsearch.catalogues.names import SIMBAD_URL
 from ocsearch.core.errors import InputError
 from ocsearch.cuts import NO_CUTS, Cuts
+from ocsearch.detect.detectors import Detector, Linking, Scanning
 from ocsearch.detect.fof import FriendsOfFriends
 from ocsearch.detect.search import Search
 from ocsearch.gaia.zero_point import ZeroPoint
 from ocsearch.measure.profile import RadialProfile
 from ocsearch.membership.hybrid import Hybrid
+from ocsearch.membership.method import MembershipMethod
 from ocsearch.membership.mixture import Mixture
-from ocsearch.membership.sanders import Sanders
+from ocsearch.membership.sanders import Sanders, SandersMethod
 from ocsearch.membership.upmask import Upmask
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
@@ -72,6 +74,8 @@ class Config:
     membership: Literal["mixture", "hybrid", "sanders"] = "mixture"
     #: The isochrone fit: "likelihood", or "nearest" for the d² fit.
     fit: Literal["likelihood", "nearest"] = "likelihood"
+    #: Which distance is published: the isochrone fit's, or the inverse of the mean parallax as in Cui et al.
+    distance: Literal["isochrone", "parallax"] = "isochrone"
     #: Whether to run the population check.
     populations: bool = False
     #: Whether to draw figures.
@@ -102,15 +106,21 @@ class Config:
     crossmatch: CrossMatch = field(default_factory=CrossMatch)
 
     @property
-    def membership_method(self) -> Mixture | Hybrid | Sanders:
+    def detector(self) -> Detector:
+        """The method that ``candidates`` names."""
+        if self.candidates == "fof":
+            return Linking(self.fof, self.cuts)
+        return Scanning(self.tiling, self.search, self.fof, self.cuts, self.min_significance)
+
+    @property
+    def membership_method(self) -> MembershipMethod:
         """The method that ``membership`` names."""
-        match self.membership:
-            case "mixture":
-                return self.mixture
-            case "hybrid":
-                return self.hybrid
-            case "sanders":
-                return self.sanders
+        methods: dict[str, MembershipMethod] = {
+            "mixture": self.mixture,
+            "hybrid": self.hybrid,
+            "sanders": SandersMethod(self.sanders, self.profile),
+        }
+        return methods[self.membership]
 
     @property
     def fit_method(self) -> IsochroneFit:
@@ -139,7 +149,11 @@ RECIPES = {
         crossmatch=CrossMatch(radius_deg=0.5, sigmas=5, use_dispersion=True),
     ),
     "cui2026": replace(
-        _DEFAULT, recipe="cui2026", membership="sanders", likelihood_fit=LikelihoodFit(metallicity_scatter=0.0)
+        _DEFAULT,
+        recipe="cui2026",
+        membership="sanders",
+        distance="parallax",
+        likelihood_fit=LikelihoodFit(metallicity_scatter=0.0),
     ),
 }
 

@@ -143,7 +143,7 @@ def _outcomes(config: Config, job: Job) -> tuple[list[Outcome], Label, Stars, Pr
     search = FieldSearch.of(stars, provenance, config, label)
     # A cone that is asked for by name or position alone is searched whole, unless the recipe works from a position.
     has_motion = {"pmra", "parallax"} & set(config.inputs.target)
-    is_hint = job.files or config.inputs.targets or has_motion or config.membership == "sanders"
+    is_hint = job.files or config.inputs.targets or has_motion or config.membership_method.finds_its_cluster
     outcomes = [search.at(hint_of(target))] if target and is_hint else search.everything()
     return outcomes, label, search.stars, search.analysis.provenance
 

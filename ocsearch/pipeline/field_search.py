@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from math import inf, isfinite, isnan, nan
 from numbers import Real
@@ -12,16 +13,15 @@ import pandas as pd
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
 from ocsearch.detect.search import tested
-from ocsearch.jobs.runner import task_rng
-from ocsearch.pipeline.analysis import Analysis, rejection
+from ocsearch.pipeline.analysis import Analysis, Outcome, rejection
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
-from ocsearch.results.cluster import ClusterInField, Label, Rejection, row
+from ocsearch.pipeline.surroundings import Lead, analyse
+from ocsearch.results.cluster import ClusterInField, Label, row
 from ocsearch.sky.frames import separation_deg
+from ocsearch.sources.loaded import Loaded
 from ocsearch.sources.tables.targets import Target
 from ocsearch.stars import KINEMATICS, Provenance, Stars
-
-Outcome = ClusterInField | Rejection
 
 NO_PEAK = "no peak that agrees with the hint"
 
@@ -30,25 +30,32 @@ NO_PEAK = "no peak that agrees with the hint"
 class FieldSearch:
     """``label.cluster_id`` is the prefix of the ids that it gives."""
 
+    #: Those that pass the cuts.
     stars: Stars
     analysis: Analysis
     label: Label
+    sky: Loaded
 
     @classmethod
     def of(cls, stars: Stars, provenance: Provenance, config: Config, label: Label) -> "FieldSearch":
         """Apply the recipe's cuts, but for the one in latitude: the user chose this field."""
-        stars, left_out = replace(config.cuts, max_latitude_deg=inf)(stars)
-        return cls(stars, Analysis(config, replace(provenance, left_out={**provenance.left_out, **left_out})), label)
+        config = replace(config, cuts=replace(config.cuts, max_latitude_deg=inf))
+        kept, left_out = config.cuts(stars)
+        analysis = Analysis(config, replace(provenance, left_out={**provenance.left_out, **left_out}))
+        return cls(kept, analysis, label, Loaded(stars))
+
+    @cached_property
+    def _found(self) -> list[tuple[Candidate, list[Candidate]]]:
+        """Each candidate with its rivals. Any number of hints share this one search."""
+        candidates = detect(self.sky, self.analysis.config)
+        return list(zip(candidates, rivals(candidates, self.analysis.config), strict=True))
 
     def everything(self) -> list[Outcome]:
         """A blind search, strongest candidate first."""
-        config = self.analysis.config
-        candidates = detect(self.stars, config)
-        pairs = enumerate(zip(candidates, rivals(candidates, config), strict=True), 1)
-        outcomes = [self._analyse(candidate, near, number) for number, (candidate, near) in pairs]
+        outcomes = [self._analyse(*pair, number) for number, pair in enumerate(self._found, 1)]
         found = [index for index, outcome in enumerate(outcomes) if isinstance(outcome, ClusterInField)]
         for index in compress(found, repeats(pd.DataFrame([row(outcomes[index]) for index in found])) if found else ()):
-            outcomes[index] = rejection(candidates[index], outcomes[index].label, REPEAT)
+            outcomes[index] = rejection(self._found[index][0], outcomes[index].label, REPEAT)
         return outcomes
 
     def at(self, hint: Candidate) -> Outcome:
@@ -56,10 +63,9 @@ class FieldSearch:
         config = self.analysis.config
         if not (separation_deg(hint.ra, hint.dec, self.stars["ra"], self.stars["dec"]) < 0.5).any():
             raise InputError(f"No usable star lies near ra {hint.ra:g}, dec {hint.dec:g}: check the position.")
-        if config.membership == "sanders":
+        if config.membership_method.finds_its_cluster:
             return self._analyse(hint, [], 1)
-        candidates = detect(self.stars, config)
-        agreeing = [pair for pair in zip(candidates, rivals(candidates, config), strict=True) if agrees(pair[0], hint)]
+        agreeing = [pair for pair in self._found if agrees(pair[0], hint)]
         if agreeing:
             return self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
         if isnan(hint.pmra + hint.pmdec + hint.parallax):
@@ -70,8 +76,8 @@ class FieldSearch:
         return self._analyse(candidate, [], 1)
 
     def _analyse(self, candidate: Candidate, near: list[Candidate], number: int) -> Outcome:
-        config = self.analysis.config
-        return self.analysis(self.stars, candidate, near, self._label(number), task_rng(config.seed, str(number)))
+        lead = Lead(self._label(number), candidate, tuple(near))
+        return analyse(lead, self.sky, self.analysis.provenance, self.analysis.config)
 
     def _label(self, number: int) -> Label:
         return replace(self.label, cluster_id=f"{self.label.cluster_id}c{number}")

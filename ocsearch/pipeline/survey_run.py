@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import ceil, pi
 from pathlib import Path
@@ -22,9 +22,10 @@ from ocsearch.jobs.runner import Run, Task
 from ocsearch.pipeline import writing
 from ocsearch.pipeline.analysis import Analysis, weak_rejection
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.detection import REPEAT, is_weak, repeats, rivals, united
+from ocsearch.pipeline.detection import REPEAT, is_weak, repeats, rivals
 from ocsearch.pipeline.references import references
-from ocsearch.pipeline.survey_tasks import Lead, SurveyTasks, candidates_in, most_around
+from ocsearch.pipeline.surroundings import Lead, most_around
+from ocsearch.pipeline.survey_tasks import SurveyTasks, candidates_in
 from ocsearch.regions import Region
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Label, Rejection, row
@@ -79,10 +80,10 @@ def is_demo(config: Config) -> bool:
     return not (config.inputs.sources or config.inputs.store)
 
 
-def plan(store: Store, config: Config) -> list[Region] | list[Tile]:
+def plan(store: Store, config: Config) -> Sequence[Region | Tile]:
     """The regions that the recipe's detector searches; there is at least one."""
     area = config.area
-    regions = config.fof.regions(store, config.cuts, area) if config.candidates == "fof" else config.tiling(store, area)
+    regions = config.detector.regions(store, area)
     if not (regions and shards_in(store, area)):
         raise InputError("No star lies in the area, or passes the recipe's cuts: check the area and the sources.")
     return regions
@@ -108,7 +109,7 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         regions = regions or plan(store, config)
         source = _source(store, work, run)
         search = run.stage("regions", work.search, [Task(each.key, each, each.cost) for each in regions])
-        found = united((each for table in search.tables("candidates") for each in candidates_in(table)), config)
+        found = config.detector.united(each for table in search.tables("candidates") for each in candidates_in(table))
         weak, leads = _leads(found, config)
         tables = _analyse(leads, work, run)
         clusters, again = _without_repeats(joined(tables("clusters"), Cluster), run)
@@ -175,15 +176,14 @@ def _source(store: Store, work: SurveyTasks, run: Run) -> SourceRecord:
 def _leads(found: list[Candidate], config: Config) -> tuple[list[pd.DataFrame], list[Lead]]:
     """Of the candidates in the area: the rows of those that are too weak to analyse, and the rest."""
     inside = np.flatnonzero(config.area.contains([each.ra for each in found], [each.dec for each in found]))
-    # Only the mixture lets clusters compete for stars.
-    near = rivals(found, config) if config.membership == "mixture" else [[] for _ in found]
+    near = rivals(found, config)
     weak, leads = [], []
     for number, index in enumerate(inside, 1):
         candidate, cluster_id = found[index], f"c{number:0{len(str(len(inside)))}}"
         if is_weak(candidate, config):
             weak.append(row(weak_rejection(candidate, Label(cluster_id), config)))
         else:
-            leads.append(Lead(cluster_id, candidate, tuple(near[index])))
+            leads.append(Lead(Label(cluster_id), candidate, tuple(near[index])))
     return [pd.DataFrame(weak)] if weak else [], leads
 
 
@@ -197,7 +197,7 @@ def _analyse(leads: list[Lead], work: SurveyTasks, run: Run) -> Callable[[str], 
     stars = np.minimum(density[pixels.at(ra, dec, _DENSITY_ORDER)] * pi * radius_deg**2, most_around(work.config))
 
     def task(first: int, size: int) -> Task:
-        key = f"{leads[first].cluster_id} at RA {ra[first]:.3f}, Dec {dec[first]:.3f}"
+        key = f"{leads[first].label.cluster_id} at RA {ra[first]:.3f}, Dec {dec[first]:.3f}"
         return Task(key, leads[first : first + size], float(stars[first : first + size].sum()))
 
     size = max(ceil(len(leads) / MOST_BATCHES), 1)

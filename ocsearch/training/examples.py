@@ -16,6 +16,7 @@ from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import RECIPES, Config
 from ocsearch.pipeline.detection import detect, rivals
 from ocsearch.sky.frames import mean_position
+from ocsearch.sources.loaded import Loaded
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATICS, Provenance, Stars, columns
 from ocsearch.training.scenes import ID_STEP, Scene
@@ -42,10 +43,10 @@ TRUE_SHARE, FALSE_SHARE = 0.4, 0.15
 def clear_host(reader: Reader, files: tuple[str, Path]) -> dict[str, pd.DataFrame]:
     """Copy a field without the stars of its own clusters, which must not become false examples."""
     stars, rng = reader.read(files[0])[0], np.random.default_rng(0)
-    for candidate in detect(stars, DEFAULT):
+    for candidate in detect(Loaded(stars), DEFAULT):
         field = Field.around(stars, candidate.ra, candidate.dec, DEFAULT.mixture.radius_deg(candidate))
         if candidate.evidence > 0 and len(field.stars) > 100:
-            taken = DEFAULT.mixture(field, candidate).probability > rng.random(len(field.stars))
+            taken = DEFAULT.mixture(field, candidate, rng).probability > rng.random(len(field.stars))
             stars = stars[~stars["source_id"].isin(field.stars["source_id"][taken])]
     with atomic_write(files[1]) as temporary:
         stars.to_parquet(temporary, index=False)
@@ -78,8 +79,8 @@ def _cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
     stars = FOF.cuts(stars)[0] if is_fof else stars
     if len(stars) < 100:
         return
-    found = detect(stars, FOF if is_fof else SCAN)
-    found = [each for each in found if len(each.source_ids) >= LEAST_STARS][:MOST_CANDIDATES]
+    found = detect(Loaded(stars), FOF if is_fof else SCAN)
+    found = found[:MOST_CANDIDATES]
     for candidate, near in zip(found, rivals(found, DEFAULT), strict=True):
         yield _judged(FOF if is_fof else MIXTURE, stars, candidate, near, rng)
         if is_fof:

@@ -12,8 +12,9 @@ from ocsearch.candidates import Candidate
 from ocsearch.catalogues.lists import name_key
 from ocsearch.core.errors import InputError
 from ocsearch.gaia.release import DR3
-from ocsearch.mixture.model import SCATTER_MAS, motion_mas_yr
+from ocsearch.mixture.model import SCATTER_MAS
 from ocsearch.sky.frames import Plane, separation_deg
+from ocsearch.sky.scales import motion_mas_yr
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.sources.tables.targets import read_targets
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, REQUIRED, Floats, Stars, column, columns

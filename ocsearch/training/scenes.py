@@ -15,9 +15,9 @@ import pandas as pd
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
 from ocsearch.gaia.release import DR3
-from ocsearch.mixture.model import angle_deg
 from ocsearch.simulate import combine, field_stars, random_cluster, sky_density
 from ocsearch.sky.frames import from_galactic, mean_position, to_galactic
+from ocsearch.sky.scales import angle_deg
 from ocsearch.stars import KINEMATICS, Stars, column, columns
 from ocsearch.training.lists import Listed
 

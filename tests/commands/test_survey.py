@@ -1,5 +1,7 @@
 """The commands `survey` and `ingest` on small simulated skies; real processes where they are ranks, or are killed."""
 
+from dataclasses import replace
+from toy_scenes import CLUSTER, scene
 import os
 import random
 import shutil
@@ -163,6 +165,18 @@ def test_clusters_on_the_borders_of_tiles_and_tiers_are_found_once_and_whole(hom
     assert not found["flags"].str.contains("simulated_sky").any()
     for model in PLANTED:
         assert_found_once(model, undisturbed)
+
+
+@pytest.mark.parametrize("recipe", ["default", "chi2023", "cui2026"])
+def test_field_and_survey_give_one_file_the_same_clusters_and_members(recipe):
+    scene(replace(CLUSTER, n=500), n=4000)[0].to_parquet("cone.parquet")
+    for command in ("field", "survey"):
+        assert ocsearch(command, "cone.parquet", "--recipe", recipe, "--seed", 3, "--no-figures", "--out", command) == 0
+    rows = [clusters_in(out).select_dtypes("number") for out in ("field", "survey")]
+    members = [pd.read_parquet(Path(out, outputs.MEMBERS)).drop(columns="cluster_id") for out in ("field", "survey")]
+    assert len(rows[0]) == 1
+    pd.testing.assert_frame_equal(*rows, check_exact=True)
+    pd.testing.assert_frame_equal(*members, check_exact=True)
 
 
 def test_the_default_store_is_read_and_run_toml_repeats_the_run(home, undisturbed):

@@ -41,6 +41,10 @@ def f1(field, found):
     return 2 * (true & found.is_member).sum() / (true.sum() + found.is_member.sum())
 
 
+def structure(field, found):
+    return RadialProfile()(field, *found.profiled, np.random.default_rng(0))
+
+
 def test_the_equations_match_scipy_with_correlations_and_floors(rng):
     table = sky(rng, 10, 10).assign(ra=100.0, dec=10.0)
     stars = Kinematics.of(Field.around(table, 100.0, 10.0))
@@ -73,19 +77,19 @@ def test_finds_one_percent_of_the_cone_from_a_rough_position_or_hint(stars, give
     field, found = judge(stars, *given)
     assert not found.rejection
     assert f1(field, found) > 0.8
-    assert separation_deg(*found.centre, 100.0, 10.0) < 0.3 / 60
+    assert separation_deg(*found.profiled[1], 100.0, 10.0) < 0.3 / 60
 
 
 def test_members_obey_the_papers_rule_and_the_reported_profile(stars, rng):
     field, found = judge(stars, colour_sigmas=np.inf)
-    radius = 60 * separation_deg(*found.centre, field.stars.ra, field.stars.dec)
+    radius = 60 * separation_deg(*found.profiled[1], field.stars.ra, field.stars.dec)
     lesser = np.minimum(found.columns["p_mu"], found.columns["p_parallax"])
-    assert (found.is_member == ((lesser >= 0.5) & (radius <= found.structure.r_clu))).all()
-    distance_pc = 0.25 / np.radians(found.structure.ring_width / 60)
-    again = RadialProfile()(field, lesser >= 0.2, found.centre, distance_pc, rng)
-    assert again.r_clu == pytest.approx(found.structure.r_clu)
+    assert (found.is_member == ((lesser >= 0.5) & (radius <= structure(field, found).r_clu))).all()
+    distance_pc = 0.25 / np.radians(structure(field, found).ring_width / 60)
+    again = RadialProfile()(field, lesser >= 0.2, found.profiled[1], distance_pc, rng)
+    assert again.r_clu == pytest.approx(structure(field, found).r_clu)
     core = judge(stars, colour_sigmas=np.inf, boundary="r_c")[1]
-    assert (core.is_member == ((lesser >= 0.5) & (radius <= core.structure.r_c))).all()
+    assert (core.is_member == ((lesser >= 0.5) & (radius <= structure(field, core).r_c))).all()
     assert core.flags == ("members_within_core",)
 
 
@@ -137,6 +141,6 @@ def test_arp_madore_2_agrees_with_the_paper(shared):
     mean = measure_astrometry(field.stars[found.is_member], found.probability[found.is_member])
     assert np.hypot(mean.pmra + 0.50, mean.pmdec - 1.27) < 0.05
     assert mean.parallax_corrected == pytest.approx(0.09, abs=0.03)
-    assert found.structure.profile_type == "I"
-    assert 1 / 1.5 < found.structure.r_clu / 2.62 < 1.5
+    assert structure(field, found).profile_type == "I"
+    assert 1 / 1.5 < structure(field, found).r_clu / 2.62 < 1.5
     assert 1 / 1.5 < mean.n_members / 257 < 1.5

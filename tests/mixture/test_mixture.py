@@ -6,8 +6,6 @@ from scipy import stats
 
 from ocsearch import simulate
 from ocsearch.candidates import Candidate, Field
-from ocsearch.detect import scan
-from ocsearch.detect.significance import OFFSET, SCALE, significance
 from ocsearch.membership.mixture import Mixture
 from ocsearch.mixture import colours, cone, student
 from ocsearch.mixture.background import Background
@@ -40,8 +38,10 @@ def test_derivatives_are_finite_differences(sample):
     start = log_densities(sample, MEAN, SPREAD, 20)
     by_mean = [(log_densities(sample, MEAN + step, SPREAD, 20) - start) @ weights[:20] for step in 1e-7 * np.eye(3)]
     by_spread = [(log_densities(sample, MEAN, SPREAD + step, 20) - start) @ weights[:20] for step in 1e-8 * np.eye(6)]
-    assert np.allclose(sums[:3], np.array(by_mean) / 1e-7, rtol=1e-3)
-    assert np.allclose(sums[9:15] * [0.5, 0.5, 0.5, 1, 1, 1], np.array(by_spread) / 1e-8, rtol=1e-3)
+    assert np.allclose(sums.gradient, np.array(by_mean) / 1e-7, rtol=1e-3)
+    assert np.allclose(
+        sums.spread_gradient[student.PACK] * [0.5, 0.5, 0.5, 1, 1, 1], np.array(by_spread) / 1e-8, rtol=1e-3
+    )
 
 
 def test_cone_counts_every_star_and_keeps_every_likely_one(sample):
@@ -59,42 +59,12 @@ def test_sequence_is_the_plain_sum():
     rng = np.random.default_rng(1)
     g, colour, votes = rng.uniform(14, 19, 30), rng.uniform(0.5, 2, 30), rng.uniform(0, 1, 30)
     error, field = colours.colour_error(g), rng.uniform(0.1, 1, 30)
-    found = colours._sequence(g, colour, error, field, g, colour, votes, colours.KERNELS)
+    found = colours._sequence(colours.Judged(g, colour, error, field), colours.Voters(g, colour, votes))
     dg, dc = g[:, None] - g, colour[:, None] - colour
     for row, (length, width, slope) in zip(found, colours.KERNELS, strict=True):
         vote = votes * stats.t.pdf(dg / length, 7) / stats.t.pdf(0, 7) * dg**2 / (dg**2 + colours.NEAREST_MAG**2)
         near = (vote * stats.t.pdf(dc, 7, slope * dg, np.hypot(width, error)[:, None])).sum(axis=1)
         assert np.allclose(row, (near + colours.FIELD_VOTES * field) / (vote.sum(axis=1) + colours.FIELD_VOTES), 1e-3)
-
-
-def test_scan_scores_are_those_of_all_pairs():
-    rng, n, radius, total, spread = np.random.default_rng(2), 600, 0.25, 100.0, 0.002
-    table = np.vstack([rng.uniform(0, 1, (2, n)), rng.normal(0, 0.3, (3, n)), rng.uniform(0.001, 0.004, (3, n))])
-    table = np.vstack([table, np.full(n, 0.05), rng.uniform(14, 18, n), np.full(n, np.nan), np.ones(n)])
-    cell = ((table[1] / radius).astype(int) + 1) * 6 + (table[0] / radius).astype(int) + 1
-    order = np.lexsort((table[2], cell))
-    table, cell = table.take(order, 1), cell[order]
-    each = np.full(n, radius), np.full((2, n), spread), np.full(n, total)
-    found = scan._score(table, cell.searchsorted(np.arange(37)), cell, 6, np.arange(n), *each, 0.16)[0]
-
-    variance = table[5:8, :, None] + table[5:8, None, :] + spread
-    chi2 = ((table[2:5, :, None] - table[2:5, None, :]) ** 2 / variance).sum(axis=0)
-    weight = np.exp(-chi2 / 2) / np.sqrt((2 * np.pi) ** 3 * variance.prod(axis=0)) / 0.05
-    weight *= (chi2 < scan.LARGEST_CHI2) & ~np.eye(n, dtype=bool)
-    squared, scores = ((table[:2, :, None] - table[:2, None, :]) ** 2).sum(axis=0), []
-    for shrink in scan.SHRINK ** np.arange(3):
-        for members in scan.MEMBERS:
-            share = members / (total / shrink + members)
-            odds = np.minimum(1 + share * weight * (squared < radius**2 / shrink), scan.MOST_ODDS)
-            scores.append(np.log(odds).sum(axis=1) - share * (total / shrink + members / 2))
-    best = np.max(scores, axis=0)
-    assert (best > scan.NOISE).sum() > 100
-    assert np.allclose(found, np.where(best > scan.NOISE, best, 0))
-
-
-def test_significance_is_the_gaussian_tail_of_the_null_rate():
-    assert stats.norm.sf(significance(12.0)) == pytest.approx(np.exp(-OFFSET - 12 / SCALE))
-    assert significance(-1000) == 0 and np.isfinite(significance(1e5)) and np.isnan(significance(np.nan))
 
 
 def test_probabilities_are_calibrated():
@@ -103,7 +73,7 @@ def test_probabilities_are_calibrated():
         model = simulate.random_cluster(116, -28, rng, n=200, distance_pc=rng.uniform(2500, 7000))
         members = model.stars(rng)
         field = Field.around(simulate.combine(simulate.field_stars(116, -28, 0.2, rng), members), 116, -28)
-        stated.append(Mixture()(field, Candidate.of(members)).probability)
+        stated.append(Mixture()(field, Candidate.of(members), rng).probability)
         true.append(field.stars["source_id"].isin(members["source_id"]))
     stated, true = np.concatenate(stated), np.concatenate(true)
     for low, high in ((0.1, 0.4), (0.4, 0.8), (0.8, 1.0)):

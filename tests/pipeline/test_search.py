@@ -162,6 +162,12 @@ def test_hint_scores_only_its_own_candidate(recipe):
     assert len(blank.clusters) == 0 and len(blank.rejected) == 1
 
 
+@pytest.mark.parametrize("recipe", ["default", "cui2026"])
+def test_hint_must_reach_the_least_significance(recipe):
+    found = search_field(scene(CLUSTER, n=3000)[0], recipe, hint={"ra": RA, "dec": DEC}, min_significance=1000)
+    assert len(found.clusters) == 0 and found.rejected["reason"][0] == "significance under 1000"
+
+
 def test_hybrid_keeps_a_cluster_that_outnumbers_its_field():
     stars, [ids] = scene(replace(CLUSTER, distance_pc=3000, n=500), n=1200)
     found = search_field(stars, "chi2023")

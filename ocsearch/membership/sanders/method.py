@@ -1,13 +1,15 @@
 """Members as Cui et al. (2026) choose them: Vasilevskis-Sanders probabilities, the radial profile, then colours."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.core.errors import InputError
-from ocsearch.measure.profile import RadialProfile, Structure
+from ocsearch.measure.profile import RadialProfile
 from ocsearch.measure.rings import radii_arcmin
 from ocsearch.membership.sanders.model import (
     Gaussian,
@@ -28,16 +30,6 @@ MIN_PARALLAX = 0.08
 #: A star's colour is compared with this many members of like magnitude.
 SEQUENCE_STARS = 21
 PAPER_PROFILE = RadialProfile()
-
-
-@dataclass(frozen=True)
-class SandersMembership(Membership):
-    """A `Membership`, with the profile that decided it."""
-
-    structure: Structure = field(default_factory=Structure)
-    #: The profile's centre, (ra, dec), and its stars.
-    centre: tuple[float, float] = (np.nan, np.nan)
-    selected: Mask = field(default_factory=lambda: np.empty(0, bool))
 
 
 @dataclass(frozen=True)
@@ -80,7 +72,7 @@ class Sanders:
 
     def __call__(
         self, field: Field, candidate: Candidate, rng: np.random.Generator, profile: RadialProfile = PAPER_PROFILE
-    ) -> SandersMembership:
+    ) -> Membership:
         """Judge the stars of ``field``, which should have been through `ZeroPoint`."""
         if len(field.stars) < MIN_FIELD_STARS:
             return _rejected(field, f"fewer than {MIN_FIELD_STARS} stars in the field")
@@ -98,7 +90,7 @@ class Sanders:
 
     def _members(
         self, field: Field, stars: Kinematics, clump: Clump, rng: np.random.Generator, profile: RadialProfile
-    ) -> SandersMembership:
+    ) -> Membership:
         ra, dec = map(float, field.plane.deproject(*clump.position / 60))
         radius = radii_arcmin(field, (ra, dec))
         # The shares refer to the stars within r_clu, which in turn comes from the probabilities.
@@ -122,7 +114,24 @@ class Sanders:
         if is_member.sum() < self.min_members:
             return _rejected(field, f"fewer than {self.min_members} members")
         flags = ("members_within_core",) if self.boundary == "r_c" and np.isfinite(structure.r_c) else ()
-        return SandersMembership(lesser, is_member, columns, flags, "", structure, (ra, dec), selected)
+        return Membership(lesser, is_member, columns, flags, profiled=(selected, (ra, dec), distance_pc))
+
+
+@dataclass(frozen=True)
+class SandersMethod:
+    """`Sanders` as a `MembershipMethod`, with the run's settings of the profile."""
+
+    sanders: Sanders
+    profile: RadialProfile
+    finds_its_cluster: ClassVar[bool] = True
+
+    def radius_deg(self, candidate: Candidate) -> float:
+        return self.sanders.radius_deg(candidate)
+
+    def __call__(
+        self, field: Field, candidate: Candidate, rng: np.random.Generator, rivals: Sequence[Candidate] = ()
+    ) -> Membership:
+        return self.sanders(field, candidate, rng, self.profile)
 
 
 def sanders_probabilities(field: Field, is_member: Mask) -> dict[str, Floats]:
@@ -176,7 +185,7 @@ def _probabilities(motion: Floats, parallax: Floats, inside: Mask) -> dict[str, 
     return {"p_mu": p_mu, "p_parallax": probability(parallax, fit_share(parallax[inside & (p_mu >= 0.5)]))}
 
 
-def _rejected(field: Field, reason: str) -> SandersMembership:
+def _rejected(field: Field, reason: str) -> Membership:
     count = len(field.stars)
     columns = {name: np.full(count, np.nan) for name in ("p_mu", "p_parallax")}
-    return SandersMembership(np.zeros(count), np.zeros(count, bool), columns, rejection=reason)
+    return Membership(np.zeros(count), np.zeros(count, bool), columns, rejection=reason)

@@ -1,0 +1,97 @@
+"""The two ways from a sky to its candidates. Both cut it into regions that can be searched apart."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, Protocol
+
+from ocsearch.candidates import Candidate, Field
+from ocsearch.cuts import NO_CUTS, Cuts
+from ocsearch.detect.distinct import distinct
+from ocsearch.detect.fof import FriendsOfFriends
+from ocsearch.detect.merge import merge
+from ocsearch.detect.search import LEAST_STARS, Search
+from ocsearch.detect.significance import significance
+from ocsearch.regions import Region
+from ocsearch.sky.area import Area
+from ocsearch.sky.frames import mean_position
+from ocsearch.sources.loaded import Sky
+from ocsearch.stars import REQUIRED, Stars
+from ocsearch.tiles import Tile, Tiling, separate_fields
+
+#: All that the scan reads.
+SEARCHED = (*REQUIRED, "bp_rp", "pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
+#: Friends-of-friends ignores the errors, so beside the scan it is given only stars whose errors are small.
+FOF_CUTS = replace(NO_CUTS, max_g=19.0)
+#: Tiers overlap by this share of the parallax, so that a cluster on their border is seen whole by one of them.
+TIER_OVERLAP = 0.1
+
+
+class Detector(Protocol):
+    """Finds candidates. Each of its regions has a ``key`` and a ``cost``."""
+
+    @property
+    def min_significance(self) -> float:
+        """Its candidates under this many sigma are rejected."""
+
+    def regions(self, sky: Sky, area: Area) -> Sequence[Any]:
+        """The regions that reach into an area."""
+
+    def search(self, sky: Sky, region: Any) -> list[Candidate]:
+        """The candidates of one region."""
+
+    def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """One candidate for each cluster, from those of all regions, strongest first."""
+
+
+@dataclass(frozen=True)
+class Linking:
+    """Chi et al.'s: every large friends-of-friends group is a candidate, untested."""
+
+    fof: FriendsOfFriends
+    cuts: Cuts
+    min_significance: float = -inf
+
+    def regions(self, sky: Sky, area: Area) -> list[Region]:
+        return self.fof.regions(sky, self.cuts, area)
+
+    def search(self, sky: Sky, region: Region) -> list[Candidate]:
+        return self.fof(region.read(sky), region)
+
+    def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        return merge(candidates)
+
+
+@dataclass(frozen=True)
+class Scanning:
+    """The default: the scan's peaks and the friends-of-friends groups of each tile, tested with the mixture."""
+
+    tiling: Tiling
+    tests: Search
+    fof: FriendsOfFriends
+    cuts: Cuts
+    min_significance: float
+
+    def regions(self, sky: Sky, area: Area) -> list[Tile]:
+        return self.tiling(sky, area)
+
+    def search(self, sky: Sky, region: Tile) -> list[Candidate]:
+        stars, _ = self.cuts(region.read(sky, SEARCHED))
+        found = [each for field in separate_fields(stars) for each in self._search_field(field, region)]
+        owned = region.owns([each.ra for each in found], [each.dec for each in found], region.slack_deg)
+        # Only groups that are still to be merged need their stars.
+        return [replace(each, source_ids=each.source_ids[:0]) for each, own in zip(found, owned, strict=True) if own]
+
+    def _search_field(self, stars: Stars, tile: Tile) -> list[Candidate]:
+        if len(stars) < LEAST_STARS:
+            return []
+        low, high = tile.min_parallax * (1 - TIER_OVERLAP), tile.max_parallax * (1 + TIER_OVERLAP)
+        groups = [group for group in self.fof(FOF_CUTS(stars)[0]) if low < group.parallax < high]
+        field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
+        return self.tests(field, groups, (low, high), tile.seeds(stars))
+
+    def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Peaks that the evidence is against are too many to list, so they go, unless there is nothing better."""
+        ranked = sorted(candidates, key=lambda each: (-each.evidence, each.ra))
+        listed = [each for each in ranked if each.evidence > 0 or significance(each.evidence) >= self.min_significance]
+        return distinct(listed or ranked[:1])

@@ -1,0 +1,181 @@
+"""The scan's kernels: how much likelier a seed's neighbours are if they hold a cluster."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ocsearch.core.kernels import kernel
+from ocsearch.mixture.colours import MAIN_SEQUENCE_SLOPE
+from ocsearch.stars import Floats, Integers
+
+#: Each seed tries three apertures, each this much smaller in area than the last, and three numbers of members. The
+#: score is broad in both, so coarse steps lose little.
+APERTURES, SHRINK = 3, 5.0
+MEMBERS = (4.0, 12.0, 50.0)
+#: 99% of true pairs lie within this chi², in three dimensions.
+LARGEST_CHI2 = 11.0
+#: Neighbours are sought within this many sigma of the seed's first motion, for errors up to the second in mas/yr.
+WINDOW_SIGMAS, WINDOW_ERROR = 2.5, 0.4
+#: No one neighbour multiplies the odds by more, since wide binaries are common.
+MOST_ODDS = 30.0
+#: Chance gives most seeds about this score, so a lower one is not worth keeping.
+NOISE = 1.5
+#: The share of a cluster's pairs that share no main sequence, as when either star is a giant or a binary.
+OFF_SEQUENCE = 0.3
+
+
+class Table(NamedTuple):
+    """Stars sorted by cell and then by ``u``, so that only a slice of each of nine cells is read."""
+
+    x: Floats
+    y: Floats
+    #: The motions along x and y, the parallax, and their variances.
+    u: Floats
+    v: Floats
+    parallax: Floats
+    u_variance: Floats
+    v_variance: Floats
+    parallax_variance: Floats
+    #: The field's density of those three values.
+    field: Floats
+    g_mag: Floats
+    colour: Floats
+    #: The field's density of the colour.
+    usual: Floats
+
+
+class Grid(NamedTuple):
+    """Square cells as wide as the widest aperture, with an empty one all round."""
+
+    cell: Integers
+    starts: Integers
+    columns: int
+
+
+class Seeds(NamedTuple):
+    star: Integers
+    radius: Floats
+    #: The variances that a cluster there adds to the errors.
+    motion_spread: Floats
+    parallax_spread: Floats
+    #: How many stars of any motion lie within ``radius``.
+    total: Floats
+
+
+class _Neighbours(NamedTuple):
+    star: Integers
+    squared_radius: Floats
+    #: How much likelier its values and colour are beside the seed's than in the field.
+    weight: Floats
+
+
+@kernel
+def score(table: Table, grid: Grid, seeds: Seeds) -> Floats:
+    """For each seed (column): its best score, the radius that gave it, and the clump's x, y, u, v and parallax.
+
+    The score of n members among the N stars of an aperture is sum(ln min(1 + s w, `MOST_ODDS`)) - s (N + n / 2), over
+    neighbours of weight w, with s = n / (N + n). It is ln of the likelihood ratio, to second order in s.
+    """
+    result, size = np.zeros((7, len(seeds.star))), len(table.x)
+    near = _Neighbours(np.empty(size, np.int64), np.empty(size), np.empty(size))
+    worst_variance = min(table.u_variance.max(), WINDOW_ERROR**2)
+    for s in range(len(seeds.star)):
+        found = _find(table, grid, seeds, s, worst_variance, near)
+        total, reach = seeds.total[s], seeds.radius[s] ** 2
+        for _ in range(APERTURES):
+            best, share = _best_count(near.weight, found, total)
+            if best > max(result[0, s], NOISE):
+                result[0, s], result[1, s] = best, math.sqrt(reach)
+                result[2:, s] = _centre(table, seeds, s, near, found, share)
+            reach, total, kept = reach / SHRINK, total / SHRINK, 0
+            for k in range(found):
+                near.star[kept], near.weight[kept] = near.star[k], near.weight[k]
+                near.squared_radius[kept] = near.squared_radius[k]
+                kept += near.squared_radius[k] < reach
+            found = kept
+    return result
+
+
+@kernel
+def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float, near: _Neighbours) -> int:
+    """Fill ``near`` with a seed's like neighbours, and count them.
+
+    The weight is N(values - the seed's; both errors + the spread) / field, times `_on_sequence`.
+    """
+    x, y, u, v, p, var_u, var_v, var_p, field, g_mag, colour, usual = table
+    i, reach, found = seeds.star[s], seeds.radius[s] ** 2, 0
+    own_u, own_v = var_u[i] + seeds.motion_spread[s], var_v[i] + seeds.motion_spread[s]
+    own_p, window = var_p[i] + seeds.parallax_spread[s], WINDOW_SIGMAS * math.sqrt(own_u + worst_variance)
+    for side in range(9):
+        there = grid.cell[i] + (side // 3 - 1) * grid.columns + side % 3 - 1
+        first, end = grid.starts[there], grid.starts[there + 1]
+        last = end
+        while first < last:
+            middle = (first + last) // 2
+            if u[middle] < u[i] - window:
+                first = middle + 1
+            else:
+                last = middle
+        for k in range(first, end):
+            if u[k] > u[i] + window:
+                break
+            r2, dv2, b = (x[k] - x[i]) ** 2 + (y[k] - y[i]) ** 2, (v[k] - v[i]) ** 2, own_v + var_v[k]
+            if (r2 < reach) & (dv2 < LARGEST_CHI2 * b) & (k != i):
+                a, c = own_u + var_u[k], own_p + var_p[k]
+                chi2 = (u[k] - u[i]) ** 2 / a + dv2 / b + (p[k] - p[i]) ** 2 / c
+                if chi2 < LARGEST_CHI2:
+                    weight = math.exp(-chi2 / 2) / (math.sqrt((2 * math.pi) ** 3 * a * b * c) * field[k])
+                    near.weight[found] = weight * _on_sequence(g_mag[k] - g_mag[i], colour[k] - colour[i], usual[k])
+                    near.squared_radius[found], near.star[found] = r2, k
+                    found += 1
+    return found
+
+
+@kernel
+def _best_count(weights: Floats, found: int, total: float) -> tuple[float, float]:
+    """The highest score over `MEMBERS`, and the share s that gave it."""
+    best, best_share = -np.inf, 0.0
+    for members in MEMBERS:
+        share, product = members / (total + members), 1.0
+        value = -share * (total + 0.5 * members)
+        if value + found * math.log(MOST_ODDS) < NOISE:
+            continue
+        for k in range(found):
+            product *= min(1 + share * weights[k], MOST_ODDS)
+            if product > 1e200:
+                value, product = value + math.log(product), 1.0
+        value += math.log(product)
+        if value > best:
+            best, best_share = value, share
+    return best, best_share
+
+
+@kernel
+def _centre(table: Table, seeds: Seeds, s: int, near: _Neighbours, found: int, share: float) -> Floats:
+    """The mean of the seed and its fellows, with weights (s w / (1 + s w))² / variance: a seed is one noisy star."""
+    sums, norms = np.zeros(5), np.zeros(5)
+    for n in range(found + 1):
+        k = near.star[n] if n < found else seeds.star[s]
+        weight = (1 - 1 / (1 + share * near.weight[n])) ** 2 if n < found else 1.0
+        values = table.x[k], table.y[k], table.u[k], table.v[k], table.parallax[k]
+        in_u, in_v = table.u_variance[k] + seeds.motion_spread[s], table.v_variance[k] + seeds.motion_spread[s]
+        variances = 1.0, 1.0, in_u, in_v, table.parallax_variance[k] + seeds.parallax_spread[s]
+        for axis in range(5):
+            sums[axis] += weight / variances[axis] * values[axis]
+            norms[axis] += weight / variances[axis]
+    return sums / norms
+
+
+@kernel
+def _on_sequence(fainter: float, redder: float, usual: float) -> float:
+    """How much likelier a neighbour's colour is if it shares a main sequence with the seed than in the field.
+
+    It is `OFF_SEQUENCE` + (1 - `OFF_SEQUENCE`) t(redder - slope fainter; hypot(0.1, 0.06 fainter)) / usual, where t is
+    Student's with 7 degrees of freedom. A star of the seed's own magnitude says nothing, since a twin is no sequence.
+    """
+    if math.isnan(redder) or abs(fainter) < 0.15:
+        return 1.0
+    variance = 0.1**2 + (0.06 * fainter) ** 2
+    near = 1 / (1 + (redder - MAIN_SEQUENCE_SLOPE * fainter) ** 2 / (7 * variance))
+    return OFF_SEQUENCE + (1 - OFF_SEQUENCE) * 0.385 * (near * near) * (near * near) / (math.sqrt(variance) * usual)

@@ -1,0 +1,25 @@
+"""How large a length or a speed looks at a cluster's parallax."""
+
+from math import degrees
+
+import numpy as np
+
+from ocsearch.stars import KM_S_PER_AU_YR, Floats
+
+#: Gaia's parallaxes are about this much too small, and beyond 12 kpc they say nothing of the distance.
+ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX = 0.025, 0.083
+
+
+def nearness_mas(parallax: Floats | float) -> Floats:
+    """The parallax that sets a cluster's scales: corrected roughly, and no smaller than that of 12 kpc."""
+    return np.maximum(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX)
+
+
+def angle_deg(size_pc: float, parallax: float) -> float:
+    """The angle that a length spans at a cluster's distance."""
+    return degrees(size_pc * max(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX) / 1000)
+
+
+def motion_mas_yr(speed_km_s: float, parallax: float) -> float:
+    """The motion that a speed gives at a cluster's distance."""
+    return speed_km_s * max(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX) / KM_S_PER_AU_YR

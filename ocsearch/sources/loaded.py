@@ -1,0 +1,72 @@
+"""A table in memory that is read like a star store, so that one field is searched exactly as a survey searches it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ocsearch.sky import pixels
+from ocsearch.sky.pixels import Cover
+from ocsearch.sources.store.manifest import COUNT_ORDER
+from ocsearch.sources.store.parts import EVERY_STAR, SELECTION_COLUMNS, Columns, Selection, layer_bits, layers, take
+from ocsearch.stars import Integers, Mask, Stars
+
+Inside = Callable[[np.ndarray, np.ndarray], Mask]
+
+
+class Sky(Protocol):
+    """Stars that can be read by position: a `Store`, whose methods are described there, or a `Loaded` table."""
+
+    def counts(self, order: int = ..., selection: Selection = ...) -> tuple[Integers, Integers]: ...
+
+    def read(
+        self, cover: Cover, selection: Selection = ..., columns: Sequence[str] | None = ..., inside: Inside | None = ...
+    ) -> Stars: ...
+
+    def holds_more(self, cover: Cover, selection: Selection, stars: int) -> bool: ...
+
+    def depth(self, cover: Cover, selection: Selection, stars: int) -> float: ...
+
+
+class Loaded:
+    """A `Sky` of the stars of one table."""
+
+    def __init__(self, stars: Stars) -> None:
+        self.stars = stars
+        pixel = pixels.at(stars["ra"], stars["dec"])
+        self._order = np.argsort(pixel, kind="stable")
+        self._pixel = pixel[self._order]
+
+    @cached_property
+    def _judged(self) -> Columns:
+        return {name: self.stars[name].to_numpy() for name in SELECTION_COLUMNS}
+
+    def counts(self, order: int = COUNT_ORDER, selection: Selection = EVERY_STAR) -> tuple[Integers, Integers]:
+        bits = layer_bits(selection)
+        counted = self._pixel[layers(self._judged)[self._order] & bits == bits]
+        return np.unique(counted >> 2 * (pixels.FINEST - order), return_counts=True)
+
+    def read(
+        self,
+        cover: Cover,
+        selection: Selection = EVERY_STAR,
+        columns: Sequence[str] | None = None,
+        inside: Inside | None = None,
+    ) -> Stars:
+        names = [name for name in self.stars if columns is None or name in {"source_id", "ra", "dec", *columns}]
+        stars = self.stars[names].take(np.sort(self._rows(cover, selection)))
+        return (stars[inside(stars["ra"], stars["dec"])] if inside else stars).reset_index(drop=True)
+
+    def holds_more(self, cover: Cover, selection: Selection, stars: int) -> bool:
+        return len(self._rows(cover, selection)) > stars
+
+    def depth(self, cover: Cover, selection: Selection, stars: int) -> float:
+        g_mag = np.sort(self._judged["phot_g_mean_mag"][self._rows(cover, selection)])
+        return min(np.floor(10 * float(g_mag[stars])) / 10 if len(g_mag) > stars else 25.0, selection.max_g)
+
+    def _rows(self, cover: Cover, selection: Selection) -> Integers:
+        first, end = self._pixel.searchsorted([cover.starts, cover.stops])
+        sizes = end - first
+        rows = self._order[np.repeat(end - sizes.cumsum(), sizes) + np.arange(sizes.sum())]
+        return rows[selection.keeps(take(self._judged, rows))]
