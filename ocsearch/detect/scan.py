@@ -81,9 +81,8 @@ def scan(
     wanted = allowed & (sample.values[2] > parallaxes[0]) & (sample.values[2] < parallaxes[1]) & (background.free > 0.5)
     best = np.full((7, len(sample)), -np.inf)
     usual = _usual_colours(sample, background)
-    table = Table(
-        sample.x, sample.y, *sample.values, *sample.errors[:3], background.density, sample.g_mag, sample.colour, usual
-    )
+    kinematics = (*sample.values, *sample.errors[:3], background.density)
+    table = Table._make((sample.x, sample.y, *kinematics, sample.g_mag, sample.colour, usual))
     for seed_error, neighbour_error, least_parallax, stars_in_aperture in PASSES:
         seeding = wanted & (error < seed_error) & (sample.values[2] > least_parallax)
         if not seeding.any():

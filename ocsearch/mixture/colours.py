@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from ocsearch.core.kernels import kernel
+from ocsearch.gaia.instrument import colour_error
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.fit import Fit, fit_cone
 from ocsearch.mixture.model import Model, profile
@@ -88,14 +89,6 @@ def _witnesses(model: Model, judged: Integers, sample: Sample, background: Backg
     return near, np.array([weights, weights * beside, weights * closely * np.sqrt(beside)])
 
 
-def colour_error(g_mag: Floats) -> Floats:
-    """The usual error of BP - RP (Riello et al. 2021, figure 14).
-
-    The significance is calibrated on this curve, so it stays apart from the simulator's `band_errors`.
-    """
-    return 0.003 + 0.1 * 10 ** (0.37 * (np.minimum(g_mag, 21) - 20))
-
-
 def field_colours(g_mag: Floats, colour: Floats, weights: Floats) -> Floats:
     """The density of each star's colour at its G, among the other stars under these weights."""
     anywhere = 0.6 / (1 + ((colour - 1.3) / 0.7) ** 2) ** 1.5
@@ -139,7 +132,9 @@ def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, pr
         rest = rest[np.argsort(-votes[rest], kind="stable")[: 3 * MOST_VOTERS]]
         keep = np.append(order[: MOST_VOTERS // 3], np.sort(rest)[:: len(rest) // MOST_VOTERS + 1])
         voters, votes = voters[keep], votes[keep]
-    parts = _sequence(Judged(g_mag, colour, colour_error(g_mag), field), Voters(g_mag[voters], colour[voters], votes))
+    parts = _sequence(
+        Judged(g_mag, colour, colour_error(g_mag, colour), field), Voters(g_mag[voters], colour[voters], votes)
+    )
     parts = np.vstack([parts / field, np.ones(len(field))])
     # The blend is the one that best predicts the stars left out, apart for the bright and the faint members.
     middle = np.average(g_mag, weights=probability + 1e-12)

@@ -1,12 +1,12 @@
 """A field's stars as the plain arrays that the mixture reads."""
 
-from ocsearch.mixture.student import CENTRAL_WIDTH
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ocsearch.candidates import Field
+from ocsearch.mixture.student import CENTRAL_WIDTH
 from ocsearch.sky.footprint import Footprint
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, column
 
@@ -14,7 +14,6 @@ from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, colum
 G_EDGES = np.array([11.0, 13.0, 14.0, 15.0, 16.0, 17.0, 18.0, 18.7, 19.3, 19.8, 20.3])
 G_CENTRES = np.concatenate([[10.0], (G_EDGES[1:] + G_EDGES[:-1]) / 2, [20.6]])
 BINS = len(G_CENTRES)
-
 
 
 @dataclass(frozen=True)

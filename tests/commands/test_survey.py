@@ -1,7 +1,5 @@
 """The commands `survey` and `ingest` on small simulated skies; real processes where they are ranks, or are killed."""
 
-from dataclasses import replace
-from toy_scenes import CLUSTER, scene
 import os
 import random
 import shutil
@@ -10,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from launcher import MPIRUN
+from toy_scenes import CLUSTER, scene
 
 from ocsearch import simulate
 from ocsearch.commands import cli

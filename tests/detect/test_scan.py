@@ -23,6 +23,8 @@ def plain_scores(table, radius, total, spread, colours):
     chi2 = ((table[2:5, :, None] - table[2:5, None, :]) ** 2 / variance).sum(axis=0)
     weight = colours * np.exp(-chi2 / 2) / np.sqrt((2 * np.pi) ** 3 * variance.prod(axis=0)) / table[8]
     weight *= (chi2 < scores.LARGEST_CHI2) & ~np.eye(len(chi2), dtype=bool)
+    window = scores.WINDOW_SIGMAS * np.sqrt(table[5] + spread + table[5].max())
+    weight *= abs(table[2] - table[2, :, None]) <= window[:, None]
     squared, tried = ((table[:2, :, None] - table[:2, None, :]) ** 2).sum(axis=0), []
     for shrink in scores.SHRINK ** np.arange(scores.APERTURES):
         for members in scores.MEMBERS:

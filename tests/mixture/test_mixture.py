@@ -58,7 +58,7 @@ def test_cone_counts_every_star_and_keeps_every_likely_one(sample):
 def test_sequence_is_the_plain_sum():
     rng = np.random.default_rng(1)
     g, colour, votes = rng.uniform(14, 19, 30), rng.uniform(0.5, 2, 30), rng.uniform(0, 1, 30)
-    error, field = colours.colour_error(g), rng.uniform(0.1, 1, 30)
+    error, field = colours.colour_error(g, colour), rng.uniform(0.1, 1, 30)
     found = colours._sequence(colours.Judged(g, colour, error, field), colours.Voters(g, colour, votes))
     dg, dc = g[:, None] - g, colour[:, None] - colour
     for row, (length, width, slope) in zip(found, colours.KERNELS, strict=True):
