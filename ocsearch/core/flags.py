@@ -27,6 +27,11 @@ _TABLE = (
     Flag("release_from_errors", "nothing names the release, but the errors are DR2's", "Give --release."),
     Flag("gaia_dr2", "the table is Gaia DR2", "DR3's zero point does not apply, and the passbands differ a little."),
     Flag(
+        "passbands_differ",
+        "the isochrones are in the passbands of another release than the table's",
+        "Colours may be off by a few hundredths. For DR4, give --isochrones in its passbands.",
+    ),
+    Flag(
         "row_limit",
         "the table has a number of rows at which downloads stop",
         "Such as 2,000, 50,000 or 3,000,000. Download it again without the limit.",

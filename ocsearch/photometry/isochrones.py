@@ -51,7 +51,7 @@ class Isochrones:
     """Isochrones on a full grid of rotation rate, log age and [M/H], sampled at matching evolutionary points.
 
     ``points`` has the axes (rotation, age, metallicity, quantity, point). The quantities are the logarithms of the
-    initial and the present mass, then ``bands``.
+    initial and the present mass, then ``bands``, of which Gaia's are the ``passbands`` of one release.
     """
 
     rotation_rates: tuple[float, ...]
@@ -59,6 +59,7 @@ class Isochrones:
     metallicities: Floats
     bands: tuple[str, ...]
     points: Floats
+    passbands: str = "EDR3"
 
     @staticmethod
     @cache
@@ -71,7 +72,7 @@ class Isochrones:
 
     @staticmethod
     def read(path: Path | str) -> "Isochrones":
-        """The output of PARSEC's CMD form in Gaia EDR3 bands; join several outputs for several rotation rates."""
+        """The output of PARSEC's CMD form in Gaia EDR3 or DR4 bands; join several outputs for several rotation rates."""
         table = read_parsec(Path(path))
         return Isochrones.from_table(table.rename(columns=dict(zip(("G", "BP", "RP", "J", "Ks"), BANDS, strict=True))))
 
@@ -82,6 +83,9 @@ class Isochrones:
         bands = tuple(band for band in BANDS if band in table)
         rates, log_ages, metallicities = axes = [np.unique(table[key].to_numpy(float)) for key in keys]
         shape = tuple(len(axis) for axis in axes)
+        passbands, *others = np.unique(table.get("passbands", "EDR3"))
+        if others:
+            raise InputError(f"the isochrones mix the passbands of {passbands} and {others[0]}: give those of one")
         groups = table.groupby(keys)
         if groups.ngroups != np.prod(shape):
             raise InputError(
@@ -91,7 +95,8 @@ class Isochrones:
         points = np.array(
             [resample(rows[["Mini", "Mass", *bands]].to_numpy(float).T, rows.label.to_numpy()) for _, rows in groups]
         )
-        return Isochrones(tuple(rates.tolist()), log_ages, metallicities, bands, points.reshape(*shape, -1, len(PHASE)))
+        points = points.reshape(*shape, -1, len(PHASE))
+        return Isochrones(tuple(rates.tolist()), log_ages, metallicities, bands, points, str(passbands))
 
     def at(self, log_age: float, metallicity: float, rotation: float = 0.0) -> Isochrone:
         """The isochrone of this age, [M/H] and rotation rate, each held to the range of the grid."""

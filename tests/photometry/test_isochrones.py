@@ -72,6 +72,12 @@ def test_parsecs_files_are_read_or_refused_by_their_passbands(shared):
             Isochrones.read(folder / name)
 
 
+@pytest.mark.parametrize("passbands", ["EDR3", "DR4"])
+def test_unreddened_isochrones_know_their_passbands(tmp_path, passbands):
+    text = parsec_text(system=f"Gaia {passbands} (all Vegamags)", note="Attention: Av=0.0, with Rv=3.1")
+    assert read(tmp_path, text).passbands == passbands
+
+
 @pytest.mark.parametrize("rate", [{"note": "omega_i=0.6"}, {"omega": 0.6}])
 def test_each_rotation_rate_is_kept(tmp_path, rate):
     grid = read(tmp_path, parsec_text(suffix="_fSBmag") + parsec_text(suffix="_fSBmag", brighter=0.2, **rate))
@@ -85,6 +91,9 @@ def test_each_rotation_rate_is_kept(tmp_path, rate):
         ("", "cannot read"),
         ("ra,dec\n1,2\n", "Photometric system"),
         (parsec_text(system="Gaia DR2"), "Gaia DR2"),
+        (parsec_text(note="Attention: extinction was applied, for Av=0.75, with Rv=3.1"), "reddened by A_V = 0.75"),
+        (parsec_text() + parsec_text(ages=[9], note="Attention: Av = 1e-1"), "reddened by A_V = 0.1"),
+        (parsec_text() + parsec_text(ages=[9], system="Gaia DR4"), "mix the passbands"),
         (parsec_text(suffix="flux"), "no column G"),
         (parsec_text()[:-45], "cut short"),
         (parsec_text() * 2, "twice"),

@@ -36,9 +36,11 @@ def _read_output(text: str, path: Path) -> pd.DataFrame:
     header = re.search(r"(?m)^# *(Zini\s.*)$", text)
     if not system or not header:
         raise ValueError("no '# Photometric system' or '# Zini' line")
-    if not re.search(r"Gaia\W*E?DR3", system[1]):
+    if not (release := re.search(r"Gaia\W*(?:E?DR3|(DR4))", system[1])):
         name = re.sub(r"</?\w+>", "", system[1]).strip()
-        raise InputError(f"{path} is in the passbands \"{name}\": ask PARSEC for the photometric system 'Gaia EDR3'")
+        raise InputError(f"{path} is in the passbands \"{name}\": ask PARSEC for 'Gaia EDR3' or 'Gaia DR4'")
+    if a_v := max(map(float, re.findall(r"(?im)^#.*?\bA_?V *= *(\d*\.?\d+(?:e[-+]?\d+)?)", text)), default=0):
+        raise InputError(f"{path} is already reddened by A_V = {a_v:g}, which the fit finds itself: ask for A_V = 0")
     table = pd.read_csv(io.StringIO(text), sep=r"\s+", comment="#", names=header[1].split(), dtype=float)
     # PARSEC 2.0 gives each magnitude averaged over inclination as NAME_fSBmag.
     bands = {f"{name}{end}": band for name, band in (_GAIA | _INFRARED).items() for end in ("mag", "_fSBmag")}
@@ -48,7 +50,7 @@ def _read_output(text: str, path: Path) -> pd.DataFrame:
     rows = table[[*_MODEL, *(band for band in (_GAIA | _INFRARED).values() if band in table)]]
     if rows.empty or rows.isna().any(axis=None):
         raise ValueError("the table is cut short")
-    return rows.assign(rotation=_rotation_rate(text[: header.start()], table))
+    return rows.assign(rotation=_rotation_rate(text[: header.start()], table), passbands=release[1] or "EDR3")
 
 
 def _rotation_rate(header: str, table: pd.DataFrame) -> float:
