@@ -140,6 +140,7 @@ class Analysis:
             members, weights, *centre, distance_pc, astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass
         )
         structure, king, flags = Structure(), King(), (*self.provenance.notes, *membership.flags, *detection.flags)
+        flags += ("passbands_differ",) * (known.isochrones.passbands != field.release.passbands)
         if has_field:
             structure, king = self._shape(field, membership, astrometry, distance_pc, rng)
             flags += cut_on_the_sky(field, astrometry)

@@ -130,6 +130,12 @@ def test_own_members_are_measured_with_or_without_their_field(run, data, tmp_pat
     assert "give the file of their field" in run("--members", tmp_path / "ids.csv", out="neither")[2]
 
 
+@pytest.mark.parametrize("release", ["DR2", "DR3", "DR4"])
+def test_a_row_says_when_the_isochrones_are_in_another_releases_passbands(run, tmp_path, release):
+    run("--members", "members.parquet", "--no-figures", "--release", release)
+    assert ("passbands_differ" in clusters(tmp_path / "out")["flags"][0]) == (release != "DR3")
+
+
 def test_targets_give_table_4_with_a_row_for_each(run, tmp_path):
     (tmp_path / "targets.csv").write_text("name,ra,dec\n[b]Toy 1,,\nNothing,200,-60\nFar away,20,20\n")
     options = "--targets", tmp_path / "targets.csv", "--catalogue", "known.csv", "--recipe", "cui2026", "--no-figures"
