@@ -18,7 +18,8 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """No test reads or fills the user's cache of catalogues."""
+    """No test reads or fills the user's cache of catalogues, or reads their logins."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OCSEARCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("NETRC", str(tmp_path_factory.mktemp("home") / "netrc"))
         yield

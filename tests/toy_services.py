@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from astropy.io import votable
 from astropy.table import Table
 
-from ocsearch.gaia.release import NEW_IN_DR4
+from ocsearch.gaia.release import NEW_IN_DR4, release_named
 from ocsearch.sky import frames, pixels
 from ocsearch.stars import OPTIONAL, conform
 
@@ -39,14 +39,15 @@ def toy_stars(n, ra=10.0, dec=20.0, radius_deg=3.0, seed=0):
     return conform(pd.DataFrame(stars))
 
 
-def write_bulk(folder, stars, n_files=3):
+def write_bulk(folder, stars, n_files=3, release="DR3"):
     """Gaia's bulk files and their MD5 list; each file ends with a row that has only a position."""
     folder.mkdir()
     cells, lines = stars.source_id.to_numpy() >> 43, []
     for own in np.array_split(np.unique(cells), n_files):
         rows = stars[np.isin(cells, own)]
         rows = pd.concat([rows, rows[["source_id", "ra", "dec"]].tail(1).eval("source_id = source_id + 128")])
-        rows = rows.assign(designation="Gaia DR3 " + rows.source_id.astype(str), ref_epoch=2016.0, has_rvs=False)
+        rows = rows.assign(designation=f"Gaia {release} " + rows.source_id.astype(str), has_rvs=False)
+        rows = rows.assign(ref_epoch=release_named(release).epoch)
         text = "# %ECSV 1.0\n" + "# a, 'header' line\n" * 700 + rows.to_csv(index=False, na_rep="null")
         path = folder / f"GaiaSource_{own[0]:06d}-{own[-1]:06d}.csv.gz"
         path.write_bytes(gzip.compress(text.encode(), 1))
@@ -69,7 +70,9 @@ def write_hats(root, stars, suffix=".parquet"):
             file = f"Norder={order}/Dir={pixel // 10000 * 10000}/Npix={pixel}{suffix}" + "0.parquet" * (suffix == "/")
             (dataset / file).parent.mkdir(parents=True, exist_ok=True)
             spectra = [np.random.default_rng(row).bytes(2000) for row in rows.index]
-            rows.assign(ref_epoch=2016.0, spectrum=spectra).to_parquet(dataset / file, index=False)
+            rows.assign(ref_epoch=rows.get("ref_epoch", 2016.0), spectrum=spectra).to_parquet(
+                dataset / file, index=False
+            )
             footers.append(pq.read_metadata(dataset / file))
             footers[-1].set_file_path(file)
         pq.write_metadata(footers[0].schema.to_arrow_schema(), dataset / "_metadata", footers)
@@ -91,6 +94,8 @@ class Server(ThreadingHTTPServer):
         self.faults, self.paths, self.queries, self.jobs = [], [], [], {}
         self.bytes_sent, self.row_limit, self.admits_overflow = 0, 10**9, True
         self.closing = threading.Event()
+        # The headers and body of every request; the one login that it accepts; where else its results lie.
+        self.heard, self.account, self.results_url = [], {}, self.url
 
     def fault(self, text):
         for fault in self.faults:
@@ -136,6 +141,7 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def do_GET(self):
+        self.server.heard.append((self.headers, ""))
         self.server.paths.append(self.path)
         if self.path == "/tap/async":  # Only a client that took a page for its job comes here.
             return self.reply(200, PAGE)
@@ -160,14 +166,23 @@ class Handler(BaseHTTPRequestHandler):
             <uws:job xmlns:uws="http://www.ivoa.net/xml/UWS/v1.0" xmlns:xlink="http://www.w3.org/1999/xlink">
             <uws:jobId>{number}</uws:jobId><uws:phase>{job["phase"]}</uws:phase>
             <uws:results>
-            <uws:result id="result" xlink:href="{self.server.url}{self.path}/results/result"/>
+            <uws:result id="result" xlink:href="{self.server.results_url}{self.path}/results/result"/>
             </uws:results>
             <uws:errorSummary type="fatal"><uws:message>Unknown column</uws:message></uws:errorSummary></uws:job>"""
         return self.reply(200, document.encode())
 
     def do_POST(self):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self.server.heard.append((self.headers, form))
+        if self.path == "/login":
+            if fault := self.server.fault("login"):
+                return self.reply(fault, Location=f"{self.server.results_url}/login")
+            if form != self.server.account:
+                return self.reply(401, f"Bad credentials {form}".encode())
+            return self.reply(200, b"OK", Set_Cookie="JSESSIONID=mine; Path=/")
         if self.path == "/tap/async":
+            if refusal := self.server.fault("refuse"):
+                return self.reply(400, refusal)
             self.server.queries.append(form["QUERY"][0])
             if fault := self.server.fault("submit"):
                 return self.reply(200, fault=fault)

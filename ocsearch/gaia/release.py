@@ -74,7 +74,8 @@ DR3 = Release(
     star_zero_point=parallax_bias.lindegren_offset,
     mean_zero_point=parallax_bias.mean_offset,
 )
-#: From ESA's draft data model and its forecast of the errors. The covariance is DR3's until DR4's own is published.
+#: From ESA's draft data model and its forecast of the errors. The schema and the address are guesses by analogy, and
+#: the covariance is DR3's until DR4's own is published.
 DR4 = Release(
     name="DR4",
     epoch=2017.5,
@@ -84,6 +85,7 @@ DR4 = Release(
     motion_covariance=DR3.motion_covariance,
     table="gaiadr4.gaia_source",
     columns={"astrometric_params_solved": "astrometric_params"},
+    bulk_url="https://cdn.gea.esac.esa.int/Gaia/gdr4/gaia_source",
     star_zero_point=parallax_bias.tabulated_offset,
 )
 RELEASES = {release.name: release for release in (DR2, DR3, DR4)}

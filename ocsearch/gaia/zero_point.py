@@ -28,8 +28,9 @@ class ZeroPoint:
 
     #: Fields scatter by 0.005 mas about the DR3 mean, and the reddest and bluest stars by as much again.
     global_error_mas: float = 0.01
-    #: The quasars' median (Lindegren et al. 2018). Its error reaches the -0.05 mas found for brighter stars.
+    #: The quasars' median in DR2 (Lindegren et al. 2018).
     dr2_offset_mas: float = -0.029
+    #: Its error, which reaches the -0.05 mas found for brighter stars.
     dr2_error_mas: float = 0.02
     #: A star with no known zero point is left as it is, and may be off by as much as DR3's quasars.
     unknown_error_mas: float = 0.017

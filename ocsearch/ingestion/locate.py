@@ -36,7 +36,7 @@ def locate(sources: Iterable[Source], area: Area, reader: Reader, archive: Archi
         elif source == "gaia-archive":
             parts += archive.parts(area, reader)
         elif source in WORDS or is_url(str(source)):
-            url = {"gaia-bulk": bulk.GAIA_URL, "gaia-hats": hats.GAIA_URL}.get(str(source), str(source))
+            url = archive.address(str(source), reader.release) if source in WORDS else str(source)
             parts += _remote(url.rstrip("/"), area, reader, archive)
         elif not (path := Path(source).expanduser()).exists():
             raise InputError(f"{source}: no such file or folder; a source may also be a URL, {', '.join(WORDS)}")
@@ -66,7 +66,7 @@ def _remote(url: str, area: Area, reader: Reader, archive: Archive) -> Sequence[
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    """Subfolders are not searched: they might be a catalogue's margins, or earlier results."""
+    """Other subfolders than pixels are not searched: they might be a catalogue's margins, or earlier results."""
     files = [
         path
         for path in sorted(folder.iterdir())
@@ -74,6 +74,8 @@ def _tables_in(folder: Path) -> list[Path]:
         if Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2").removesuffix(".xz")).suffix
         in _TABLE_SUFFIXES
     ]
+    # Gaia DR4's bulk files are planned in folders like those of HATS, within the "data" of an Iceberg table.
+    files = files or sorted(path for top in ("", "data/") for path in folder.glob(f"{top}Norder=*/**/[!._]*.parquet"))
     if not files:
         raise InputError(f"{folder} holds no tables and is not a HATS catalogue: name the files themselves")
     return files

@@ -3,23 +3,23 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import requests
 
 from ocsearch.core.errors import InputError, ServiceError
-from ocsearch.gaia.release import NEW_IN_DR4
+from ocsearch.gaia.release import DR3, UNRELIABLE, release_named
 from ocsearch.jobs.atomic import atomic_write, observing_writes
 from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
 from ocsearch.sources.remote.bulk import ID_SLACK_DEG
 from ocsearch.sources.remote.tap import run_job
 from ocsearch.sources.remote.user_cache import cache_folder
-from ocsearch.sources.remote.web import TRY_LATER, Web, is_url
+from ocsearch.sources.remote.web import TRY_LATER, Session, Web, is_url
 from ocsearch.sources.store.manifest import digest
 from ocsearch.sources.tables.checks import MAX_ROWS
 from ocsearch.sources.tables.reader import Reader
@@ -30,73 +30,88 @@ CACHE_VERSION = 1
 PART_ORDER = 4
 _TOTALS = ("n_rows", "first_id", "last_id")
 _INFRARED = ("j_m", "ks_m")
-#: The last is published apart from the table of sources.
-_NOT_SELECTED = (*_INFRARED, *NEW_IN_DR4, "fidelity")
-_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in _NOT_SELECTED), "ref_epoch")
+#: The fidelity is published apart from the table of sources.
+_SELECTED = (*REQUIRED, *(name for name in OPTIONAL if name not in (*_INFRARED, "fidelity")), "ref_epoch", *UNRELIABLE)
+_DR3_TMASS = ("gaiadr3.tmass_psc_xsc_best_neighbour", "gaiadr3.tmass_psc_xsc_join", "gaiadr1.tmass_original_valid")
+#: Without one, AIP's server takes its first queue, which stops a query after 30 seconds.
+_QUEUES = {"gaia.aip.de": "2h"}
 _IDENTIFIER = re.compile(r'(\w+|"[\w/+. -]+")(\.(\w+|"[\w/+. -]+"))*', re.ASCII)
 
 
 @dataclass(frozen=True)
 class Archive:
-    """A TAP service that holds Gaia's main table.
+    """A TAP service that holds Gaia's main table, and the other places where that table is published."""
 
-    Parameters
-    ----------
-    columns
-        The table's own names where they differ from DR3's, as in ``{"parallax": "Plx"}``; "" for one that it lacks.
-    with_2mass
-        Add J and Ks, through ``tmass_tables``: the best neighbours, the join table and 2MASS itself.
-    row_limit
-        The most rows to ask for at once. ESA allows 3 million; fewer keep a worker's memory small.
-    job_timeout_s
-        How long one query may queue and run. ESA itself stops it after 90 minutes.
-    web
-        Time-outs and retries, which the bulk files and HATS use too.
-    """
-
+    #: The TAP service. A login for its host is read from ``~/.netrc``.
     url: str = "https://gea.esac.esa.int/tap-server/tap"
-    table: str = "gaiadr3.gaia_source"
+    #: The main table. Empty for that of ``--release``: gaiadr3.gaia_source by default, gaiadr4.gaia_source for DR4.
+    table: str = ""
+    #: The table's own names where they are not its release's, as in ``{parallax = "Plx"}``; "" for one that it lacks.
     columns: Mapping[str, str] = field(default_factory=dict)
+    #: Add J and Ks.
     with_2mass: bool = False
-    tmass_tables: tuple[str, ...] = (
-        "gaiadr3.tmass_psc_xsc_best_neighbour",
-        "gaiadr3.tmass_psc_xsc_join",
-        "gaiadr1.tmass_original_valid",
-    )
+    #: The best neighbours in 2MASS, the join table and 2MASS itself.
+    tmass_tables: tuple[str, ...] = _DR3_TMASS
+    #: The most rows to ask for at once. A reply that a lower limit of the server's cuts short is asked for in halves.
     row_limit: int = 500_000
+    #: How long one query may queue and run.
     job_timeout_s: float = 5400.0
+    #: The server's queue for the jobs. Empty for its default or, at AIP, for "2h".
+    queue: str = ""
+    #: The folder that ``gaia-bulk`` stands for. Empty for that of ``--release``.
+    bulk_url: str = ""
+    #: The catalogue that ``gaia-hats`` stands for. Empty for that of ``--release``.
+    hats_url: str = ""
+    #: Time-outs and retries, which the bulk files and HATS use too.
     web: Web = field(default_factory=Web)
 
     def __post_init__(self) -> None:
-        if not is_url(self.url) or self.row_limit < 1 or len(self.tmass_tables) != 3:
-            raise InputError("The archive needs an http(s) url, a positive row_limit and three tmass_tables.")
+        addresses = (self.url, *filter(None, (self.bulk_url, self.hats_url)))
+        if not all(map(is_url, addresses)) or self.row_limit < 1 or len(self.tmass_tables) != 3:
+            raise InputError("The archive needs http(s) addresses, a positive row_limit and three tmass_tables.")
         for name in sorted(self.columns.keys() - {*_SELECTED, *_INFRARED, "l", "b"}):
             raise InputError(f"The archive's column {name!r} is not used: choose from {', '.join(_SELECTED)}.")
         needed = (self.columns.get(name, name) for name in ("source_id", "ra", "dec"))
-        for name in (self.table, *self.tmass_tables, *needed, *filter(None, self.columns.values())):
+        for name in (*self.tmass_tables, *needed, *filter(None, (self.table, *self.columns.values()))):
             if not _IDENTIFIER.fullmatch(name):
                 raise InputError(f'{name!r} is no name of a table or column: write gaiadr3.gaia_source or "I/355/x".')
 
-    def cone(self, ra: float, dec: float, radius_deg: float) -> pd.DataFrame:
+    def cone(self, ra: float, dec: float, radius_deg: float, release: str = "") -> pd.DataFrame:
         """Every row within a cone, in the archive's DR3 names and sorted by id, ready for `Reader.read`."""
-        where = self._inside(Area(cone=(ra, dec, radius_deg)))
-        if not 0 < (rows := self._count(where)[0]) <= MAX_ROWS:
+        archive = self._of_release(release)
+        where = archive._inside(Area(cone=(ra, dec, radius_deg)))
+        if not 0 < (rows := archive._count(where)[0]) <= MAX_ROWS:
             fix = "narrow it, or use `ocsearch ingest gaia-archive` and `ocsearch survey`" if rows else "widen it"
             raise InputError(f"The cone of {radius_deg:g} degrees at {ra:g}, {dec:g} holds {rows:,} stars: {fix}.")
-        return pd.concat(self.tables(where)).sort_values("source_id", ignore_index=True)
+        return pd.concat(archive.tables(where)).sort_values("source_id", ignore_index=True)
 
     def parts(self, area: Area, reader: Reader) -> list["ArchivePart"]:
         """The queries that together cover an area. Touches no network."""
+        archive = self._of_release(reader.release)
         order = min(max(area.healpix[0], PART_ORDER) + 2, 9) if area.healpix else PART_ORDER
         cells = area.cells(order, ID_SLACK_DEG)
         owners, parts = cells >> 2 * (order - PART_ORDER), []
         for pixel in np.unique(owners).tolist():
             own = cells[owners == pixel]
             where = " AND ".join(filter(None, (self._in_pixels(own, order), self._inside(area))))
-            name = f"{self.table} at {self.url}, pixel {PART_ORDER}:{pixel}"
-            stamp = digest(self.url, self._select(), pixel, asdict(reader))
-            parts.append(ArchivePart(name, stamp, pixel, where, self, reader))
+            name = f"{archive.table} at {self.url}, pixel {PART_ORDER}:{pixel}"
+            stamp = digest(self.url, archive._select(), pixel, asdict(reader))
+            parts.append(ArchivePart(name, stamp, pixel, where, archive, reader))
         return parts
+
+    def address(self, word: str, release: str) -> str:
+        """The URL for which ``gaia-bulk`` or ``gaia-hats`` stands."""
+        setting, of = f"{word.removeprefix('gaia-')}_url", release_named(release or DR3.name)
+        if url := getattr(self, setting) or getattr(of, setting):
+            return str(url)
+        raise InputError(f"No address is known for {word} of Gaia {of.name}: give its URL, or set archive.{setting}.")
+
+    def _of_release(self, name: str) -> "Archive":
+        """With the table and columns of the release that is named, or that the table's own name tells."""
+        release = release_named(name or next(iter(re.findall(r"dr[234]", self.table.lower())), DR3.name))
+        if self.with_2mass and release is not DR3 and tuple(self.tmass_tables) == _DR3_TMASS:
+            raise InputError(f"The 2MASS tables go by DR3's ids: name Gaia {release.name}'s in archive.tmass_tables.")
+        return replace(self, table=self.table or release.table, columns={**release.columns, **self.columns})
 
     def tables(self, where: str, ids: tuple[int, int] | None = None) -> Iterator[pd.DataFrame]:
         """The rows that meet a condition, halving their range of ids until each reply is whole."""
@@ -130,9 +145,11 @@ class Archive:
             if is_whole(table := pd.read_parquet(cached, page_checksum_verification=True)):
                 return table
 
-        def attempt(session: requests.Session) -> tuple[pd.DataFrame, bool]:
+        url, queue = self.url.rstrip("/"), self.queue or _QUEUES.get(urlsplit(self.url).hostname or "", "")
+
+        def attempt(session: Session) -> tuple[pd.DataFrame, bool]:
             # One spare row, as some services report an overflow as soon as the limit is reached.
-            table, overflowed = run_job(session, self.url.rstrip("/"), query, self.row_limit + 1, self.job_timeout_s)
+            table, overflowed = run_job(session, url, query, self.row_limit + 1, self.job_timeout_s, queue)
             if table.empty or not {"source_id", "n_rows"} & set(table):
                 raise ServiceError("the reply was empty")
             return table, overflowed

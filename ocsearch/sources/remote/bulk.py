@@ -1,4 +1,4 @@
-"""Gaia's bulk files: gzipped ECSV, named after the first and last HEALPix pixel that they hold."""
+"""Gaia's bulk files: gzipped ECSV, named after the first and last HEALPix pixel that they hold, or Parquet."""
 
 import gzip
 import hashlib
@@ -6,28 +6,33 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.gaia.release import UNRELIABLE
 from ocsearch.sky.area import Area
+from ocsearch.sources.remote.hats import LEAF
 from ocsearch.sources.remote.web import Web, is_url
 from ocsearch.sources.store.manifest import digest
-from ocsearch.sources.tables.batches import BATCH_ROWS, file_stamp, needed
+from ocsearch.sources.tables.batches import BATCH_ROWS, file_stamp, needed, parquet_tables
 from ocsearch.sources.tables.formats import in_batches, naming_damage
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import Provenance, Stars
 
 logger = logging.getLogger(__name__)
 
-GAIA_URL = "https://cdn.gea.esac.esa.int/Gaia/gdr3/gaia_source"
 MD5_LIST = "_MD5SUM.txt"
 NAME = re.compile(r"GaiaSource_(\d{6})-(\d{6})\.csv\.gz")
 NAME_ORDER = 8
+#: What a list may name. DR4 is planned as Parquet files in folders like those of HATS.
+_LISTED = re.compile(rf"{NAME.pattern}|.*\.parquet")
 #: A star may lie outside the pixel of its id, which was fixed when it was first seen.
 ID_SLACK_DEG = 0.05
 #: DR3 has 1,811,709,771 rows in 3,386 files of 753 GB.
@@ -48,9 +53,10 @@ class BulkPart:
     def batches(self, scratch: Path) -> Iterator[tuple[Stars, Provenance]]:
         """Its stars. A download is deleted as soon as it has been read."""
         if is_url(self.name):
-            self.web.download(self.name, scratch / "download.gz", self.md5)
-            yield from map(self.reader.clean, _tables(scratch / "download.gz", self.reader))
-            (scratch / "download.gz").unlink()
+            download = scratch / f"download{Path(self.name).suffix}"
+            self.web.download(self.name, download, self.md5)
+            yield from map(self.reader.clean, _tables(download, self.reader))
+            download.unlink()
             return
         if self.md5:
             with Path(self.name).open("rb") as file:
@@ -64,8 +70,8 @@ def md5_sums(folder: str, web: Web) -> dict[str, str] | None:
     if (content := web.read(f"{folder}/{MD5_LIST}")) is None:
         return None
     lines = [re.fullmatch(r"([0-9a-f]{32}) [ *](\S+)", line) for line in content.decode("latin-1").strip().splitlines()]
-    sums = {line[2]: line[1] for line in lines if line and NAME.fullmatch(line[2])}
-    is_cut = not all(lines) or any(line[2].startswith("Gaia") and not line[2].endswith(".gz") for line in lines if line)
+    sums = {line[2].removeprefix("./"): line[1] for line in lines if line and _LISTED.fullmatch(line[2])}
+    is_cut = not all(lines) or any(line[2].startswith("Gaia") and line[2] not in sums for line in lines if line)
     if is_cut or not sums:
         raise ServiceError(f"{folder}/{MD5_LIST} is cut short, or lists no files like GaiaSource_000000-003111.csv.gz")
     return sums
@@ -75,7 +81,7 @@ def bulk_parts(folder: str, files: Mapping[str, str], area: Area, reader: Reader
     """Those of a folder's ``files``, given with their checksums, that may hold stars of the area."""
     cells, parts = area.cells(NAME_ORDER, ID_SLACK_DEG), []
     for name, md5 in sorted(files.items()):
-        first, last = map(int, re.findall(r"\d+", name))
+        first, last = _pixels(name)
         if np.searchsorted(cells, first) < np.searchsorted(cells, last, side="right"):
             stamp = digest(md5 or file_stamp(Path(folder, name)), asdict(reader))
             parts.append(BulkPart(f"{folder}/{name}", stamp, md5, reader, web))
@@ -93,12 +99,27 @@ def local_parts(folder: str, names: Sequence[str], area: Area, reader: Reader, w
     return parts
 
 
+def _pixels(name: str) -> tuple[int, int]:
+    """The first and last pixel of `NAME_ORDER` that a file may hold; the whole sky if its name does not tell."""
+    if span := re.search(r"GaiaSource_(\d{6})-(\d{6})\.", name):
+        return int(span[1]), int(span[2])
+    if leaf := LEAF.search(name):
+        size, pixel = 4.0 ** (NAME_ORDER - int(leaf[1])), int(leaf[2])
+        return int(pixel * size), ceil((pixel + 1) * size) - 1
+    return 0, 12 * 4**NAME_ORDER
+
+
 def _tables(path: Path, reader: Reader) -> Iterator[pd.DataFrame]:
+    if path.suffix == ".parquet":
+        with naming_damage(), pq.ParquetFile(path) as file:
+            yield from parquet_tables(file, reader)
+        return
     with naming_damage():
         with gzip.open(path, "rt", encoding="utf-8") as text:
             comments, header = next(((k, line) for k, line in enumerate(text) if not line.startswith("#")), (0, ""))
         kept = needed(header.strip().split(","), reader)
-        types = {name: pa.string() if name.lower() == "designation" else pa.float64() for name in kept}
+        words = {reader.columns.get(name, name).lower() for name in ("designation", *UNRELIABLE)}
+        types = {name: pa.string() if name.lower() in words else pa.float64() for name in kept}
         types |= {name: pa.int64() for name in kept if name.lower() == "source_id"}
         with (
             pa.input_stream(path, "gzip") as stream,

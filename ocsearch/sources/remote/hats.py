@@ -1,11 +1,11 @@
 """HATS catalogues: Parquet files, one for each HEALPix pixel, of which only the needed columns are read."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -18,7 +18,7 @@ from ocsearch.sources.tables.formats import naming, naming_damage
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import Provenance, Stars
 
-GAIA_URL = "https://stpubdata.s3.amazonaws.com/gaia/gaia_dr3/public/hats/gaia"
+LEAF = re.compile(r"Norder=(\d+)/(?:Dir=\d+/)?Npix=(\d+)")
 
 
 @dataclass(frozen=True)
@@ -55,35 +55,40 @@ def hats_parts(root: str, properties: dict[str, str], area: Area, reader: Reader
     """The files whose pixels may reach into the area."""
     if (kind := properties.get("dataproduct_type", "object")) != "object":
         raise InputError(f"{root} is a HATS {kind} catalogue: give the collection, or its catalogue of objects")
-    with naming(f"{root}/partition_info.csv"), naming_damage():
-        listed = pd.read_csv(io.BytesIO(web.read(f"{root}/partition_info.csv") or b""), usecols=["Norder", "Npix"])
-        listed = listed.astype("int64").drop_duplicates().sort_values(["Norder", "Npix"])
-        rows = int(properties.get("hats_nrows", 0)) // max(len(listed), 1) or None
-    leaves = [
-        f"Norder={order}/Dir={pixel // 10_000 * 10_000}/Npix={pixel}"
-        for order, cells in listed.groupby("Norder")["Npix"]
-        for pixel in np.compress(area.touches(cells, order), cells.to_numpy())
+    every = _files(root, properties.get("hats_npix_suffix", ".parquet"), web)
+    leaves = pd.Series(every, dtype=str).str.extract(LEAF).astype("int64")
+    files = [
+        every[row]
+        for order, cells in leaves.groupby(0)[1]
+        for row in cells.index[area.touches(cells.to_numpy(), order)]
     ]
-    suffix = properties.get("hats_npix_suffix", ".parquet")
-    files = _files_in(root, leaves, web) if suffix == "/" else [leaf + suffix for leaf in leaves]
-    rows = rows and rows * len(leaves) // max(len(files), 1)
+    rows = int(properties.get("hats_nrows", 0)) // len(every) or None
     # The properties hold the catalogue's name, its length and the time at which it was made.
     stamp = digest(root, properties, asdict(reader))
     return [HatsPart(f"{root}/dataset/{file}", digest(stamp, file), rows, reader, web) for file in files]
 
 
-def _files_in(root: str, leaves: list[str], web: Web) -> list[str]:
-    """The files of leaves that are folders. The web has no listings, but ``_metadata`` names every file."""
-    if is_url(root):
+def _files(root: str, suffix: str, web: Web) -> list[str]:
+    """All of a catalogue's files, from its list of pixels if it has one and the pixels are not folders."""
+    leaves = []
+    if (listing := web.read(f"{root}/partition_info.csv")) is not None:
+        with naming(f"{root}/partition_info.csv"), naming_damage():
+            listed = pd.read_csv(io.BytesIO(listing), usecols=["Norder", "Npix"], dtype="int64").drop_duplicates()
+        pixels = sorted(zip(listed.Norder, listed.Npix, strict=True))
+        leaves = [f"Norder={order}/Dir={pixel // 10_000 * 10_000}/Npix={pixel}" for order, pixel in pixels]
+    if leaves and suffix != "/":
+        return [leaf + suffix for leaf in leaves]
+    if is_url(root):  # The web has no listings, but _metadata names every file.
         with naming(f"{root}/dataset/_metadata"), naming_damage():
             footer = pq.read_metadata(io.BytesIO(web.read(f"{root}/dataset/_metadata") or b""))
-        files = {footer.row_group(group).column(0).file_path for group in range(footer.num_row_groups)}
+        names = {footer.row_group(group).column(0).file_path for group in range(footer.num_row_groups)}
     else:
-        files = {path.relative_to(f"{root}/dataset").as_posix() for path in Path(root).glob("dataset/*/*/*/[!._]*")}
-    for leaf in sorted(set(leaves) - {file.rpartition("/")[0] for file in files}):
-        raise InputError(f"{root} has no files for {leaf}: copy all of the catalogue")
-    wanted = set(leaves)
-    return sorted(file for file in files if file.rpartition("/")[0] in wanted)
+        paths = (path for path in Path(root, "dataset").rglob("[!._]*") if path.is_file())
+        names = {path.relative_to(f"{root}/dataset").as_posix() for path in paths}
+    files = sorted(filter(LEAF.match, names))
+    if (lacking := sorted(set(leaves) - {file.rpartition("/")[0] for file in files})) or not files:
+        raise InputError(f"{root} has no files for {next(iter(lacking), 'any pixel')}: copy all of the catalogue")
+    return files
 
 
 def _properties(place: str, web: Web) -> dict[str, str]:

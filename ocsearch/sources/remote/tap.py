@@ -10,23 +10,25 @@ import requests
 import urllib3
 
 from ocsearch.core.errors import ServiceError
-from ocsearch.sources.remote.web import Refused
+from ocsearch.sources.remote.login import log_in
+from ocsearch.sources.remote.web import Refused, Session
 from ocsearch.sources.tables.formats import read_table
 
 _NOT_TAP = "the reply is cut short or is not TAP's, as happens during maintenance"
 
 
 def run_job(
-    session: requests.Session, url: str, query: str, max_rows: int, timeout_s: float
+    session: Session, url: str, query: str, max_rows: int, timeout_s: float, queue: str
 ) -> tuple[pd.DataFrame, bool]:
     """A query's rows, under lower-case names, and whether the service says that it cut them short."""
     from pyvo.dal import AsyncTAPJob, DALServiceError  # pyvo takes a second to import.
 
-    job = None
+    log_in(session, url)
+    job, options = None, {"QUEUE": queue} if queue else {}
     # Real archives break the standards in many harmless ways.
     with warnings.catch_warnings(action="ignore"):
         try:
-            created = AsyncTAPJob.create(url, query, maxrec=max_rows, session=session)
+            created = AsyncTAPJob.create(url, query, maxrec=max_rows, session=session, **options)
             if not created.job_id:  # pyvo takes any well-formed page for a job.
                 raise ServiceError(_NOT_TAP)
             job = created
@@ -39,13 +41,13 @@ def run_job(
                 pause_s = min(1.5 * pause_s, 10.0)
             if phase != "COMPLETED":
                 summary = job.job.errorsummary
-                reason = _one_line(summary.message.content if summary and summary.message else phase)
-                raise ServiceError(f"the query failed ({reason})")
-            return _parse(session.get(job.result_uri or f"{job.url}/results/result").content)
+                reason = session.quote(summary.message.content if summary and summary.message else phase)
+                raise ServiceError(f"the query failed ({reason}), perhaps for its archive.table, columns or queue")
+            return _parse(session, session.get(job.result_uri or f"{job.url}/results/result").content)
         except DALServiceError as error:
             if isinstance(error.cause, requests.RequestException):
                 raise error.cause from None
-            raise ServiceError(_one_line(error)) from error
+            raise ServiceError(session.quote(error)) from error
         except (ValueError, IndexError, AttributeError, EOFError, urllib3.exceptions.HTTPError) as error:
             raise ServiceError(_NOT_TAP) from error
         finally:
@@ -54,19 +56,15 @@ def run_job(
                     job.delete()
 
 
-def _parse(content: bytes) -> tuple[pd.DataFrame, bool]:
+def _parse(session: Session, content: bytes) -> tuple[pd.DataFrame, bool]:
     from astropy.io import votable
 
     document = votable.parse(io.BytesIO(content), verify="ignore")
     statuses = {info.value: info.content for info in document.iter_info() if info.name == "QUERY_STATUS"}
     if "ERROR" in statuses:
-        raise ServiceError(f"the query failed ({_one_line(statuses['ERROR'])})")
+        raise ServiceError(f"the query failed ({session.quote(statuses['ERROR'])})")
     table = read_table(document.get_first_table().to_table(use_names_over_ids=True)).rename(columns=str.lower)
     table.attrs = {}
     if any(table[name].notna().any() for name in table.select_dtypes("floating") if name.endswith("_id")):
         raise Refused("its ids are not whole numbers, so they may have been rounded: use another mirror")
     return table, "OVERFLOW" in statuses
-
-
-def _one_line(text: object) -> str:
-    return " ".join(str(text).split())[:200]

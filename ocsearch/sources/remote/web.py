@@ -1,22 +1,26 @@
 """HTTP for every service: every request has a time-out, and a failure is retried and then told in one line."""
 
 import hashlib
+import html
 import io
 import logging
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 import requests
 
-from ocsearch.core.errors import ServiceError
+from ocsearch.core.errors import InputError, ServiceError
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 #: The fix for any failure that may pass.
 TRY_LATER = "try again later, or use a mirror"
+_MARKUP = re.compile(r"<(head|style|script)\b.*?</\1>|<[/?!a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
 
 
 class Refused(ServiceError):
@@ -28,7 +32,9 @@ class NotFound(Refused):
 
 
 def is_url(source: str) -> bool:
-    """Whether a source is on the web."""
+    """Whether a source is on the web. An address with a login is refused, since addresses are stored and shown."""
+    if re.match(r"https?://[^/]*@", source, re.IGNORECASE):
+        raise InputError("An address must not hold a login, which would be stored and shown: put it in ~/.netrc.")
     return source.lower().startswith(("http://", "https://"))
 
 
@@ -48,12 +54,14 @@ class Web:
     retries: int = 3
     backoff_s: float = 5.0
 
-    def retrying(self, url: str, attempt: Callable[[requests.Session], Result]) -> Result:
+    def retrying(self, url: str, attempt: Callable[["Session"], Result]) -> Result:
         """The result of the first attempt that succeeds, each in a fresh session."""
+        if not is_url(url):
+            raise InputError(f"{url} is no address on the web: begin it with https://")
         failed = 0
         while True:
             try:
-                with _Session(self.timeout_s) as session:
+                with Session(self.timeout_s) as session:
                     return attempt(session)
             except Refused as error:
                 raise type(error)(f"{url}: {error}") from error
@@ -134,28 +142,59 @@ class RemoteFile(io.RawIOBase):
         return self._web.retrying(self._url, attempt)
 
 
-class _Session(requests.Session):
-    """Gives every request the time-out, and refuses error statuses and web pages."""
+class Session(requests.Session):
+    """Names the program, gives every request the time-out, and refuses error statuses and web pages."""
 
     def __init__(self, timeout_s: float) -> None:
         super().__init__()
+        # Zenodo refuses the name that requests gives itself.
+        self.headers["User-Agent"] = f"ocsearch/{version('ocsearch')} (open cluster search)"
         self._timeout_s = timeout_s
         self._replies: list[requests.Response] = []
+        self._home = self._secret = self._authorization = ""
+        # Left to itself, requests would send a netrc entry, even the default one, with any request or redirection.
+        self.auth = self._authorize
+
+    def confine(self, url: str, secret: str, authorization: str) -> None:
+        """Send cookies and the authorization to this URL's scheme, host and port alone, and never quote the secret."""
+        self._home, self._secret, self._authorization = url, secret, authorization
+
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        self._authorize(prepared_request)
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers.pop("Authorization", None)
+        if self._home and self.should_strip_auth(self._home, request.url or ""):
+            request.headers.pop("Cookie", None)
+        elif self._authorization:
+            request.headers["Authorization"] = self._authorization
+        return request
+
+    def unchecked(self, *args: Any, **options: Any) -> requests.Response:
+        """A request, whatever its reply."""
+        options["timeout"] = self._timeout_s
+        self._replies.append(super().request(*args, **options))
+        return self._replies[-1]
 
     def request(self, *args: Any, **options: Any) -> requests.Response:
-        options["timeout"] = self._timeout_s
-        reply = super().request(*args, **options)
-        self._replies.append(reply)
+        reply = self.unchecked(*args, **options)
         status = reply.status_code
         if "html" in reply.headers.get("Content-Type", "") and status in (200, 503):
             raise ServiceError("it sent a web page in place of data, so it is probably down for maintenance")
-        if status in (403, 404):
-            raise NotFound(f"HTTP {status}: check the address")
-        if status >= 500 or status in (408, 429):
-            raise ServiceError(f"HTTP {status}")
-        if status >= 400:
-            raise Refused(f"HTTP {status}: check the address and the settings")
-        return reply
+        if reply.ok:
+            return reply
+        said = self.quote(next(reply.iter_content(2**16), b"").decode(errors="replace"))
+        cause = f"HTTP {status} ({said})" if said else f"HTTP {status}"
+        if status >= 500 or status in (408, 429) or "too many" in said.lower():
+            raise ServiceError(cause)
+        advice = {401: "check your login", 403: "the server refuses access", 404: "check the address"}
+        raise (NotFound if status in (403, 404) else Refused)(f"{cause}: {advice.get(status, 'check the settings')}")
+
+    def quote(self, text: object) -> str:
+        """A server's words as one short line of plain text."""
+        words = html.unescape(_MARKUP.sub(" ", str(text).replace("<![CDATA[", "").replace("]]>", "")))
+        words = words.replace(self._secret, "...") if self._secret else words
+        return " ".join("".join(letter if letter.isprintable() else " " for letter in words).split())[:300]
 
     def close(self) -> None:
         for reply in self._replies:  # pyvo leaves its streamed replies open.

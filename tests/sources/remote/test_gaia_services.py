@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
@@ -18,6 +20,14 @@ from ocsearch.stars import conform
 
 STARS = toy_stars(600)
 ALWAYS = 10**6
+#: Made up, in the columns of ESA's draft data model.
+DR4 = STARS.rename(columns={"astrometric_params_solved": "astrometric_params"}).assign(
+    ref_epoch=2017.5,
+    tentative_parallax_bias=-0.02,
+    unreliable_astrometry=STARS.index % 20 == 0,
+    unreliable_g_photometry=STARS.index % 20 == 1,
+)
+RELIABLE = conform(STARS.assign(tentative_parallax_bias=-0.02)[STARS.index % 20 > 1])
 
 
 @pytest.fixture
@@ -209,13 +219,17 @@ def test_the_2mass_join_keeps_stars_without_a_match(server):
     assert len(table) == 600 and (table.j_m[::2] == 12).all() and table.ks_m[1::2].isna().all()
 
 
-def test_another_release_is_only_configuration(server):
-    renamed = STARS.rename(columns={"astrometric_params_solved": "astrometric_params"}).drop(columns="ruwe")
-    server.tables = {"gaiadr4.gaia_source": renamed.assign(ref_epoch=2017.5)}
-    columns = {"astrometric_params_solved": "astrometric_params", "ruwe": ""}
-    stars, provenance = Reader().clean(archive_at(server, table="gaiadr4.gaia_source", columns=columns).cone(10, 20, 5))
-    assert_frame_equal(stars, STARS.drop(columns="ruwe"))
+def test_a_wrong_guess_at_a_table_is_only_configuration(server):
+    server.tables = {"gaia_dr4.main": DR4.rename(columns={"tentative_parallax_bias": "bias"}).drop(columns="ruwe")}
+    with pytest.raises(ServiceError, match=r"archive\.table"):
+        server.faults = [["phase", "ERROR", 2]]
+        archive_at(server).cone(10, 20, 5, "DR4")
+    archive = archive_at(server, table="gaia_dr4.main", columns={"tentative_parallax_bias": "bias", "ruwe": ""})
+    stars, provenance = Reader().clean(archive.cone(10, 20, 5))
+    assert_frame_equal(stars, RELIABLE.drop(columns="ruwe"))
     assert provenance.release == "DR4"
+    with pytest.raises(InputError, match="DR3's ids"):
+        archive_at(server, with_2mass=True).cone(10, 20, 5, "DR4")
     for settings in ({"table": "gaia source"}, {"columns": {"ra": "ra, dec"}}, {"columns": {"rra": "ra"}}):
         with pytest.raises(InputError):
             archive_at(server, **settings)
@@ -233,3 +247,38 @@ def test_an_area_of_the_archive_is_ingested(server, area):
     assert not report.failures and report.left_out.get("outside the area", 0) < 30
     assert_holds(server, area)
     assert ingest(server, f"{server.url}/tap", area=area).reused == report.parts
+
+
+@pytest.mark.parametrize("kind", ["archive", "csv", "parquet", "folder", "hats", "hats without its list"])
+def test_dr4_is_ingested_from_every_service(server, kind):
+    server.tables, copy = {"gaiadr4.gaia_source": DR4}, server.folder / "hats/gaia/dataset"
+    write_bulk(server.folder / "csv", DR4, release="DR4")
+    write_hats(server.folder / "hats", DR4)
+    sums = (f"{hashlib.md5(file.read_bytes()).hexdigest()}  {file.relative_to(copy)}\n" for file in copy.glob("*/*/*"))
+    (copy / "_MD5SUM.txt").write_text("".join(sums))
+    if kind == "hats without its list":
+        (copy.parent / "partition_info.csv").unlink()
+    bulk_url = f"{server.url}/{'csv' if kind == 'csv' else 'hats/gaia/dataset'}"
+    archive, area = archive_at(server, bulk_url=bulk_url, hats_url=f"{server.url}/hats"), Area(cone=(11, 21, 1))
+    source = {"archive": "gaia-archive", "csv": "gaia-bulk", "parquet": "gaia-bulk", "folder": copy}.get(
+        kind, "gaia-hats"
+    )
+    with parallel.workers(1) as pool:
+        report = ingestion.ingest([source], server.folder / "store", pool, False, Reader(release="DR4"), archive, area)
+    store = Store.open(server.folder / "store")
+    expected = conform(RELIABLE[area.contains(RELIABLE.ra, RELIABLE.dec)])
+    assert_frame_equal(store.cone(0, 0, 180), expected, check_exact=False, rtol=1e-6)
+    assert store.provenance.release == "DR4" and report.left_out["unreliable astrometry"]
+    assert kind == "folder" or report.parts < len(list(copy.glob("*/*/*"))) / 2
+
+
+def test_a_release_with_no_known_address_names_the_setting(server):
+    with pytest.raises(InputError, match=r"archive\.hats_url"):
+        ingest(server, "gaia-hats", reader=Reader(release="DR4"))
+
+
+def test_a_download_asks_for_the_named_releases_table(server):
+    server.tables = {"gaiadr4.gaia_source": DR4}
+    stars, provenance = Reader().clean(archive_at(server).cone(10, 20, 5, "dr4"))
+    assert_frame_equal(stars, RELIABLE)
+    assert (provenance.release, provenance.notes) == ("DR4", {})
