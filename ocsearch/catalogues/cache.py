@@ -1,27 +1,27 @@
 """Downloads of the published lists, kept in the user's cache."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import urlencode
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from ocsearch.catalogues.lists import entries_of
 from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.sources.remote.cds import UNREADABLE, vizier_tables
 from ocsearch.sources.remote.user_cache import cache_folder
 from ocsearch.sources.remote.web import TRY_LATER, Web
 from ocsearch.sources.tables.formats import read_table
 from ocsearch.sources.tables.reader import Reader
+from ocsearch.stars import KINEMATICS
 
 VIZIER_URL = "https://vizier.cds.unistra.fr/viz-bin/votable"
 UCC_URL = "https://zenodo.org/records/20705026/files/UCC_cat.csv?download=1"
+LVDB_URL = "https://github.com/apace7/local_volume_database/releases/download/v1.1.1/comb_all.csv"
 CACHE_VERSION = 1
-_UNREADABLE = f"the reply is cut short, or is a maintenance page; {TRY_LATER}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Publication:
     Parameters
     ----------
     vizier
-        Its table in VizieR, or a small catalogue of which it is one table; "" for the UCC.
+        Its table in VizieR, or a small catalogue of which it is one table; "" for a CSV file with its own address.
     rows
         A reply with fewer rows is incomplete.
     member_columns
@@ -50,6 +50,7 @@ PUBLICATIONS = (
     Publication("ucc", "Unified Cluster Catalogue, Perren et al. 2023", "", 17_780),
     Publication("hunt2024", "Hunt & Reffert 2024", "J/A+A/686/A42/clusters", 7167),
     Publication("globulars", "Vasiliev & Baumgardt 2021", "J/MNRAS/505/5978/tablea1", 170),
+    Publication("lvdb", "Local Volume Database, Pace 2025", "", 1700),
     Publication("kharchenko2013", "Kharchenko et al. 2013 (MWSC)", "J/A+A/558/A53/catalog", 3006),
     Publication("dias2002", "Dias et al. 2002", "B/ocl/clusters", 2167),
     Publication("cantat_gaudin2020", "Cantat-Gaudin et al. 2020", "J/A+A/640/A1/table1", 2017),
@@ -75,7 +76,7 @@ PUBLICATIONS = (
         "Cantat-Gaudin et al. 2020",
         "J/A+A/640/A1/nodup",
         200_000,
-        f"Cluster,GaiaDR2,proba,{_STARS}",
+        f"Cluster,GaiaDR2,proba,{_STARS},pmRA*,e_pmRA*",  # VizieR passes over whichever spelling the table lacks.
     ),
 )
 
@@ -120,6 +121,7 @@ def fetch(
     refresh: bool = False,
     vizier_url: str = VIZIER_URL,
     ucc_url: str = UCC_URL,
+    lvdb_url: str = LVDB_URL,
     timeout_s: float = 120.0,
 ) -> Iterator[Holding]:
     """Download the lists that the cache lacks, yielding each in turn. One that fails does not stop the rest.
@@ -144,7 +146,7 @@ def fetch(
             continue
         failure = ""
         if refresh or not _holding(publication).path:
-            url = _url(publication, vizier_url) if publication.vizier else ucc_url
+            url = {"ucc": ucc_url, "lvdb": lvdb_url}.get(publication.name, vizier_url)
             try:
                 # With some twenty lists to fetch, a service that is down must not be waited for again and again.
                 _download(publication, url, Web(timeout_s, retries=0))
@@ -168,18 +170,17 @@ def _holding(publication: Publication, error: str = "") -> Holding:
         return Holding(*about, error=error)
 
 
-def _url(publication: Publication, vizier_url: str) -> str:
-    columns = {"-out": publication.member_columns} if publication.member_columns else {"-out.all": "1"}
-    return f"{vizier_url}?{urlencode({'-source': publication.vizier, '-out.max': 'unlimited', **columns})}"
-
-
 def _download(publication: Publication, url: str, web: Web) -> None:
     """Put a list in the cache, but only once it has been read back whole."""
     folder().mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder()) as scratch:
         reply, checked = Path(scratch, "reply"), Path(scratch, "checked.parquet")
-        web.download(url, reply)
-        tables = _vizier_tables(reply) if publication.vizier else _ucc_tables(reply)
+        if publication.vizier:
+            columns = publication.member_columns.split(",") if publication.member_columns else ["**"]
+            tables = [read_table(table) for table in vizier_tables(publication.vizier, columns, url, web)]
+        else:
+            web.download(url, reply)
+            tables = _csv_tables(reply)
         # A catalogue's table of clusters is shorter than its tables of members.
         for table in sorted((table for table in tables if len(table) >= publication.rows), key=len):
             # Parquet has no units, so they go into the names, as in "r50 [deg]".
@@ -191,31 +192,18 @@ def _download(publication: Publication, url: str, web: Web) -> None:
     raise ServiceError(f"the reply holds no usable table of {publication.rows:,} rows or more; {TRY_LATER}")
 
 
-def _vizier_tables(reply: Path) -> list[pd.DataFrame]:
-    from astropy.io import votable
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            document = votable.parse(reply, verify="ignore")
-    except ValueError as error:
-        raise ServiceError(_UNREADABLE) from error
-    if any(info.value in ("OVERFLOW", "ERROR") for info in document.iter_info() if info.name == "QUERY_STATUS"):
-        raise ServiceError(f"VizieR says that its reply is incomplete; {TRY_LATER}")
-    return [read_table(element.to_table(use_names_over_ids=True)) for element in document.iter_tables()]
-
-
-def _ucc_tables(reply: Path) -> list[pd.DataFrame]:
+def _csv_tables(reply: Path) -> list[pd.DataFrame]:
     try:
         table = read_table(reply)
     except InputError as error:
-        raise ServiceError(_UNREADABLE) from error
+        raise ServiceError(f"{UNREADABLE}; {TRY_LATER}") from error
     return [table] if reply.read_bytes().endswith(b"\n") else []
 
 
 def _is_usable(path: Path, publication: Publication) -> bool:
     try:
         if publication.member_columns:
-            return "cluster" in Reader().read_members(path)[0]
+            return {"cluster", *KINEMATICS} <= set(Reader().read_members(path)[0])
         names = entries_of(read_table(path), publication.name).names
         return names.nunique() > len(names) / 2  # A table of members repeats its clusters' names.
     except InputError:

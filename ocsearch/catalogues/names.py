@@ -1,13 +1,11 @@
 """From a cluster's name to its place on the sky."""
 
-import io
 import re
 from math import isnan
 
-import pandas as pd
-
 from ocsearch.catalogues.lists import Catalogue, name_key
 from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.sources.remote.cds import simbad_position
 from ocsearch.sources.remote.web import Web
 from ocsearch.sources.tables.targets import Target
 from ocsearch.stars import KINEMATICS
@@ -53,13 +51,9 @@ def _from_lists(name: str, catalogue: Catalogue) -> Target | None:
 
 
 def _from_simbad(name: str, url: str) -> Target | None:
-    literal = name.replace("'", "''")  # ADQL's only escape.
-    query = f"SELECT ra, dec FROM basic JOIN ident ON oid = oidref WHERE id = '{literal}'"
-    form = {"REQUEST": "doQuery", "LANG": "ADQL", "FORMAT": "csv", "QUERY": query}
     try:
-        reply = _WEB.retrying(url, lambda session: session.post(f"{url.rstrip('/')}/sync", data=form).content)
-        rows = pd.read_csv(io.BytesIO(reply), usecols=["ra", "dec"], dtype=float).dropna()
-    except (ServiceError, ValueError) as error:
+        position = simbad_position(name, url, _WEB)
+    except ServiceError as error:
         raise ServiceError(f"SIMBAD gave no usable reply for {name!r}: try later, or give its position") from error
     # SIMBAD's motions of clusters come from any era, so they make no safe hint.
-    return Target(name, float(rows.ra.iloc[0]), float(rows.dec.iloc[0])) if len(rows) else None
+    return Target(name, *position) if position else None

@@ -67,13 +67,15 @@ def catalogues(
     only_list: Annotated[bool, Option("--list", help="Only say what the cache holds.")] = False,
     vizier_url: Annotated[str | None, Option(help="A mirror of VizieR.")] = None,
     ucc_url: Annotated[str | None, Option(help="Another address of the Unified Cluster Catalogue.")] = None,
+    lvdb_url: Annotated[str | None, Option(help="Another address of the Local Volume Database.")] = None,
 ) -> None:
     """Download the published lists of clusters into your cache, and say what is there."""
     from ocsearch.catalogues import cache
 
     failures = {}
     if not only_list:
-        urls = {"vizier_url": vizier_url or cache.VIZIER_URL, "ucc_url": ucc_url or cache.UCC_URL}
+        urls = {"vizier_url": vizier_url, "ucc_url": ucc_url, "lvdb_url": lvdb_url}
+        urls = {name: url for name, url in urls.items() if url}
         for holding in cache.fetch(names or (), members=members, refresh=refresh, **urls):  # type: ignore[arg-type]
             terminal.progress(f"{holding.name}: {'failed' if holding.error else 'ready'}")
             if holding.error:

@@ -2,6 +2,7 @@
 
 import io
 import threading
+import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -11,6 +12,7 @@ from astropy.io import votable
 from astropy.table import Table
 
 from ocsearch.catalogues import cache, cached_catalogues, cached_members, fetch, holdings, read_catalogues, resolve_name
+from ocsearch.commands.ingest import catalogues
 from ocsearch.core.errors import InputError, ServiceError
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.sources.tables.targets import Target
@@ -20,31 +22,46 @@ Duplicate 1;M 200,11,21,1,2,3,6,0.1
 Famous 12;M 200;Seven Dwarfs,10,20,1,2,3,6,1
 """
 CLUSTERS = Table(
-    {"Name": ["A_1", "B_2", "C_3"], "RAJ2000": [1.0, 2, 3], "DEJ2000": [4.0, 5, 6], "r50": [6.0, 6, 6]},
+    {
+        "Name": ["A_1", "B_2", "C_3"],
+        "RAJ2000": [1.0, 2, 3],
+        "DEJ2000": [4.0, 5, 6],
+        "r50": [6.0, 6, 6],
+        "logt": [8.0] * 3,
+    },
     units={"r50": "arcmin"},
 )
 MEMBERS = Table({"Name": ["A_1"] * 5, "GaiaDR3": 2**62 + 128 * np.arange(5), "RA_ICRS": np.arange(5.0)})
-MEMBERS["DE_ICRS"] = 4.0
+MEMBERS.add_columns([4.0, 1.0, 2.0, 3.0], names=["DE_ICRS", "pmRA*", "pmDE", "Plx"])
+LOCAL = b"key,name,ra,dec,rhalf,distance,table\nd_1,Dwarf I,7,8,6,100,dwarf_mw\n"
 
 
 def xml(*tables):
-    document, stream = votable.from_table(tables[0]), io.BytesIO()
-    for table in tables[1:]:
-        document.resources[0].tables.append(votable.tree.TableElement.from_table(document, table))
-    document.to_xml(stream)
-    return stream.getvalue()
+    with warnings.catch_warnings(action="ignore"):  # VizieR's names, such as pmRA*, are no XML ids.
+        document, stream = votable.from_table(tables[0]), io.BytesIO()
+        for table in tables[1:]:
+            document.resources[0].tables.append(votable.tree.TableElement.from_table(document, table))
+        for number, element in enumerate(document.iter_tables()):
+            element.name = f"table{number}"
+        document.to_xml(stream)
+    return stream.getvalue().replace(b'name="logt"', b'name="logt" unit="log(yr)"')
+
+
+def simbad_reply(ra, dec):
+    return xml(Table({"ra": np.array(ra), "dec": np.array(dec)}))
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.answer(parse_qs(urlsplit(self.path).query).get("-source", ["ucc"])[0])
+        self.server.query = parse_qs(urlsplit(self.path).query)
+        self.answer(self.server.query.get("-source", ["lvdb" if "lvdb" in self.path else "ucc"])[0])
 
     def do_POST(self):
         self.answer("simbad", parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["QUERY"][0])
 
     def answer(self, name, query=""):
         self.server.asked.append(query or name)
-        reply = self.server.replies[name]
+        reply = self.server.replies[name] if self.headers["User-Agent"].startswith("ocsearch/") else 403
         if reply == "silence":
             self.server.finished.wait(10)
             return
@@ -86,6 +103,21 @@ def test_lists_are_fetched_once_and_read_back(server):
     entries = read_catalogues(cached_catalogues()).entries
     assert entries.names.str.split(";").str[0].tolist() == ["Famous 12", "Duplicate 1", "A 1", "B 2", "C 3"]
     np.testing.assert_allclose(entries.r50_deg, 0.1)
+    assert entries.log_age[2:].tolist() == [8] * 3
+    assert server.query["-out.max"] == ["unlimited"] and "-out.all" in server.query
+
+
+def test_the_command_fetches_the_local_volume_database(server, monkeypatch):
+    monkeypatch.setattr(cache, "PUBLICATIONS", [cache.Publication("lvdb", "L", "", 1)])
+    server.replies["lvdb"] = LOCAL
+    catalogues(vizier_url=server.url, ucc_url=server.url, lvdb_url=f"{server.url}/lvdb")
+    (entry,) = read_catalogues(cached_catalogues()).records
+    assert (entry.names, entry.kind, entry.r50_deg, entry.parallax) == ("Dwarf I", "galaxy", 0.1, 0.01)
+
+
+def test_a_member_list_without_motions_is_not_kept(server):
+    server.replies["J/A+A/2"] = xml(MEMBERS["Name", "GaiaDR3", "RA_ICRS", "DE_ICRS"])
+    assert "no usable table" in errors(server, "stars")["stars"]
 
 
 def test_member_lists_keep_exact_ids_and_are_not_lists_of_clusters(server):
@@ -139,14 +171,20 @@ def test_names_resolve_from_the_lists_before_simbad(name, server):
 
 
 def test_a_name_stays_text_in_simbads_query(server):
-    server.replies["simbad"] = b"ra,dec\n5.5,-6.5\n"
+    server.replies["simbad"] = simbad_reply([5.5], [-6.5])
     assert resolve_name("Kemble's  Cascade & co", None, server.url) == Target("Kemble's Cascade & co", 5.5, -6.5)
     assert server.asked[0].endswith("id = 'Kemble''s Cascade & co'")
 
 
 @pytest.mark.parametrize(
     ("reply", "error"),
-    [(b"ra,dec\n", InputError), (503, ServiceError), (b"<html>Back soon</html>", ServiceError), (b"", ServiceError)],
+    [
+        (simbad_reply([], []), InputError),
+        (simbad_reply([np.nan], [np.nan]), InputError),
+        (503, ServiceError),
+        (b"<html>Back soon</html>", ServiceError),
+        (b"", ServiceError),
+    ],
 )
 def test_simbads_failure_differs_from_an_unknown_name(reply, error, server):
     server.replies["simbad"] = reply
