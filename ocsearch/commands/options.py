@@ -34,7 +34,9 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="NAME=THEIRS", help="Your name for a Gaia column; repeatable.", rich_help_panel=READING),
 ]
-Release = Annotated[str | None, Option(help="DR2, DR3 or DR4, where the table does not say.", rich_help_panel=READING)]
+Release = Annotated[
+    str | None, Option(help="DR2, DR3 or DR4: to download, or where a table does not say.", rich_help_panel=READING)
+]
 Corrected = Annotated[
     bool,
     Option("--parallax-corrected", help="The zero point is already subtracted.", rich_help_panel=READING),

@@ -169,7 +169,8 @@ def _download(target: Target | None, config: Config) -> tuple[Stars, Provenance]
     assert target is not None
     hint = hint_of(target)
     sized = min(max(DOWNLOAD_DEG, DOWNLOAD_RADII * (target.r50_deg or 0)), WIDEST_DOWNLOAD_DEG)
-    return config.reader.read(config.archive.cone(hint.ra, hint.dec, config.inputs.radius_deg or sized))
+    radius_deg = config.inputs.radius_deg or sized
+    return config.reader.read(config.archive.cone(hint.ra, hint.dec, radius_deg, config.reader.release))
 
 
 def _with_centres(jobs: list[Job], config: Config, run: Run) -> list[Job]:
