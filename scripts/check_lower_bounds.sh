@@ -1,0 +1,22 @@
+#!/bin/sh
+# Install the oldest version of each dependency that pyproject.toml allows, and run the tests that lean on libraries most.
+#
+#     scripts/check_lower_bounds.sh [TESTS]      PYTHON chooses the interpreter
+set -eu
+cd "$(dirname "$0")/.."
+away=$(mktemp -d)
+trap 'rm -rf "$away"' EXIT
+"${PYTHON:-python3}" -m venv "$away"
+python="$away/bin/python"
+"$python" -m pip install --quiet --disable-pip-version-check uv
+install="$away/bin/uv pip install --quiet --python $python"
+$install --resolution lowest-direct --requirement pyproject.toml --extra mpi
+$install --no-deps --editable .
+$install hypothesis pytest pytest-xdist
+"$away/bin/uv" pip freeze --quiet --python "$python" | tr '\n' ' '
+"$away/bin/ocsearch" field --help >/dev/null
+[ $# -gt 0 ] || set -- tests/catalogues tests/commands/test_field.py tests/gaia tests/released tests/test_exports.py \
+    tests/jobs/test_parallel.py tests/sources/remote/test_accounts.py tests/sources/tables
+# Old libraries warn of what their own newer dependencies deprecate, which is no fault of ours.
+NUMBA_CACHE_DIR="$away/numba" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+    "$python" -m pytest -n "${JOBS:-auto}" --dist loadfile -W ignore "$@"
