@@ -1,35 +1,45 @@
 """ocsearch in a notebook: the same analysis as `ocsearch field`, with nothing written."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from astropy.table import Table
+from pydantic import TypeAdapter, ValidationError
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 
-from ocsearch.core.errors import InputError
+from ocsearch.core.errors import InputError, OcsearchError
 from ocsearch.detect.search import LEAST_STARS
 from ocsearch.membership.upmask import Upmask
 from ocsearch.pipeline.config import Config, configure, with_cached_catalogues
-from ocsearch.pipeline.field_search import FieldSearch, checked_target, hint_of
+from ocsearch.pipeline.field_search import checked_target
+from ocsearch.pipeline.field_tasks import FieldTasks, flag_repeated_targets
 from ocsearch.pipeline.references import references
-from ocsearch.results.cluster import Cluster, ClusterInField, Label, Rejection, row
+from ocsearch.results.cluster import Cluster, ClusterInField, Rejection, row
 from ocsearch.results.summary import joined, no_members, summarise
+from ocsearch.results.targets import target_table
 from ocsearch.sky.frames import Plane, mean_position
+from ocsearch.sources.tables.columns import numbers
 from ocsearch.stars import Floats, Stars
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+log = logging.getLogger(__name__)
+
+Tabular: TypeAlias = pd.DataFrame | Table | Path | str
+
 
 @dataclass(frozen=True)
 class Results:
-    """What was found in one field.
+    """What was found.
 
     Attributes
     ----------
@@ -40,7 +50,11 @@ class Results:
     left_out
         How many rows were not used, by reason.
     notes
-        Doubts about the table, by their flag.
+        Doubts about the table, by their flag. With ``members``, ``members_given`` counts those that were matched.
+    targets
+        With the columns of ``targets.ecsv``, where targets were given.
+    failures
+        Why each file or target that gave no result failed, by its name.
     """
 
     clusters: Table
@@ -48,6 +62,8 @@ class Results:
     members: pd.DataFrame
     left_out: Mapping[str, int]
     notes: Mapping[str, str]
+    targets: Table | None
+    failures: Mapping[str, str]
     _found: Mapping[str, ClusterInField] = field(repr=False)
     _stars: Stars = field(repr=False)
     _config: Config = field(repr=False)
@@ -65,51 +81,116 @@ class Results:
 
 
 def search_field(
-    stars: pd.DataFrame | Table | Path | str,
+    stars: Tabular | Sequence[Tabular] | None = None,
     recipe: str | None = None,
     *,
     catalogues: Iterable[Path | str] = (),
-    hint: Mapping[str, float] | None = None,
+    hint: Mapping[str, float | str] | None = None,
+    members: Tabular | None = None,
+    targets: Tabular | None = None,
+    radius_deg: float | None = None,
+    columns: Mapping[str, str] | None = None,
+    release: str | None = None,
+    parallax_corrected: bool | None = None,
+    model: Path | str | None = None,
+    isochrones: Path | str | None = None,
     config: Path | str | None = None,
     **settings: Any,
 ) -> Results:
-    """Find and measure every cluster in a table of Gaia stars.
+    """Find and measure every cluster in tables of Gaia stars, or score candidates, or measure listed members.
 
     Parameters
     ----------
+    stars
+        A field or a list of fields. With none, the cone of the hint or of each target is downloaded.
     recipe
         "default", "chi2023" or "cui2026".
     catalogues
         Lists of known clusters; by default those that `ocsearch catalogues` fetched.
     hint
-        ``ra`` and ``dec``, and any of ``pmra``, ``pmdec`` and ``parallax``: score only that candidate.
+        A ``name``, or ``ra`` and ``dec``, and any of ``pmra``, ``pmdec`` and ``parallax``: score only that candidate.
+    members, targets, radius_deg, columns, release, parallax_corrected, model, isochrones
+        As the options of `ocsearch field`. The first two may also be tables in memory.
     config
         A TOML file of settings.
     **settings
-        Any key of ``run.toml``, a table as a dict: ``seed=1``, ``reader={"release": "DR2"}``.
+        Any key of ``run.toml``, a table as a dict: ``seed=1``, ``populations=True``, ``archive={"with_2mass": True}``.
 
     Raises
     ------
     InputError
-        If the table or a setting cannot be used.
+        If a setting cannot be used, or no table can. One bad file or target of several is in ``failures``.
     """
+    tables: dict[str, Any] = {}
+
+    def named(table: Tabular | None, name: str) -> str | None:
+        if table is None or isinstance(table, Path | str):
+            return None if table is None else str(Path(table).expanduser())
+        tables[name] = table
+        return name
+
+    fields = stars if isinstance(stars, list | tuple) else [] if stars is None else [stars]
     lists = [catalogues] if isinstance(catalogues, Path | str) else catalogues
-    inputs = {"catalogues": [str(path) for path in lists] or None, **settings.pop("inputs", {})}
-    chosen = with_cached_catalogues(configure(config, recipe=recipe, inputs=inputs, **settings))
-    if chosen.inputs.members or chosen.inputs.targets or chosen.inputs.target:
-        raise InputError("search_field takes a hint; for members or targets, use the command `ocsearch field`.")
+    inputs = {
+        "sources": [named(each, f"table {n}" * (len(fields) > 1)) for n, each in enumerate(fields, 1)] or None,
+        "members": named(members, "table of members"),
+        "targets": named(targets, "table of targets"),
+        "target": hint and vars(checked_target(hint)),
+        "radius_deg": radius_deg,
+        "catalogues": [str(path) for path in lists] or None,
+        "model": model and str(model),
+        "isochrones": isochrones and str(isochrones),
+    }
+    reader = {"columns": columns, "release": release, "parallax_is_corrected": parallax_corrected}
+    inputs, reader = inputs | settings.pop("inputs", {}), reader | settings.pop("reader", {})
+    chosen = with_cached_catalogues(configure(config, recipe=recipe, inputs=inputs, reader=reader, **settings))
     references(chosen.inputs)
-    label = Label(field=Path(stars).stem if isinstance(stars, Path | str) else "")
-    search = FieldSearch.of(*chosen.reader.read(stars), chosen, label)
-    outcomes = [search.at(hint_of(checked_target(hint)))] if hint else search.everything()
+    return _results(FieldTasks(chosen, tables))
+
+
+def _results(tasks: FieldTasks) -> Results:
+    """Do the tasks one after another. As in the command, a bad one stops only itself."""
+    jobs, has_targets = tasks.jobs(), bool(tasks.config.inputs.targets)
+    if len(jobs) == 1 and not has_targets:
+        jobs = [replace(jobs[0], label=replace(jobs[0].label, cluster_id=""))]
+    centres, unread = _each(tasks.centre, next((job.files for job in jobs if len(job.files) > 1), ()))
+    by_label = {job.label: replace(job, centres=centres) if len(job.files) > 1 else job for job in jobs}
+    done, failed = _each(lambda label: tasks(by_label[label]), by_label)
+    outcomes = [outcome for each in done.values() for outcome in each.outcomes]
     found = {each.label.cluster_id: each for each in outcomes if isinstance(each, ClusterInField)}
     clusters = joined((pd.DataFrame([row(each)]) for each in found.values()), Cluster)
     rejected = joined((pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, Rejection)), Rejection)
-    members = pd.concat([no_members(), *(each.members() for each in found.values())], ignore_index=True)
-    summary, known = summarise("field", clusters, rejected, (), {}), search.analysis.provenance
+    if has_targets:
+        flag_repeated_targets(clusters)
+    summary = summarise("field", clusters, rejected, (), {})
+    sources = {each.source.name: each.source for each in done.values()}.values()
     return Results(
-        summary.clusters, summary.rejected, members, known.left_out, known.notes, found, search.stars, chosen
+        clusters=summary.clusters,
+        rejected=summary.rejected,
+        members=pd.concat([no_members(), *(each.members() for each in found.values())], ignore_index=True),
+        left_out=dict(sum((Counter(source.left_out) for source in sources), Counter())),
+        notes={name: words for source in sources for name, words in source.notes.items()},
+        targets=target_table(list(by_label), clusters, rejected, failed, ()) if has_targets else None,
+        failures=unread | {label.target or label.field: why for label, why in failed.items()},
+        _found=found,
+        _stars=next(iter(done.values())).stars,
+        _config=tasks.config,
     )
+
+
+def _each(work: Callable[[Any], Any], keys: Iterable[Any]) -> tuple[dict[Any, Any], dict[Any, str]]:
+    """The results that could be had, and why the others could not. If none could, the first error is raised."""
+    results, errors = {}, {}
+    for key in keys:
+        try:
+            results[key] = work(key)
+        except OcsearchError as error:
+            errors[key] = error
+    if errors and not results:
+        raise next(iter(errors.values()))
+    for cause in errors.values():
+        log.warning("The results are partial: %s", cause)
+    return results, {key: str(error) for key, error in errors.items()}
 
 
 def upmask(
@@ -134,12 +215,21 @@ def upmask(
     -------
     The probabilities in the table's order, at even prior odds as in the papers; NaN for a row with a blank.
     """
+    try:
+        method = TypeAdapter(Upmask).validate_python(settings)
+    except ValidationError as error:
+        name = error.errors()[0]["loc"][0]
+        raise InputError(
+            f"UPMASK's {name} cannot be {settings[str(name)]!r}: give a number like its default."
+        ) from None
+    if unknown := settings.keys() - vars(method).keys():
+        raise InputError(f"UPMASK has no setting {min(unknown)}: it has {', '.join(vars(method))}.")
     frame = table.to_pandas() if isinstance(table, Table) else table
     if isinstance(columns, str) or not len(columns):
         raise InputError(f"columns is {columns!r}: give a list of names, such as ['pmra', 'pmdec'].")
     if absent := [name for name in (*positions, *columns) if name not in frame]:
         raise InputError(f"The table has no column {absent[0]!r}: it has {', '.join(map(str, frame.columns))}.")
-    values = frame[[*positions, *columns]].to_numpy(float, na_value=np.nan)
+    values = np.column_stack([numbers(frame, name, "") for name in (*positions, *columns)])
     probability, is_whole = np.full(len(values), np.nan), np.isfinite(values).all(axis=1)
     # Repeated rows would be a clump in every column, so each is judged once.
     values, original = np.unique(values[is_whole], axis=0, return_inverse=True)
@@ -149,5 +239,5 @@ def upmask(
     if len(columns) > 3:
         features = make_pipeline(RobustScaler(), PCA(3, svd_solver="full")).fit_transform(features)
     x, y = Plane(*mean_position(lon, lat)).project(lon, lat)
-    probability[is_whole] = Upmask(**settings)(x, y, features, np.random.default_rng(seed))[original]
+    probability[is_whole] = method(x, y, features, np.random.default_rng(seed))[original]
     return probability

@@ -21,6 +21,7 @@ from ocsearch.sources.tables.columns import (
     find_columns,
     key,
     labels,
+    near_matches,
     numbers,
     positions,
     texts,
@@ -102,7 +103,8 @@ def entries_of(table: pd.DataFrame, list_name: str) -> pd.DataFrame:
     found = find_columns(table.columns, SPELLINGS, {"name": plural[0]} if plural else None)
     position = positions(table, found)
     if position is None or "name" not in found:
-        raise InputError("a list of clusters needs the columns name, ra and dec (or l and b): rename its columns")
+        matches = near_matches(table, ["name", "ra", "dec"], SPELLINGS, found)
+        raise InputError(f"a list of clusters needs the columns name, ra and dec (or l and b){matches}: rename them")
     entries = pd.DataFrame({"names": _names(table, found, list_name), "ra": position[0], "dec": position[1]})
     for name in (*KINEMATICS, "n_members", "trust"):
         entries[name] = numbers(table, found[name], name) if name in found else np.nan

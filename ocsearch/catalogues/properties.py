@@ -10,7 +10,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ocsearch.sources.tables.columns import key, texts
+from ocsearch.sources.tables.columns import key, numbers
 from ocsearch.stars import Floats
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def properties(table: pd.DataFrame, parallax: Floats, list_name: str) -> dict[st
     """Each of `PROPERTIES` for each row; NaN where the list does not give it."""
     values, labels = {}, {}
     for name, headings in _HEADINGS.items():
-        values[name], labels[name] = _column(table, headings)
+        values[name], labels[name] = _column(table, name, headings)
     with np.errstate(all="ignore"):
         in_years = values["log_age"] + _log_years(labels["log_age"])
         linear = _log_age(values["age"], labels["age"])
@@ -69,15 +69,14 @@ def properties(table: pd.DataFrame, parallax: Floats, list_name: str) -> dict[st
     }
 
 
-def _column(table: pd.DataFrame, headings: tuple[str, ...]) -> tuple[Floats, str]:
+def _column(table: pd.DataFrame, name: str, headings: tuple[str, ...]) -> tuple[Floats, str]:
     """The numbers under the first of the headings that the table has, and its heading and unit in lower case."""
     for heading in headings:
         for their in table.columns:
             # `key` would take the brackets of E(B-V) and E(J-H) for units.
             if their == heading or key(their) == re.sub(r"[\W_]", "", heading).lower():
-                cells = pd.to_numeric(texts(table[their]).str.replace(",", "."), errors="coerce")
                 unit = table.attrs.get("units", {}).get(their) or ""
-                return cells.to_numpy(float, na_value=np.nan), f"{their} {unit}".lower()
+                return numbers(table, their, name, lenient=True), f"{their} {unit}".lower()
     return np.full(len(table), np.nan), ""
 
 

@@ -20,6 +20,9 @@ _TABLE = (
         "the table lacks errors, so they were estimated",
         "They are Gaia's usual ones at each G, scaled by the star's other errors if it has any. Download them.",
     ),
+    Flag("column_guessed", "a column was taken under a name near a known one", "Check it, or give --column."),
+    Flag("column_ambiguous", "a column is unused, since several have names near its own", "Choose with --column."),
+    Flag("positions_converted", "the table's positions were in hours or radians", "Its ids, or l and b, proved it."),
     Flag("ids_made_up", "negative ids stand in for missing or damaged ones", "Match these members by position."),
     Flag("ids_damaged", "the table's ids had been rounded", "Save them as text or as 64-bit integers."),
     Flag("ids_repeat", "different stars shared an id, and got negative ones"),
@@ -53,6 +56,8 @@ _SURVEY = (
 
 _MEMBERS = (
     Flag("members_given", "the members are those of your list"),
+    Flag("list_column_guessed", "a column of your list was taken for its membership", "Check it, or give --column."),
+    Flag("members_matched_by_position", "some of your listed members were matched by position, not by id"),
     Flag("members_missing", "some of your listed members are not in the field"),
     Flag("not_significant", "your members would not pass the search's test, or the forest"),
     Flag("same_as_another_target", "another target led to this cluster too"),

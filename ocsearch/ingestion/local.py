@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from ocsearch.core.errors import InputError
 from ocsearch.sources.store.manifest import digest
-from ocsearch.sources.tables.batches import BATCH_ROWS, SMALL_BYTES, file_stamp, parquet_tables
+from ocsearch.sources.tables.batches import BATCH_ROWS, file_stamp, file_tables, parquet_tables
 from ocsearch.sources.tables.checks import row_limit_notes
-from ocsearch.sources.tables.formats import file_batches, naming_damage, read_table
+from ocsearch.sources.tables.formats import naming_damage
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import REQUIRED, Provenance, Stars, conform
 
@@ -48,10 +48,8 @@ class FilePart:
             if self.groups:
                 with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=2**20) as file:
                     yield from parquet_tables(file, self.reader, self.groups)
-            elif self.path.stat().st_size <= SMALL_BYTES:
-                yield read_table(self.path, self.reader.names)
             else:
-                yield from file_batches(self.path, self.reader.names, BATCH_ROWS)
+                yield from file_tables(self.path, self.reader)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from ocsearch.sky.area import Area
 from ocsearch.sources.remote import bulk, hats
 from ocsearch.sources.remote.archive import Archive
 from ocsearch.sources.remote.web import Web, is_url
+from ocsearch.sources.tables.containers import is_named_as_a_table
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import Provenance, Stars
 
@@ -21,7 +22,6 @@ from ocsearch.stars import Provenance, Stars
 Source: TypeAlias = str | Path | Stars | tuple[Stars, Provenance]
 
 WORDS = ("gaia-bulk", "gaia-hats", "gaia-archive")
-_TABLE_SUFFIXES = {".parquet", ".pq", ".csv", ".tsv", ".ecsv", ".dat", ".fits", ".fit", ".vot", ".votable", ".xml"}
 
 
 def locate(sources: Iterable[Source], area: Area, reader: Reader, archive: Archive) -> list[Part]:
@@ -67,13 +67,7 @@ def _remote(url: str, area: Area, reader: Reader, archive: Archive) -> Sequence[
 
 def _tables_in(folder: Path) -> list[Path]:
     """Other subfolders than pixels are not searched: they might be a catalogue's margins, or earlier results."""
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.is_file() and not path.name.startswith(".")
-        if Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2").removesuffix(".xz")).suffix
-        in _TABLE_SUFFIXES
-    ]
+    files = [path for path in sorted(folder.iterdir()) if path.is_file() and is_named_as_a_table(path.name)]
     # Gaia DR4's bulk files are planned in folders like those of HATS, within the "data" of an Iceberg table.
     files = files or sorted(path for top in ("", "data/") for path in folder.glob(f"{top}Norder=*/**/[!._]*.parquet"))
     if not files:

@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from ocsearch.gaia.release import UNRELIABLE
-from ocsearch.sources.tables.columns import find_columns
-from ocsearch.sources.tables.formats import parquet_batches
-from ocsearch.sources.tables.reader import SPELLINGS, Reader
+from ocsearch.sources.tables.columns import column_options
+from ocsearch.sources.tables.formats import file_batches, parquet_batches
+from ocsearch.sources.tables.reader import SPELLINGS, Reader, id_columns
 from ocsearch.stars import OPTIONAL, REQUIRED
 
-#: A file up to this size is read in one piece, and known by its content; a larger one by its size and time.
+#: A file up to this size is known by its content; a larger one by its size and time.
 SMALL_BYTES = 32 * 2**20
 #: Sources hand over their rows in batches of about this many, which bounds a worker's memory.
 BATCH_ROWS = 500_000
@@ -29,13 +29,22 @@ def file_stamp(path: Path) -> str:
 
 def needed(theirs: Sequence[str], reader: Reader) -> list[str]:
     """The fewest of a table's columns from which the reader gets all that it uses."""
-    found = find_columns(theirs, SPELLINGS, reader.columns)
+    options = column_options(theirs, SPELLINGS, reader.columns)
+    if not reader.is_a_field(list(theirs)):
+        return list(theirs)  # The refusal names the near matches.
     wanted = {*REQUIRED, *OPTIONAL, *UNRELIABLE, "ref_epoch"}
-    if not {"ra", "dec"} <= found.keys():
+    if not {"ra", "dec"} <= options.keys():
         wanted |= {"l", "b"}
-    if not {"source_id", "ref_epoch"} <= found.keys():
+    if not {"source_id", "ref_epoch"} <= options.keys():
         wanted.add("designation")
-    return [name for name in theirs if name in {found.get(ours) for ours in wanted}] or list(theirs[:1])
+    kept = {their for ours in wanted for their in options.get(ours, ())}
+    kept |= {*id_columns(theirs), *(their for ours in reader.columns for their in options.get(ours, ()))}
+    return [name for name in theirs if name in kept]
+
+
+def file_tables(path: Path, reader: Reader) -> Iterator[pd.DataFrame]:
+    """The rows of any file, or of all the tables of stars in an archive or a workbook, in batches."""
+    return file_batches(path, reader.names, BATCH_ROWS, reader.is_a_field)
 
 
 def parquet_tables(file: pq.ParquetFile, reader: Reader, groups: Sequence[int] | None = None) -> Iterator[pd.DataFrame]:

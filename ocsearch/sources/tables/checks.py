@@ -68,6 +68,12 @@ def check_field(stars: Stars, left_out: Mapping[str, int], probabilities: Floats
     if len(stars) < MIN_STARS:
         lost = "".join(f"; {reason}: {count}" for reason, count in left_out.items())
         fix = "download it again without the row limit" if rows in ROW_LIMITS else "download a wider or deeper cone"
+        if len(stars) >= 10 and comoving_share(stars) > MEMBERS_ONLY - 0.15:
+            fix = "they move together, so give it as --members"
+        elif probabilities is not None:
+            fix = "it has probabilities of membership, so give it as --members"
+        elif rows not in ROW_LIMITS:
+            fix = f"give it as --members if it lists a cluster's, or else {fix}"
         raise InputError(f"too few stars: a search needs {MIN_STARS} (usable: {len(stars)}{lost}); {fix}")
     if np.quantile(np.abs(stars.parallax), 0.9) < 0.02:
         raise InputError("its parallaxes are too small to be in mas: convert them, or declare their unit")

@@ -1,5 +1,6 @@
 """From a user's columns to the contract's: their names, the numbers in their cells, and their units."""
 
+import logging
 import re
 import unicodedata
 import warnings
@@ -10,15 +11,20 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.core.errors import InputError
-from ocsearch.sky.frames import from_galactic
-from ocsearch.stars import Floats
+from ocsearch.sky import pixels
+from ocsearch.sky.frames import from_galactic, lon_lat
+from ocsearch.sources.tables import angles, near, numerals
+from ocsearch.sources.tables.near import key
+from ocsearch.stars import OPTIONAL, REQUIRED, Floats, Integers
+
+log = logging.getLogger(__name__)
 
 #: Other names of each column, the preferred first. Case, punctuation and a unit in brackets never matter.
 Spellings: TypeAlias = Mapping[str, tuple[str, ...]]
 
 ASTROMETRY: Spellings = {
     "ra": ("RA_ICRS", "RAdeg", "RAJ2000", "right_ascension"),
-    "dec": ("DE_ICRS", "Dec_ICRS", "DEdeg", "Decdeg", "DE", "DEJ2000", "DecJ2000", "declination"),
+    "dec": ("DE_ICRS", "Dec_ICRS", "DEdeg", "Decdeg", "DE", "DEJ2000", "DecJ2000", "declination", "decl"),
     "l": ("GLON",),
     "b": ("GLAT",),
     "pmra": ("pm_ra_cosdec", "pmRAcl"),
@@ -32,17 +38,15 @@ UNITS = {
     **dict.fromkeys(("radial_velocity", "radial_velocity_error"), "km/s"),
 }
 
-#: A unit after a name. It may hold brackets of its own, as VizieR's logarithms do: "logt [log(yr)]".
-_BRACKETS = re.compile(r"(?<=[\w*)\]])[\s_]*[(\[]((?:[^()\[\]]|[(\[][^()\[\]]*[)\]])*)[)\]]\s*$")
 _BLANK = "(?:[-\u2013\u2014]+|nan|null|none|masked|<?n/?a>?)"
 _NO_NUMBER = r"(?:|\.+|\?|[+-]?(?:nan|inf|infinity)|\\N|#.*)"
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_SEXAGESIMAL = r"^([+-]?)([0-9]+)[\s:hd°]+([0-9.]+)(?:[\s:m']+([0-9.]+))?[sm'\"]*$"
-
-
-def key(name: object) -> str:
-    """What is left of a column's name when case, punctuation and a bracketed unit are ignored."""
-    return re.sub(r"[\W_]", "", _BRACKETS.sub("", str(name))).lower()
+_UNIT_AT_END = re.compile(
+    r"(?i)(?:_|(?<=ra)|(?<=dec)|(?<=de))(deg|degrees?|rad|radians?|h|hrs?|hours?|arcsec|arcmin)(?:[_/](yr))?$"
+)
+#: Quantities under 1,000, in which "1,393" can only have a decimal comma.
+_SMALL = {*UNITS, *REQUIRED, *OPTIONAL, "probability", "trust", "log_age", "metallicity", "a_v"}
+_COUNT = re.compile("n_.*|feature_members")
 
 
 def every_spelling(spellings: Spellings) -> list[str]:
@@ -53,20 +57,64 @@ def every_spelling(spellings: Spellings) -> list[str]:
 def find_columns(
     theirs: Iterable[str], spellings: Spellings, chosen: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """The user's name for each column that their table has. ``chosen`` holds the names that they gave themselves."""
+    """The user's name for each column that their table has. ``chosen`` holds the names that they gave themselves.
+
+    A measurement that has none of its spellings is taken under a near name, if there is only one.
+    """
+    return {name: names[0] for name, names in column_options(theirs, spellings, chosen).items() if len(names) == 1}
+
+
+def column_options(
+    theirs: Iterable[str], spellings: Spellings, chosen: Mapping[str, str] | None = None
+) -> dict[str, list[str]]:
+    """As `find_columns`, with every name where there is no telling which is meant."""
     theirs = list(theirs)
     # VizieR's computed columns (_RA.icrs) share a key with the authors' own (RA_ICRS), which are the ones to use.
     by_key = {key(name): name for name in sorted(theirs, key=lambda name: str(name).startswith("_"))[::-1]}
-    found = {}
+    options = {}
     for name, others in spellings.items():
         if spelling := next((spelling for spelling in (name, *others) if key(spelling) in by_key), None):
-            # Case does matter where a table has both: Gaia's Gmag and Pan-STARRS's gmag.
-            found[name] = spelling if spelling in theirs else by_key[key(spelling)]
+            # Case does matter where a table has both: e_Plx and E_Plx.
+            options[name] = [spelling if spelling in theirs else by_key[key(spelling)]]
+    given = {}
     for name, their in (chosen or {}).items():
-        if their not in theirs and key(their) not in by_key:
+        if their and their not in theirs and key(their) not in by_key:
             raise InputError(f"--column {name}={their}: the table has no column {their!r}; check its spelling")
-        found[name] = their if their in theirs else by_key[key(their)]
-    return found
+        given[name] = [their if their in theirs else by_key[key(their)]] if their else []
+    known = set(map(key, every_spelling(spellings))) | {key(their) for their in (chosen or {}).values()}
+    # Having chosen ra_1, the user means dec_1.
+    sides = {near.label(names[0], keys_of(name, spellings)) for name, names in given.items() if names} - {"", None}
+    for name in spellings.keys() & (_SMALL - {"l", "b", "source_id", "probability"}):
+        keys = keys_of(name, spellings)
+        tags = {their: near.label(their, keys) for their in theirs if key(their) not in known - keys}
+        nearby = {their: tag for their, tag in tags.items() if tag is not None and key(their) not in keys}
+        if name == "phot_g_mean_mag":
+            names = near.gaias_g([their for their, tag in tags.items() if tag is not None], theirs)
+        else:
+            names = [their for their, tag in nearby.items() if tag == "gaia"] or options.get(name) or list(nearby)
+        for narrower in (sides.__contains__, re.compile("gaia|dr").search):
+            names = [their for their in names if narrower(nearby.get(their, ""))] or names
+        options[name] = names
+    return {name: names for name, names in (options | given).items() if names}
+
+
+def keys_of(name: str, spellings: Spellings) -> frozenset[str]:
+    """The keys of all of a column's spellings."""
+    return frozenset(map(key, (name, *spellings[name])))
+
+
+def near_matches(table: pd.DataFrame, names: Iterable[str], spellings: Spellings, found: Mapping[str, str]) -> str:
+    """Words for a refusal: the columns that may be those of ``names`` that were not ``found``; "" if there is none."""
+    matches = [their for name in names if name not in found for their in resembling(table, name, spellings)]
+    return f" (near matches: {', '.join(dict.fromkeys(matches))})" if matches else ""
+
+
+def resembling(table: pd.DataFrame, name: str, spellings: Spellings) -> list[str]:
+    """The columns of a table's file that may be ``name``, the nearest first."""
+    keys = keys_of(name, spellings)
+    others = frozenset(map(key, every_spelling(spellings))) - keys
+    header = table.attrs.get("header", table.columns)
+    return near.resembling([their for their in header if near.label(their, others) is None], keys)
 
 
 def texts(cells: pd.Series) -> pd.Series:
@@ -84,45 +132,74 @@ def labels(cells: pd.Series) -> pd.Series:
     return text.map(tidy).fillna(text).astype(str) if tidy else text.astype(str)
 
 
-def numbers(table: pd.DataFrame, their: str, name: str) -> Floats:
+def numbers(table: pd.DataFrame, their: str, name: str, lenient: bool = False) -> Floats:
     """The column ``their`` in the unit of the contract's column ``name``, with NaN for blanks.
 
-    Text that is no number is refused: leaving those rows out could remove, say, every negative motion.
+    Text that is no number is refused, unless ``lenient``: leaving those rows out could remove every negative motion.
     """
-    cells = table[their]
+    cells, scale = table[their], _scale(table, their, name)
     if pd.api.types.is_numeric_dtype(cells):
-        return cells.to_numpy(np.float64, na_value=np.nan) * _scale(table, their, name)
-    text = texts(cells).str.replace(",", ".").str.replace("\u2212", "-")
+        return cells.to_numpy(np.float64, na_value=np.nan) * scale
+    may_be_large = name not in _SMALL or scale < 1
+    text = numerals.without_groups(texts(cells).str.replace("[\u2212\u2013]", "-", regex=True), may_be_large)
+    if may_be_large:
+        text = _without_thousands(text, table, their, name, lenient)
+    text = text.str.replace(",", ".")
+    if name == "probability" and text.str.endswith("%").any():
+        text = text.str.replace(r"\s*%$", "e-2", regex=True)
     plain = text.str.fullmatch(_NUMBER).to_numpy(bool)
     values = np.full(len(text), np.nan)
     if plain.any():
-        values[plain] = text[plain].astype("float64[pyarrow]").to_numpy(np.float64) * _scale(table, their, name)
+        values[plain] = text[plain].astype("float64[pyarrow]").to_numpy(np.float64) * scale
     other = ~plain & ~text.str.fullmatch(_NO_NUMBER, case=False).to_numpy(bool)
-    if other.any() and name in ("ra", "dec"):
-        values[other] = _sexagesimal(text[other], in_hours=name == "ra")
-    for row in np.flatnonzero(other & np.isnan(values))[:1]:
+    if other.any() and name in ("ra", "dec", "l", "b"):
+        values[other] = angles.sexagesimal(text[other], in_hours=name == "ra")
+    for row in np.flatnonzero(other & np.isnan(values) & (not lenient))[:1]:
         raise InputError(
             f"column {their!r} has {cells.iloc[row]!r} in row {row + 1}: make it a number or leave it blank"
         )
     return values
 
 
-def _sexagesimal(text: pd.Series, in_hours: bool) -> Floats:
-    """Degrees from "08 51 23.4", "-00:30:00" or "8h51m"; NaN for anything else."""
-    parts = text.str.extract(_SEXAGESIMAL).astype(object)
-    whole, minutes, seconds = (pd.to_numeric(parts[i], errors="coerce").to_numpy(float) for i in (1, 2, 3))
-    angle = np.where(text.str.startswith("-"), -1, 1) * (whole + minutes / 60 + np.nan_to_num(seconds) / 3600)
-    return angle * np.where(in_hours & ~text.str.contains("[d°]"), 15, 1)
+def _without_thousands(text: pd.Series, table: pd.DataFrame, their: str, name: str, lenient: bool) -> pd.Series:
+    """Settle cells like "1,393" by the decimal mark of their column or, failing that, of their table."""
+    ambiguous = text.str.fullmatch(numerals.AMBIGUOUS)
+    if not ambiguous.any():
+        return text
+    decimal = numerals.decimal_marks([text])
+    # Beside whole numbers a count is whole, whatever the other columns do.
+    if not decimal and not (_COUNT.fullmatch(name) and text.str.fullmatch("[0-9]+").any()):
+        decimal = numerals.decimal_marks(texts(table[each][:1000]) for each in table if each != their)
+        if len(decimal) != 1 and not _COUNT.fullmatch(name):
+            ambiguous &= text.str.contains(",")
+            for row in np.flatnonzero(ambiguous & (not lenient))[:1]:
+                raise InputError(
+                    f"column {their!r} has {text.iloc[row]!r} in row {row + 1}, where the comma may mark thousands "
+                    "or decimals: write it without the comma, or with a decimal point"
+                )
+            return text.mask(ambiguous, "")
+    for mark in {".", ","} - decimal:
+        text = text.mask(ambiguous, text.str.replace(mark, "", regex=False))
+    return text
+
+
+def _declared(table: pd.DataFrame, their: str) -> str:
+    """A column's unit: in the table's metadata, in brackets after its name, or as the end of that."""
+    ending = _UNIT_AT_END.search(str(their))
+    in_name = "".join(near.BRACKETS.findall(str(their))) or "/".join(filter(None, ending.groups() if ending else ()))
+    return table.attrs.get("units", {}).get(their) or in_name
 
 
 def _scale(table: pd.DataFrame, their: str, name: str) -> float:
     """The factor from the column's declared unit to the contract's."""
-    declared = table.attrs.get("units", {}).get(their) or "".join(_BRACKETS.findall(str(their)))
+    declared = _declared(table, their)
     if name not in UNITS or declared in ("", UNITS[name]):
         return 1.0
     from astropy import units  # Slow to import, and most tables never need it.
 
-    spelled = re.sub(r"(?<=degree|second|minute|radian)s|(?<=hour)s|(?<=year)s", "", declared.strip().lower())
+    spelled = re.sub(
+        r"(?<=degree|second|minute|radian)s|(?<=hour|year)s|(?<=hr)s|decimal ", "", declared.strip().lower()
+    )
     with warnings.catch_warnings(action="ignore"):
         unit = units.Unit(spelled.replace("µ", "u"), parse_strict="silent")
     if isinstance(unit, units.UnrecognizedUnit) or unit == units.one:  # Brackets also hold frames: "RA (J2000)".
@@ -135,11 +212,58 @@ def _scale(table: pd.DataFrame, their: str, name: str) -> float:
 
 
 def positions(table: pd.DataFrame, found: Mapping[str, str]) -> tuple[Floats, Floats] | None:
-    """(ra, dec) from equatorial or Galactic columns, NaN where blank or impossible; None without such columns."""
-    for names in (("ra", "dec"), ("l", "b")):
-        if set(names) <= found.keys():
-            lon, lat = (numbers(table, found[name], name) for name in names)
-            possible = (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
-            lon, lat = np.where(possible, lon, np.nan), np.where(possible, lat, np.nan)
-            return (lon % 360, lat) if "ra" in names else from_galactic(lon, lat)
-    return None
+    """(ra, dec) of clusters, NaN where blank or impossible; None without equatorial or Galactic columns."""
+    place, unit = positions_and_unit(table, found, None, are_clusters=True)
+    if unit != "degrees":
+        log.warning("Positions are read in %s, since only so do they agree with l and b.", unit)
+    return place
+
+
+def positions_and_unit(
+    table: pd.DataFrame, found: Mapping[str, str], ids: Integers | None, are_clusters: bool
+) -> tuple[tuple[Floats, Floats] | None, str]:
+    """As `positions`, with the unit that the table proves where it declares none. One only suspected is refused.
+
+    Parameters
+    ----------
+    ids
+        If the rows are stars.
+    are_clusters
+        Whether the rows are clusters, or the members of some.
+    """
+    names = next((pair for pair in (("ra", "dec"), ("l", "b")) if set(pair) <= found.keys()), None)
+    if names is None:
+        return None, "degrees"
+    lon, lat = (numbers(table, found[name], name) for name in names)
+    whole, their, unit = np.isfinite(lon + lat), found[names[0]], ""
+    declared = _declared(table, their).lower()
+    units = angles.possible_units(lon[whole], lat[whole], names[0])
+    if units and _scale(table, their, names[0]) == 1 and not texts(table[their]).str.contains("[:hd° ]").any():
+        witnesses = [] if ids is None else [_places_of(ids)]
+        if names[0] == "ra" and {"l", "b"} <= found.keys():
+            witnesses.append(from_galactic(*(numbers(table, found[name], name, lenient=True) for name in "lb")))
+        unit = next(filter(None, (angles.proven_unit(lon, lat, names[0], units, *each) for each in witnesses)), "")
+        if not unit and "deg" not in declared:
+            suspected = "" if ids is None else angles.unit_by_shape(lon[whole], lat[whole], names[0], units)
+            if not suspected and are_clusters and names[0] == "ra":
+                suspected = angles.unit_by_latitude(lon[whole], lat[whole], units)
+            if suspected:
+                both = f" and '{found[names[1]]} (radians)'" * (suspected == "radians")
+                raise InputError(
+                    f"its positions seem to be in {suspected}, not degrees: if so, name the columns "
+                    f"'{their} ({suspected})'{both}, and otherwise '{their} (deg)'"
+                    + ", in the file or with --column"
+                    * (ids is not None)
+                )
+    unit = unit or "degrees"
+    lon, lat = lon * angles.FACTORS[unit][0], lat * angles.FACTORS[unit][1]
+    possible = (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
+    lon, lat = np.where(possible, lon, np.nan), np.where(possible, lat, np.nan)
+    return ((lon % 360, lat) if "ra" in names else from_galactic(lon, lat)), unit
+
+
+def _places_of(ids: Integers) -> tuple[Floats, Floats]:
+    """Roughly where stars are: a Gaia id begins with its HEALPix pixel of order 12."""
+    is_gaias = (ids >= 2**32) & (ids >> 35 < 12 * 4**12)
+    ra, dec = lon_lat(pixels.centres(np.where(is_gaias, ids >> 35, 0), 12))
+    return np.where(is_gaias, ra, np.nan), dec

@@ -5,18 +5,25 @@ import io
 import lzma
 import warnings
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
+from math import inf
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
+import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from bs4 import UnicodeDammit
 
 from ocsearch.core.errors import InputError
-from ocsearch.sources.tables.columns import key
+from ocsearch.sources.tables import containers
+from ocsearch.sources.tables.angles import PARTS, with_whole_positions
+from ocsearch.sources.tables.containers import TooLarge
+from ocsearch.sources.tables.near import Wanted, key
+from ocsearch.sources.tables.rows import without_summaries
 from ocsearch.sources.tables.text import read_text
 
 #: The formats that astropy reads, by a mark near the start of the file.
@@ -30,10 +37,8 @@ _MARKS = {
 _DAMAGE = (OSError, ValueError, TypeError, EOFError, csv.Error, zlib.error, lzma.LZMAError, pa.ArrowException)
 #: A file's format and its encoding are told from this much of its start.
 _HEAD_BYTES = 2**18
-
-
-class TooManyRows(InputError):
-    """A table is longer than its reader allows."""
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_PIECE_ROWS = 100_000
 
 
 @contextmanager
@@ -52,25 +57,34 @@ def naming_damage() -> Iterator[None]:
     """Turn the complaints of a parser or a decompressor into one line."""
     try:
         yield
-    except _DAMAGE as error:
+    except (*_DAMAGE, *containers.DAMAGE) as error:
         cause = " ".join(str(error).split())[:150]
         raise InputError(f"it cannot be read ({cause}): save or download it again") from error
 
 
 def read_table(
-    source: Any, names: Collection[str] = (), *, max_rows: float = float("inf"), pad_rows: bool = False
+    source: Any,
+    names: Collection[str] = (),
+    *,
+    keep_all: bool = False,
+    suits: Callable[[list[str]], bool] | None = None,
+    max_rows: float = inf,
+    max_bytes: float = 10**10,
+    pad_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read Parquet, FITS, VOTable, ECSV, a journal's machine-readable table or delimited text, compressed or not.
+    """Read Parquet, Feather, FITS, VOTable, ECSV, a journal's table, delimited text or a workbook, packed or not.
 
     Parameters
     ----------
     source
         A path, a DataFrame or an astropy Table. The content decides the format, not the extension.
     names
-        The columns to keep, in any case and punctuation; all of them if empty. In text they also mark the header,
-        so that titles above it are skipped.
-    max_rows
-        Raise `TooManyRows` as soon as the table is known to be longer.
+        The columns to keep, in any case and punctuation, with those whose names are near; all of them if empty, or
+        with ``keep_all``. In text they also mark the header, so that titles above it are skipped.
+    suits
+        Whether a header is that of the table meant, where a workbook or an archive holds several.
+    max_rows, max_bytes
+        Raise `TooLarge` as soon as the table is known to be longer, or an archive to unpack to more.
     pad_rows
         Let rows of text end early, as in a list typed by hand.
 
@@ -78,37 +92,40 @@ def read_table(
     -------
     pandas.DataFrame
         Cells of text stay text and integers stay integers, so no id passes through a float: convert them with
-        `columns.numbers` and `columns.texts`. ``attrs["units"]`` holds the declared units, by column.
+        `columns.numbers` and `columns.texts`. ``attrs["units"]`` holds the declared units, by column, and
+        ``attrs["header"]`` the names of all the file's columns. Rows of totals and means are gone.
     """
-    wanted = {key(name) for name in names}
+    wanted = _wanted(names, keep_all, suits)
     with naming(source):
         if isinstance(source, str | Path):
-            return _from_file(Path(source), wanted, max_rows, pad_rows)
-        if not isinstance(source, pd.DataFrame) and not hasattr(source, "itercols"):
+            with naming_damage(), _held(Path(source), wanted, max_bytes) as held:
+                if len(held) > 1:
+                    listed = ", ".join(list(held)[:5])
+                    raise InputError(f"it holds {len(held)} tables ({listed}): save the one you mean as its own file")
+                table = _whole(next(iter(held.values())), wanted, max_rows, pad_rows)
+        elif isinstance(source, pd.DataFrame):
+            _check_length(len(source), max_rows)
+            table = source.reset_index(drop=source.index.name is None or source.index.name in source)
+            table = table.loc[:, ~table.columns.duplicated()]
+        elif hasattr(source, "itercols"):
+            _check_length(len(source), max_rows)
+            table = _from_astropy(source, wanted)
+        else:
             raise InputError(f"cannot read a {type(source).__name__}: give a path, a DataFrame or an astropy Table")
-        _check_length(len(source), max_rows)
-        if not isinstance(source, pd.DataFrame):
-            return _from_astropy(source, wanted)
-        table = source.reset_index(drop=source.index.name is None or source.index.name in source)
-        return table.loc[:, ~table.columns.duplicated()]
+        return with_whole_positions(without_summaries(table))
 
 
-def file_batches(path: Path, names: Collection[str], rows: int) -> Iterator[pd.DataFrame]:
-    """As `read_table`, with plain FITS and text in batches of about ``rows``. Other formats come whole."""
-    if _starts_with(path, b"SIMPLE  ="):
-        from astropy.table import Table
+def file_batches(
+    path: Path, names: Collection[str], rows: int, suits: Callable[[list[str]], bool] | None = None
+) -> Iterator[pd.DataFrame]:
+    """The rows of a file, or of all the tables that suit in an archive or a workbook, in batches of about ``rows``.
 
-        mapped = Table.read(path, format="fits", memmap=True, unit_parse_strict="silent")
-        for start in range(0, len(mapped), rows):
-            yield read_table(mapped[start : start + rows], names)
-        return
-    if not _starts_with(path, b"PAR1"):
-        with _decompressed(path) as (stream, head):
-            if not _astropy_format(head):
-                with _text_rows(stream, head, {key(name) for name in names}, pad_rows=False) as (pieces, units):
-                    yield from in_batches(pieces, units, rows)
-                return
-    yield read_table(path, names)
+    VOTables, journals' tables and compressed FITS come whole.
+    """
+    wanted = _wanted(names, False, suits)
+    with _held(path, wanted, inf) as held:
+        for file in held.values():
+            yield from _batches(file, wanted, rows)
 
 
 def parquet_batches(
@@ -116,7 +133,7 @@ def parquet_batches(
 ) -> Iterator[pd.DataFrame]:
     """Some columns of some row groups, or of all, in batches of about ``rows``."""
     pieces = map(pa.table, file.iter_batches(rows, groups, columns, use_threads=False))
-    return in_batches(pieces, _parquet_units(file), rows)
+    return in_batches(pieces, _units_in(file.schema_arrow), rows)
 
 
 def in_batches(pieces: Iterable[pa.Table], units: dict[str, str], rows: int) -> Iterator[pd.DataFrame]:
@@ -131,27 +148,98 @@ def in_batches(pieces: Iterable[pa.Table], units: dict[str, str], rows: int) -> 
         yield _from_arrow(pa.concat_tables(waiting), units)
 
 
-def _from_file(path: Path, wanted: set[str], max_rows: float, pad_rows: bool) -> pd.DataFrame:
+def _wanted(names: Collection[str], keep_all: bool, suits: Callable[[list[str]], bool] | None) -> Wanted:
+    return Wanted(frozenset(map(key, (*names, *PARTS * ("ra" in names)))), keep_all, suits)
+
+
+@contextmanager
+def _held(path: Path, wanted: Wanted, max_bytes: float) -> Iterator[dict[str, Path]]:
+    """The file itself or, by name, the tables in a workbook or an archive that could be the one meant."""
     if not path.is_file():
         raise InputError("it is a folder: name the files in it" if path.is_dir() else "no such file: check the path")
-    with naming_damage():
+    if not _starts_with(path, *containers.MARKS):
+        yield {path.name: path}
+        return
+    with TemporaryDirectory(prefix="ocsearch-") as folder:
+        held = containers.unpack(path, Path(folder), max_bytes)
+        for name, file in list(held.items()):
+            if containers.is_named_as_a_table(name) and _starts_with(file, *containers.MARKS):
+                (inner := file.with_suffix(".unpacked")).mkdir()
+                held |= {
+                    f"{part} in {name}": at for part, at in containers.unpack(held.pop(name), inner, max_bytes).items()
+                }
+        yield _meant(held, wanted) if len(held) != 1 else held
+
+
+def _meant(held: dict[str, Path], wanted: Wanted) -> dict[str, Path]:
+    """The tables whose columns suit. If none does, the nearest, so that its refusal says what it lacks."""
+    headers = {}
+    for name, file in held.items():
+        try:
+            with naming(name), naming_damage(), closing(_batches(file, wanted, 2)) as batches:
+                if len(first := next(batches)):
+                    headers[name] = first.attrs["header"]
+        except InputError:
+            if containers.is_named_as_a_table(name):
+                raise
+    if not headers:
+        raise InputError("it holds no table: check the file")
+    known = {name: wanted.count(header) for name, header in headers.items()}
+    suits = wanted.suits or (lambda header: wanted.count(header) >= max(known.values()) / 2)
+    names = [name for name, header in headers.items() if suits(header)] or [max(known, key=known.__getitem__)]
+    return {name: held[name] for name in names}
+
+
+def _whole(path: Path, wanted: Wanted, max_rows: float, pad_rows: bool) -> pd.DataFrame:
+    if _starts_with(path, b"PAR1"):
+        with path.open("rb") as file:
+            _check_length(pq.read_metadata(file).num_rows, max_rows)
+    parts: list[pd.DataFrame] = []
+    with closing(_batches(path, wanted, _PIECE_ROWS, pad_rows)) as batches:
+        for batch in batches:
+            parts.append(batch)
+            _check_length(sum(map(len, parts)), max_rows)
+    return pd.concat(parts, ignore_index=True)
+
+
+def _batches(path: Path, wanted: Wanted, rows: int, pad_rows: bool = False) -> Generator[pd.DataFrame, None, None]:
+    """One plain file's rows, in one batch at least."""
+    pieces: Iterator[pa.Table]
+    with ExitStack() as stack:
         if _starts_with(path, b"PAR1"):
-            with path.open("rb") as file:
-                return _from_parquet(pq.ParquetFile(file), wanted, max_rows)
-        with _decompressed(path) as (stream, head):
+            file = pq.ParquetFile(stack.enter_context(path.open("rb")))
+            schema, header = file.schema_arrow, file.schema_arrow.names
+            read = file.iter_batches(max(rows, 1000), columns=wanted.kept(header), use_threads=False)
+            pieces, units = (
+                chain([schema.empty_table().select(wanted.kept(header))], map(pa.table, read)),
+                _units_in(schema),
+            )
+        elif _starts_with(path, b"ARROW1"):
+            feather = pa.ipc.open_file(stack.enter_context(pa.memory_map(str(path))))
+            schema, header = feather.schema, feather.schema.names
+            read = (pa.table(feather.get_batch(n)) for n in range(feather.num_record_batches))
+            pieces = (piece.select(wanted.kept(header)) for piece in chain([schema.empty_table()], read))
+            units = _units_in(schema)
+        else:
+            stream, head = stack.enter_context(_decompressed(path))
             if kind := _astropy_format(head):
-                return _from_astropy_file(stream, kind, wanted, max_rows)
-            with _text_rows(stream, head, wanted, pad_rows) as (pieces, units):
-                parts: list[pa.Table] = []
-                for piece in pieces:
-                    parts.append(piece)
-                    _check_length(sum(map(len, parts)), max_rows)
-            return _from_arrow(pa.concat_tables(parts), units)
+                table = _astropy_table(path if _starts_with(path, b"SIMPLE  =") else stream, kind)
+                yield from (_from_astropy(table[n : n + rows], wanted) for n in range(0, max(len(table), 1), rows))
+                return
+            pieces, header, units = stack.enter_context(_text_rows(stream, head, wanted, pad_rows))
+        no_rows, is_empty = next(pieces), True
+        for batch in in_batches(pieces, units, rows):
+            batch.attrs["header"], is_empty = header, False
+            yield batch
+        if is_empty:
+            batch = _from_arrow(no_rows, units)
+            batch.attrs["header"] = header
+            yield batch
 
 
-def _starts_with(path: Path, mark: bytes) -> bool:
+def _starts_with(path: Path, *marks: bytes) -> bool:
     with path.open("rb") as file:
-        return file.read(len(mark)) == mark
+        return file.read(16).startswith(marks)
 
 
 @contextmanager
@@ -171,39 +259,29 @@ def _astropy_format(head: bytes) -> str:
 
 @contextmanager
 def _text_rows(
-    stream: IO[bytes], head: bytes, wanted: set[str], pad_rows: bool
-) -> Iterator[tuple[Iterator[pa.Table], dict[str, str]]]:
-    """The rows of delimited text or ECSV in small pieces, and their units."""
+    stream: IO[bytes], head: bytes, wanted: Wanted, pad_rows: bool
+) -> Iterator[tuple[Iterator[pa.Table], list[str], dict[str, str]]]:
+    """The rows of delimited text or ECSV in small pieces, the first of them empty; their header; and their units."""
     if head.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
         raise InputError("it is a web page, not a table: download it again")
-    if len(head) == _HEAD_BYTES:
-        # Half a character would rule out the true encoding. An even byte at a line's end is never inside one.
-        head = head[: (head.rfind(b"\n") + 1) // 2 * 2] or head
-    decoded = UnicodeDammit(head, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    if "\0" in (decoded.unicode_markup or ""):
+    encoding = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None or "\0" in head.decode(encoding, "replace"):
         raise InputError("it is not a table in a known format: save it as CSV, ECSV, FITS, VOTable or Parquet")
-    with io.TextIOWrapper(stream, decoded.original_encoding, errors="replace") as text:
-        pieces, units, comments = read_text(text, wanted, pad_rows)
+    with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+        pieces, header, units, comments = read_text(text, wanted, pad_rows)
         if comments and comments[0].startswith("# %ECSV"):
             units = _yaml_units(line[2:].rstrip() for line in comments[1:])
-        yield pieces, units
+        yield pieces, header, units
 
 
-def _from_astropy_file(stream: IO[bytes], kind: str, wanted: set[str], max_rows: float) -> pd.DataFrame:
+def _astropy_table(source: Path | IO[bytes], kind: str) -> Any:
+    """A path is of plain FITS, whose rows stay on disk until they are used."""
     from astropy.table import Table
 
     options: dict[str, Any] = {"use_names_over_ids": True} if kind == "votable" else {}
     # Real archives break the standards in many harmless ways.
     with warnings.catch_warnings(action="ignore"):
-        table = Table.read(stream, format=kind, **options)
-    _check_length(len(table), max_rows)
-    return _from_astropy(table, wanted)
-
-
-def _from_parquet(file: pq.ParquetFile, wanted: set[str], max_rows: float) -> pd.DataFrame:
-    _check_length(file.metadata.num_rows, max_rows)
-    kept = [name for name in file.schema_arrow.names if not wanted or key(name) in wanted]
-    return _from_arrow(file.read(kept, use_threads=False), _parquet_units(file))
+        return Table.read(source, format=kind, **options, **({"memmap": True} if isinstance(source, Path) else {}))
 
 
 def _from_arrow(table: pa.Table, units: dict[str, str]) -> pd.DataFrame:
@@ -214,22 +292,23 @@ def _from_arrow(table: pa.Table, units: dict[str, str]) -> pd.DataFrame:
     return frame
 
 
-def _from_astropy(table: Any, wanted: set[str]) -> pd.DataFrame:
+def _from_astropy(table: Any, wanted: Wanted) -> pd.DataFrame:
     from astropy.table import Table
 
     table = Table(table, copy=False)
-    kept = [name for name in table.colnames if (not wanted or key(name) in wanted) and table[name].ndim == 1]
-    if not kept:
-        return pd.DataFrame()
-    table = table[kept]
-    table.convert_bytestring_to_unicode()
-    frame = table.to_pandas(index=False)
-    frame.attrs["units"] = {name: str(table[name].unit) for name in kept if getattr(table[name], "unit", None)}
+    header, kept = table.colnames, [name for name in wanted.kept(table.colnames) if table[name].ndim == 1]
+    frame = pd.DataFrame()
+    if kept:
+        table = table[kept]
+        table.convert_bytestring_to_unicode()
+        frame = table.to_pandas(index=False)
+    units = {name: str(table[name].unit) for name in kept if getattr(table[name], "unit", None)}
+    frame.attrs = {"units": units, "header": header}
     return frame
 
 
-def _parquet_units(file: pq.ParquetFile) -> dict[str, str]:
-    header = (file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
+def _units_in(schema: pa.Schema) -> dict[str, str]:
+    header = (schema.metadata or {}).get(b"table_meta_yaml")
     return _yaml_units(header.decode().splitlines()) if header else {}
 
 
@@ -245,4 +324,4 @@ def _yaml_units(lines: Iterable[str]) -> dict[str, str]:
 
 def _check_length(rows: int, max_rows: float) -> None:
     if rows > max_rows:
-        raise TooManyRows(f"it has more than {max_rows:,} rows")
+        raise TooLarge(f"it has more than {max_rows:,} rows")

@@ -28,12 +28,23 @@ def read_ids(cells: pd.Series) -> tuple[Integers, Mask]:
         ids, damaged = cells.astype("Int64").to_numpy(np.int64, na_value=NO_ID), np.zeros(len(cells), bool)
     else:
         text = texts(cells)
+        if not text.str.isdigit().all():
+            # Spreadsheets keep an id as text behind a quote, and may group its digits.
+            text = text.str.replace(r"""^(?:'|=?")|"$""", "", regex=True)
+            grouped = text.str.fullmatch("[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3}){3,}")
+            text = text.mask(grouped, text.str.replace("[^0-9]", "", regex=True))
         digits = text.str.replace(_WHOLE_NUMBER, r"\1", regex=True)
         whole = digits.str.fullmatch(r"-?[0-8]?[0-9]{1,18}").to_numpy(bool)
         ids = digits.where(whole).astype("int64[pyarrow]").to_numpy(np.int64, na_value=NO_ID)
         damaged = text.str.fullmatch(r"[0-9.,]+[eE]\+?[0-9]+").to_numpy(bool)
     rounded = _rounded(ids)
     return np.where(rounded, NO_ID, ids), damaged | rounded
+
+
+def gaia_ids(cells: pd.Series) -> int:
+    """How many of a sample of a column's cells could be Gaia's ids, which are long multiples of 128."""
+    ids, _ = read_ids(cells[:: len(cells) // 1000 + 1])
+    return int(((ids >= 2**32) & (ids & 127 == 0)).sum())
 
 
 def _rounded(ids: Integers) -> Mask:

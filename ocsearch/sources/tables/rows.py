@@ -4,9 +4,16 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.gaia.release import UNRELIABLE, Release
+from ocsearch.sources.tables.columns import numbers, texts
 from ocsearch.sources.tables.ids import NO_ID, fingerprints, shared_by_different_stars
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS
 
+#: What a row of totals or means calls itself, also for one group: "Total:", "Mean (556 stars)", "NGC 2420 Total".
+SUMMARY = (
+    r"(?:[A-Za-z][\w .+-]{0,30} )?(?:sub-?)?totals?(?: [a-z0-9(][^,;\t|\"]*)?:?"
+    r"|(?:weighted |cluster )?(?:sum|mean|average|avg|median|min|max|count|st\.? ?d(?:ev)?\.?|standard deviation"
+    r"|summe|gesamt|mittelwert|moyenne|promedio)(?: \([^)]*\)| of [^,;\t|\"]*| values?)?:?"
+)
 _NEEDED = {
     "no position": ["ra", "dec"],
     "no parallax or proper motion": list(KINEMATICS),
@@ -14,18 +21,59 @@ _NEEDED = {
 }
 
 
-def without_blanks(stars: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Leave out each row that lacks what the others have, or is marked unreliable, under its first reason."""
+def without_summaries(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop the last rows if they are totals or means: they say so, or each of their numbers is that of its column."""
+    # One row more changes nothing in a longer table, and its totals are no position.
+    if not 1 < len(table) < 200_000:
+        return table
+    words = [texts(cells[-6:]) for _, cells in table.items() if not pd.api.types.is_numeric_dtype(cells)]
+    for cells in words:
+        if (says_so := cells.str.fullmatch(SUMMARY, case=False).to_numpy(bool)).any():
+            return without_summaries(table[np.r_[np.ones(len(table) - len(cells), bool), ~says_so]])
+    return next((table[:-n] for n in (3, 2, 1) if len(table) > n + 2 and _sum_up(table, n)), table)
+
+
+def _sum_up(table: pd.DataFrame, last: int) -> bool:
+    """Whether each of the ``last`` rows holds only statistics of the rows above them, and at least two."""
+    agreeing = np.zeros(last, int)
+    for their in table:
+        text = texts(table[their][-last:])
+        if (text == "").all():
+            continue
+        values = numbers(table[[their]].set_axis(["cells"], axis=1), "cells", "probability", lenient=True)
+        above, given = values[:-last][np.isfinite(values[:-last])], (text != "").to_numpy(bool)
+        if len(above) < 3:
+            return False
+        statistics = above.sum(), above.mean(), np.median(above), above.std(), above.std(ddof=1), len(above)
+        digits = text.str.replace("^[^.,]*[.,]?", "", regex=True).str.len().to_numpy(float)
+        # Whole numbers must agree outright: rounding to them would let too much through.
+        within = np.where(digits > 0, 0.51 * 10.0**-digits, 0) + 2e-7 * np.abs(values[-last:]) * (digits > 0)
+        if (given & ~(np.abs(values[-last:, None] - np.array(statistics)).min(axis=1) <= within)).any():
+            return False
+        agreeing += given & (np.ptp(above) > 20 * within)
+    return bool((agreeing >= 2).all())
+
+
+def without_blanks(stars: pd.DataFrame, has_field: bool = False) -> tuple[pd.DataFrame, dict[str, int]]:
+    """Leave out each row that lacks what the others have, or is marked unreliable, under its first reason.
+
+    A member that ``has_field`` takes the rest from there, and needs only an id or a position.
+    """
     faults = {
         reason: np.logical_or.reduce([np.isnan(stars[name].to_numpy()) for name in names])
         for reason, names in _NEEDED.items()
         if set(names) <= set(stars)
     }
+    no_id = stars.source_id.to_numpy() == NO_ID
     if "ra" not in stars:
-        faults["no id"] = stars.source_id.to_numpy() == NO_ID
+        faults = {"no id": no_id} if has_field else faults | {"no id": no_id}
+    elif has_field:
+        faults = {"no position": faults["no position"] & no_id}
     faults |= {reason: stars.pop(name).to_numpy(bool) for name, reason in UNRELIABLE.items() if name in stars}
     if "is_member" in stars:
         faults["not a member"] = ~stars.pop("is_member").to_numpy(bool)
+    if "probability" in stars:
+        faults["no probability"] = stars["probability"].isna().to_numpy()
     kept, left_out = np.ones(len(stars), bool), {}
     for reason, fault in faults.items():
         left_out[reason] = int((kept & fault).sum())
@@ -51,7 +99,9 @@ def with_sound_ids(stars: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
 def without_repeats(stars: pd.DataFrame) -> pd.DataFrame:
     """Keep one row for each id and for each set of astrometry (in each cluster), whatever the rows' order."""
     marks = stars[[name for name in ("cluster", "source_id") if name in stars]]
-    keys = [marks, marks.assign(source_id=fingerprints(stars))] if "ra" in stars else [marks]
+    keys = [marks]
+    if "ra" in stars:
+        keys.append(marks.assign(source_id=np.where(stars["ra"].isna(), stars["source_id"], fingerprints(stars))))
     repeated = np.logical_or.reduce([frame.duplicated(keep=False) for frame in keys])
     if not repeated.any():
         return stars

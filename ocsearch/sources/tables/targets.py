@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import isnan
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,9 +11,11 @@ from ocsearch.core.errors import InputError
 from ocsearch.sources.tables.columns import (
     ASTROMETRY,
     Spellings,
+    column_options,
     every_spelling,
     find_columns,
     labels,
+    near_matches,
     numbers,
     positions,
     texts,
@@ -51,8 +54,8 @@ class Target:
     file: Path | None = None
 
 
-def read_targets(path: str | Path) -> list[Target]:
-    """The targets in a table, in its order. Files named in it are relative to its own folder."""
+def read_targets(path: Any) -> list[Target]:
+    """The targets in a table, in its order. Files named in it are relative to its own folder, if it is a file."""
     with naming(path):
         table = read_table(path, every_spelling(SPELLINGS), pad_rows=True)
         found = find_columns(table.columns, SPELLINGS)
@@ -64,11 +67,17 @@ def read_targets(path: str | Path) -> list[Target]:
             for row in values.index[values.filter(["ra", "dec", "l", "b"]).notna().any(axis=1) & pd.isna(position[0])]:
                 raise InputError(f"row {row + 1} has half a position or an impossible one: give both, in degrees")
             values["ra"], values["dec"] = position
-        elif "name" not in found or found.keys() & {"ra", "dec"}:
-            raise InputError("its first line must name the columns: name, or ra and dec, or all three")
+        elif "name" not in found or column_options(table.columns, SPELLINGS).keys() & {"ra", "dec"}:
+            raise InputError(
+                "its first line must name the columns: name, or ra and dec, or all three"
+                + near_matches(table, ["ra", "dec", "name"], SPELLINGS, found)
+            )
+        for name in column_options(table.columns, SPELLINGS).keys() - found.keys():
+            raise InputError(f"it has no column {name}{near_matches(table, [name], SPELLINGS, found)}: rename one")
         words = {name: read(table[found[name]]) for name, read in (("name", labels), ("file", texts)) if name in found}
         rows = values.drop(columns=["l", "b"], errors="ignore").assign(**words).to_dict("records")
-        targets = [_target(row, number, Path(path).parent) for number, row in enumerate(rows, 1)]
+        folder = Path(path).parent if isinstance(path, str | Path) else Path()
+        targets = [_target(row, number, folder) for number, row in enumerate(rows, 1)]
         if not targets:
             raise InputError("it lists no target: add a row for each cluster")
         return targets

@@ -6,7 +6,7 @@ No library's sniffer will do: given VizieR's comments, DuckDB's takes a row for 
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ocsearch.core.errors import InputError
-from ocsearch.sources.tables.columns import key
+from ocsearch.sources.tables.near import Wanted, key
+from ocsearch.sources.tables.rows import SUMMARY
 
 #: The header of Gaia's bulk files comes after 1,000 lines of comments.
 HEADER_WITHIN = 3000
@@ -22,18 +23,18 @@ LINES_AT_ONCE = 20_000
 
 #: Not a comment (though "#N/A" may start a row), and more than a rule, a fence or bare separators.
 _HAS_DATA = re.compile(r"(?!\s*#(?!N/A|[A-Z/0]+[!?]))\W*\w")
-_UNIT = re.compile(r"\W*(deg|degrees?|rad|h:m:s|arcsec|arcmin|mas|mas\W+yr.*|mag)\W*")
+_UNIT = re.compile(r"\W*(deg|degrees?|rad|radians?|h|hours?|h:m:s|arcsec|arcmin|mas|mas\W+yr.*|mag)\W*")
 
 
 def read_text(
-    stream: IO[str], wanted: Collection[str], pad_rows: bool
-) -> tuple[Iterator[pa.Table], dict[str, str], list[str]]:
+    stream: IO[str], wanted: Wanted, pad_rows: bool
+) -> tuple[Iterator[pa.Table], list[str], dict[str, str], list[str]]:
     """Parse delimited text into strings.
 
     Returns
     -------
     tuple
-        The rows in batches, the units that a row under the header declares, and the lines above the header.
+        The rows in batches, the header, the units that a row under it declares, and the lines above it.
     """
     head = [line.lstrip("\ufeff") for line in islice(stream, HEADER_WITHIN)]
     if not any(map(str.strip, head)):
@@ -46,31 +47,31 @@ def read_text(
     has_units = any(map(_UNIT.fullmatch, cells)) and not any(re.match(r"[+-]?\.?\d+[.,]", cell) for cell in cells)
     # Downloads that were joined end to end repeat the header and the units.
     headings = {head[at], *(first if has_units else ())}
-    rows = (line for line in chain(first, body) if line.lstrip("\ufeff") not in headings)
+    sums_up = re.compile(rf'[\s"{separator}]*(?:{SUMMARY})"? *(?:[{separator}]|$)', re.IGNORECASE)
+    rows = (line for line in chain(first, body) if line.lstrip("\ufeff") not in headings and not sums_up.match(line))
     if separator == " ":
         rows = (" ".join(line.split()) + "\n" for line in rows)
     elif pad_rows:
         rows = (_padded(line, separator, len(names)) for line in rows)
     units = dict(zip(names, cells, strict=True)) if has_units and len(cells) == len(names) else {}
-    return _batches(rows, names, separator, wanted), units, head[:at]
+    return _batches(rows, names, separator, wanted), names, units, head[:at]
 
 
-def _header_line(lines: list[str], wanted: Collection[str]) -> int:
+def _header_line(lines: list[str], wanted: Wanted) -> int:
     """The first line that names most of the wanted columns, among the first few that are not comments.
 
     TOPCAT and numpy write the header as the last comment, so that one counts too.
     """
     plain = list(islice((i for i, line in enumerate(lines) if _HAS_DATA.match(line)), 30))
     comments = [i for i, line in enumerate(lines[: plain[0] if plain else None]) if line.strip("# \n")]
-    named = {i: {key(name) for name in _header(lines[i], wanted)[1]} for i in plain + comments[-1:]}
-    return max(named, key=lambda i: len(named[i].intersection(wanted)), default=0)
+    return max(plain + comments[-1:], key=lambda i: wanted.count(_header(lines[i], wanted)[1]), default=0)
 
 
-def _header(line: str, wanted: Collection[str]) -> tuple[str, list[str]]:
+def _header(line: str, wanted: Wanted) -> tuple[str, list[str]]:
     """The separator and the names that a line has, if it is the header."""
     line = line.lstrip("# ")
     separator = max(",;\t|", key=line.count)
-    if separator not in line and " " in line.strip() and key(line) not in wanted:
+    if separator not in line and " " in line.strip() and key(line) not in wanted.keys:
         separator = " "
     return separator, _cells(line, separator)
 
@@ -86,8 +87,8 @@ def _padded(line: str, separator: str, width: int) -> str:
     return line.rstrip("\n") + separator * (width - len(_cells(line, separator))) + "\n"
 
 
-def _batches(rows: Iterable[str], names: list[str], separator: str, wanted: Collection[str]) -> Iterator[pa.Table]:
-    kept = [name for name in dict.fromkeys(names) if not wanted or key(name) in wanted] or names[:1]
+def _batches(rows: Iterable[str], names: list[str], separator: str, wanted: Wanted) -> Iterator[pa.Table]:
+    kept = wanted.kept(names) or names[:1]
     schema = pa.schema(dict.fromkeys(kept, pa.string()))
     yield schema.empty_table()
     while lines := list(islice(rows, LINES_AT_ONCE)):

@@ -91,7 +91,7 @@ def test_overlaps_order_and_workers_do_not_change_the_store(tmp_path, monkeypatc
     ingest(files, tmp_path / "together", jobs=2)
     for file in files[::-1]:
         ingest([file], tmp_path / "one by one")
-    monkeypatch.setattr(ingestion, "PARTS_AT_ONCE", 2)
+    monkeypatch.setattr("ocsearch.ingestion.run.PARTS_AT_ONCE", 2)
     monkeypatch.setattr(local, "PART_ROWS", 1500)
     assert ingest(files, tmp_path / "in pieces").parts == 8
     stores = [Store.open(tmp_path / name) for name in ("together", "one by one", "in pieces")]
@@ -190,7 +190,7 @@ def test_real_kills_at_random_times(tmp_path):
     program = (
         "import sys; from ocsearch import ingestion; from ocsearch.jobs import parallel\n"
         "from ocsearch.ingestion import shards\n"
-        "ingestion.PARTS_AT_ONCE, shards.SHARD_ROWS = 2, 3000\n"
+        "ingestion.run.PARTS_AT_ONCE, shards.SHARD_ROWS = 2, 3000\n"
         "with parallel.workers(1) as pool: ingestion.ingest(sys.argv[2:], sys.argv[1], pool)"
     )
     for _ in range(3):
@@ -254,8 +254,7 @@ def test_long_files_are_streamed_with_their_units(tmp_path, monkeypatch, name):
             stars.to_csv(stream, index=False)
     else:
         table.write(file, format="votable" if name == "a.vot" else None)
-    monkeypatch.setattr(local, "SMALL_BYTES", 0)
-    monkeypatch.setattr(local, "BATCH_ROWS", 600)
+    monkeypatch.setattr("ocsearch.sources.tables.batches.BATCH_ROWS", 600)
     monkeypatch.setattr("ocsearch.sources.tables.text.LINES_AT_ONCE", 100)
     (part,) = local.file_parts(file, Reader())
     assert max(map(len, part.tables())) <= (2000 if name == "a.vot" else 600)

@@ -1,0 +1,196 @@
+"""What `ocsearch field` and `search_field` are asked to do, as one task for each file, target or listed cluster."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import degrees
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ocsearch.catalogues import resolve_name
+from ocsearch.core.errors import InputError
+from ocsearch.pipeline.analysis import Analysis
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import repeats
+from ocsearch.pipeline.field_search import FieldSearch, checked_target, hint_of
+from ocsearch.pipeline.members import in_field, measure_members
+from ocsearch.pipeline.references import references
+from ocsearch.results.cluster import ClusterInField, Label, Rejection
+from ocsearch.results.summary import SourceRecord
+from ocsearch.sky.frames import mean_position, separation_deg
+from ocsearch.sources.tables.formats import naming
+from ocsearch.sources.tables.reader import Reader
+from ocsearch.sources.tables.targets import Target, read_targets
+from ocsearch.stars import REQUIRED, Provenance, Stars
+
+#: A download is at least the 45 arcminutes of Cui et al., and this many half-member radii where a list gives one.
+DOWNLOAD_DEG, DOWNLOAD_RADII, WIDEST_DOWNLOAD_DEG = 0.75, 5.0, 5.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """What one task looks at."""
+
+    label: Label
+    #: The files among which the target lies; with none, its cone is downloaded.
+    files: tuple[str, ...] = ()
+    target: Target | None = None
+    #: Of the readable ones among several files.
+    centres: dict[str, tuple[float, float]] | None = None
+    #: One cluster of a list, with the ids that its stars have in the field.
+    members: pd.DataFrame | None = None
+    #: What is known of the whole list, and what is to be said of it.
+    provenance: Provenance = field(default_factory=Provenance)
+    source: SourceRecord | None = None
+    #: For the members' field, which need not have the columns that the user named for the list.
+    reader: Reader = field(default_factory=Reader)
+
+
+@dataclass(frozen=True)
+class Done:
+    """What one task found, in which stars."""
+
+    outcomes: list[ClusterInField | Rejection]
+    stars: Stars
+    source: SourceRecord
+
+
+@dataclass(frozen=True)
+class FieldTasks:
+    """The tasks that ``config.inputs`` asks for. Where it names a key of ``tables``, that table stands for a file."""
+
+    config: Config
+    tables: Mapping[str, Any] = field(default_factory=dict)
+
+    def jobs(self) -> list[Job]:
+        """The tasks, in the order of the files, the targets or the clusters' names."""
+        inputs, files = self.config.inputs, tuple(dict.fromkeys(self.config.inputs.sources))
+        if sum(map(bool, (inputs.members, inputs.targets, inputs.target))) > 1:
+            raise InputError("Give only one of --members, --targets, and a name or position.")
+        if files and inputs.radius_deg:
+            raise InputError("--radius sizes a download: drop it, or drop the files.")
+        if inputs.members:
+            jobs = self._member_jobs(inputs.members, files)
+        elif inputs.targets or inputs.target:
+            targets = read_targets(self._table(inputs.targets)) if inputs.targets else [checked_target(inputs.target)]
+            names = (target.name or f"{target.ra:.4f} {target.dec:+.4f}" for target in targets)
+            jobs = [
+                Job(Label("", name, name), (str(target.file),) if target.file else files, target)
+                for name, target in zip(names, targets, strict=True)
+            ]
+        elif files:
+            jobs = [Job(Label(field=_field_name(file, files)), (file,)) for file in files]
+        else:
+            raise InputError("Give a file of stars, a --name, a position (--ra and --dec), --targets or --members.")
+        width = len(str(len(jobs)))
+        return [replace(job, label=replace(job.label, cluster_id=f"f{n:0{width}}")) for n, job in enumerate(jobs, 1)]
+
+    def centre(self, file: str) -> tuple[float, float]:
+        """The middle of a file's stars, by which a target chooses among several files."""
+        stars, _ = self._read(file)
+        return mean_position(stars["ra"], stars["dec"])
+
+    def __call__(self, job: Job) -> Done:
+        """Do one task."""
+        if job.members is not None and job.source:
+            stars, provenance = job.reader.read(self._table(job.files[0])) if job.files else (None, job.provenance)
+            provenance = replace(provenance, notes={**provenance.notes, **job.provenance.notes})
+            label = replace(job.label, cluster_id=f"{job.label.cluster_id}c1")
+            outcome = measure_members(job.members, stars, Analysis(self.config, provenance), label)
+            return Done([outcome], job.members if stars is None else stars, job.source)
+        config, label = self.config, job.label
+        target = job.target and self._resolved(job.target)
+        if job.files:
+            file = job.files[0]
+            if target and (centres := job.centres):
+                hint = hint_of(target)
+                file = min(centres, key=lambda each: float(separation_deg(hint.ra, hint.dec, *centres[each])))
+            label = replace(label, field=_field_name(file, config.inputs.sources or job.files))
+            stars, provenance = self._read(file)
+        else:
+            stars, provenance = self._download(target)
+        if target:
+            _refuse_other_units(target, stars)
+        search = FieldSearch.of(stars, provenance, config, label)
+        # A cone that is asked for by name or position alone is searched whole, unless the recipe works from a position.
+        has_motion = {"pmra", "parallax"} & set(config.inputs.target)
+        is_hint = job.files or config.inputs.targets or has_motion or config.membership_method.finds_its_cluster
+        outcomes = [search.at(hint_of(target))] if target and is_hint else search.everything()
+        return Done(outcomes, search.stars, _record(label.field, search.stars, search.analysis.provenance))
+
+    def _table(self, file: str) -> Any:
+        return self.tables.get(file, file)
+
+    def _read(self, file: str) -> tuple[Stars, Provenance]:
+        return self.config.reader.read(self._table(file))
+
+    def _member_jobs(self, file: str, files: tuple[str, ...]) -> list[Job]:
+        if len(files) > 1:
+            raise InputError("--members goes with one file of stars, or with none.")
+        reader = list_reader = self.config.reader
+        if files:
+            reader, list_reader = reader.shared_between(self._table(files[0]), self._table(file))
+        listed, provenance = list_reader.read_members(self._table(file), has_field=bool(files))
+        if files:
+            stars, known = reader.read(self._table(files[0]))
+            with naming(self._table(file)):
+                listed, account = in_field(listed, provenance, stars, known)
+            notes = {name: words for name, words in provenance.notes.items() if name.startswith("list_")}
+            source = _record(Path(files[0]).stem, stars, replace(known, notes={**known.notes, **notes, **account}))
+            provenance = Provenance(notes=notes)
+        elif set(REQUIRED) <= set(listed):
+            source = _record(Path(file).stem, listed.drop_duplicates("source_id"), provenance)
+        else:
+            raise InputError("The list of members has no astrometry or no G: give the file of their field as well.")
+        groups = listed.groupby("cluster") if "cluster" in listed else [("", listed)]
+        return [
+            Job(
+                Label("", source.name, str(name)),
+                files,
+                members=members,
+                provenance=provenance,
+                source=source,
+                reader=reader,
+            )
+            for name, members in groups
+        ]
+
+    def _resolved(self, target: Target) -> Target:
+        """A target with a position: its own values, and for the rest those that its name resolves to."""
+        if target.ra is not None:
+            return target
+        listed = resolve_name(target.name, references(self.config.inputs).catalogue, self.config.simbad_url or None)
+        return replace(listed, **{name: value for name, value in vars(target).items() if value is not None})
+
+    def _download(self, target: Target | None) -> tuple[Stars, Provenance]:
+        assert target is not None
+        hint, config = hint_of(target), self.config
+        sized = min(max(DOWNLOAD_DEG, DOWNLOAD_RADII * (target.r50_deg or 0)), WIDEST_DOWNLOAD_DEG)
+        radius_deg = config.inputs.radius_deg or sized
+        return config.reader.read(config.archive.cone(hint.ra, hint.dec, radius_deg, config.reader.release))
+
+
+def flag_repeated_targets(clusters: pd.DataFrame) -> None:
+    """Mark the rows of clusters to which another target led too."""
+    again = pd.Series(repeats(clusters), clusters.index, bool)
+    clusters.loc[again, "flags"] = (clusters["flags"] + ",same_as_another_target").str.lstrip(",")
+
+
+def _field_name(file: str, files: tuple[str, ...]) -> str:
+    """A file's stem, or its path if another has that stem."""
+    return file if [Path(each).stem for each in files].count(Path(file).stem) > 1 else Path(file).stem
+
+
+def _record(name: str, stars: pd.DataFrame, provenance: Provenance) -> SourceRecord:
+    return SourceRecord(name, len(stars), provenance.release, provenance.left_out, provenance.notes)
+
+
+def _refuse_other_units(target: Target, stars: Stars) -> None:
+    """Name the cause where a target lies among the stars only if it is not in degrees."""
+    at = hint_of(target)
+    readings = {"": (at.ra, at.dec), "hours": (15 * at.ra, at.dec), "radians": (degrees(at.ra), degrees(at.dec))}
+    near = (unit for unit, place in readings.items() if (separation_deg(*place, stars["ra"], stars["dec"]) < 0.5).any())
+    if (unit := next(near, "")) and 0 <= readings[unit][0] <= 360 and abs(readings[unit][1]) <= 90:
+        ra, dec = readings[unit]
+        raise InputError(f"ra {at.ra:g}, dec {at.dec:g} seems to be in {unit}: give degrees ({ra:.4f}, {dec:.4f}).")

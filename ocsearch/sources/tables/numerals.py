@@ -1,0 +1,32 @@
+"""Numbers as each country writes them: 1,393.5, 1.393,5, 1 393,5 and 1'393.5."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
+_FIRST_GROUP = "[+-]?[1-9][0-9]{0,2}"
+#: A thousand times more or less, by the meaning of its mark.
+AMBIGUOUS = _FIRST_GROUP + "[.,][0-9]{3}"
+
+
+def without_groups(text: pd.Series, may_be_large: bool) -> pd.Series:
+    """Cells without the separators of thousands that can be nothing else."""
+    if not text.str.contains(f",|{_SPACES}|[.].*[.]").any():
+        return text
+    for mark, decimal in ((_SPACES, "[.,]"), (",", "[.]"), ("[.]", ",")):
+        group = f"(?:{mark}[0-9]{{3}})"
+        # A small quantity with two groups is what a spreadsheet makes of another country's decimals: 114.725.559.
+        whole = f"|{group}{{{1 if mark == _SPACES else 2},}}" if may_be_large else ""
+        grouped = text.str.fullmatch(f"{_FIRST_GROUP}(?:{group}+{decimal}[0-9]+{whole})")
+        text = text.mask(grouped, text.str.replace(mark, "", regex=True)) if grouped.any() else text
+    return text
+
+
+def decimal_marks(columns: Iterable[pd.Series]) -> set[str]:
+    """The marks that some cell proves to be decimal, as 0,627 and 1.25 do."""
+    marks = set()
+    for text in columns:
+        clear = text[text.str.fullmatch("[+-]?[0-9]*[.,][0-9]+(?:[eE][+-]?[0-9]+)?") & ~text.str.fullmatch(AMBIGUOUS)]
+        marks |= {mark for mark in ".," if clear.str.contains(mark, regex=False).any()}
+    return marks
