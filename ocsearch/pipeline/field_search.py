@@ -67,7 +67,14 @@ class FieldSearch:
             return self._analyse(hint, [], 1)
         agreeing = [pair for pair in self._found if agrees(pair[0], hint)]
         if agreeing:
-            return self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
+            outcome = self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
+            if isinstance(outcome, ClusterInField):
+                # A group that spans two clusters settles on the richer, which may not be the hint's.
+                means = outcome.astrometry
+                settled = Candidate(means.ra, means.dec, means.pmra, means.pmdec, means.parallax, means.r50_deg)
+                if not agrees(settled, hint):
+                    return rejection(hint, self._label(1), NO_PEAK)
+            return outcome
         if isnan(hint.pmra + hint.pmdec + hint.parallax):
             return rejection(hint, self._label(1), NO_PEAK)
         candidate = tested(hint, Field.around(self.stars, hint.ra, hint.dec))
