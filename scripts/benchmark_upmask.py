@@ -1,5 +1,6 @@
 """Time UPMASK against one HDBSCAN fit on the scoreboard's 48 planted fields, and score it against pyUPMASK.
 
+pyUPMASK is not run: its probabilities and its time are the scoreboard's.
 Then run FoF and the hybrid on real fields, against the published members.
 
 python scripts/benchmark_upmask.py [SHARED]
@@ -30,8 +31,8 @@ from ocsearch.stars import KINEMATICS, Floats, Integers, Stars, columns, conform
 
 THRESHOLD = 0.8
 REAL_FIELDS = ("m67", "king11", "ngc188_g18", "m46_g18", "ngc1980_g18", "ngc2158_g18", "ngc2323")
-#: pyUPMASK's time over HDBSCAN's on these fields, from the scoreboard's table of peers.
-PYUPMASK_IN_FITS = 28
+#: Cited from the scoreboard's table of peers, which timed both on these fields on another machine.
+CITED_PYUPMASK_S, CITED_HDBSCAN_S = 546, 20
 
 
 def points_of(stars: Stars) -> Floats:
@@ -90,8 +91,8 @@ def main() -> None:
         )
     ours, hdbscan = rows["ours_s"].sum(), rows["hdbscan_s"].sum()
     print(f"UPMASK {ours:.1f} CPU s, hdbscan {hdbscan:.1f}: {ours / hdbscan:.2f} times as long")
-    print(f"so about {PYUPMASK_IN_FITS * hdbscan / ours:.0f} times faster than pyUPMASK")
-    print(f"F1 at P > {THRESHOLD}: {rows['ours_f1'].mean():.3f}, pyUPMASK {rows['theirs_f1'].mean():.3f}")
+    print(f"cited, not measured here: pyUPMASK {CITED_PYUPMASK_S} CPU s, hdbscan {CITED_HDBSCAN_S}, on another machine")
+    print(f"F1 at P > {THRESHOLD}: {rows['ours_f1'].mean():.3f}, pyUPMASK's stored {rows['theirs_f1'].mean():.3f}")
     print(f"members in {len(empty)} empty fields: {sum((each > THRESHOLD).sum() for each in empty)}")
     for name in REAL_FIELDS:
         print(real_members(data, name))
