@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from toy_services import toy_stars
 
@@ -42,11 +44,25 @@ def test_no_point_of_a_pixel_is_beyond_its_radius():
         assert 0.75 < frames.chord_to_deg(chords).max() / pixels.radius_deg(order) <= 1
 
 
+@given(st.floats(0, 360), st.floats(1, 359), st.floats(0.01, 0.99), st.floats(-79, 79))
+def test_a_box_runs_upwards_from_any_longitude(start, width, share, lat):
+    box = Area(box=(start, (start + width) % 360, -80, 80))
+    inside, outside = start + share * width, start - share * (360 - width)
+    assert box.contains(*frames.from_galactic([inside, outside], lat)).tolist() == [True, False]
+
+
 def test_a_box_crosses_longitude_zero():
     inside = AREAS[0].contains(*frames.from_galactic([355, 5, 180, 349, 11, 0], [0, 4.9, 0, 0, 0, 5.1]))
     assert inside.tolist() == [True, True, False, False, False, False]
     assert AREAS[2].contains(*frames.from_galactic([0, 180, 359.9], 19)).all()
     assert Area().contains([1, 2], [3, 4]).all()
+
+
+@given(st.floats(0, 360), st.floats(-90, 90), st.floats(0.01, 60), st.integers(0, 6))
+@example(0, 90, 0.01, 6)
+def test_a_cone_anywhere_lies_within_its_cells(ra, dec, radius_deg, order):
+    stars = toy_stars(300, ra, dec, radius_deg)
+    assert np.isin(pixels.at(stars.ra, stars.dec, order), Area(cone=(ra, dec, radius_deg)).cells(order)).all()
 
 
 @pytest.mark.parametrize("area", AREAS)

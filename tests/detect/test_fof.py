@@ -3,6 +3,8 @@ from math import inf
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
@@ -65,8 +67,11 @@ def test_unusable_settings_are_refused(make):
         make()
 
 
-@pytest.mark.parametrize("length", [1e-3, 0.15, 0.3, 0.5, 50])
-@pytest.mark.parametrize("count", [1, 2, 900])
+@given(count=st.integers(1, 900), length=st.floats(1e-3, 1))
+@example(count=900, length=0.15)
+@example(count=900, length=0.3)
+@example(count=900, length=50.0)
+@example(count=2, length=1e-3)
 def test_link_equals_brute_force(count, length):
     rng = np.random.default_rng(count)
     points = rng.standard_t(2, (count, 5)) * (1, 0.1, 0.5, 0.2, 0.3)
@@ -93,11 +98,11 @@ def test_merge_needs_more_than_half_of_the_smaller():
     assert separation_deg(joined.ra, joined.dec, 0, 0) < 1e-3
 
 
-def test_merge_repeats_until_stable_in_any_order():
+@given(st.permutations(range(4)))
+def test_merge_repeats_until_stable_in_any_order(order):
     # The third shares too little with either of the first two, but enough with their union.
     pieces = [group((0, 100)), group((40, 140), ra=11), group((0, 20), (120, 140), (500, 530)), group((900, 950))]
-    rng = np.random.default_rng(0)
-    results = [merge(pieces[i] for i in rng.permutation(4)) for _ in range(6)]
+    results = [merge(pieces), merge(pieces[i] for i in order)]
     assert [len(each.source_ids) for each in results[0]] == [170, 50]
     assert len({(first.ra, first.r50_deg, first.source_ids.tobytes()) for first, _ in results}) == 1
 
@@ -124,7 +129,13 @@ def test_no_region_is_under_20_pc():
         assert min(np.ptp(region.lat), np.ptp(region.lon)) >= 2 * region.margin_deg
 
 
-@pytest.mark.parametrize(("lon", "lat"), [(0, 0), (180, 0), (45, 10), (123, 27.1), (0, 90)])
+@settings(max_examples=15)
+@given(st.floats(0, 360), st.floats(-90, 90))
+@example(0, 0)
+@example(180, 0)
+@example(45, 10)
+@example(123, 27.1)
+@example(0, 90)
 def test_a_cluster_on_any_border_is_found_once_and_whole(lon, lat):
     (found,) = FriendsOfFriends()(sky(lon, lat))
     assert (found.source_ids < MEMBERS).sum() >= 0.97 * MEMBERS
@@ -151,9 +162,11 @@ def test_no_group_without_a_cluster():
     assert FriendsOfFriends()(stars[:0]) == []
 
 
-def test_row_order_does_not_matter():
+@settings(max_examples=8)
+@given(st.integers(0, 2**32 - 1))
+def test_row_order_does_not_matter(shuffle):
     stars = sky(0, 0)
-    (first,), (second,) = FriendsOfFriends()(stars), FriendsOfFriends()(stars.sample(frac=1, random_state=0))
+    (first,), (second,) = FriendsOfFriends()(stars), FriendsOfFriends()(stars.sample(frac=1, random_state=shuffle))
     assert np.array_equal(first.source_ids, second.source_ids)
     assert (first.ra, first.r50_deg) == (second.ra, second.r50_deg)
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from toy_clusters import ball, sky
 
 from ocsearch.core.measures import published
@@ -56,9 +58,11 @@ def test_dispersion_errors_cover_the_truth(rng):
     assert 0.55 < np.mean(covered) < 0.85
 
 
-@pytest.mark.parametrize("centre", [(66.0, 16.0), (0.0, 0.0), (200.0, 88.0), (10.0, -90.0)])
-def test_perspective_and_depth_are_not_dispersion_anywhere_on_the_sky(rng, centre):
-    members = ball(rng, 600, *centre, **HYADES)
+@given(st.tuples(st.floats(0, 360), st.floats(-90, 90)))
+@example((200.0, 88.0))
+@example((10.0, -90.0))
+def test_perspective_and_depth_are_not_dispersion_anywhere_on_the_sky(centre):
+    members = ball(np.random.default_rng(0), 600, *centre, **HYADES)
     found = measure_astrometry(members)
     km_s = KM_S_PER_AU_YR / found.parallax
     assert found.pm_dispersion * km_s == pytest.approx(0.3, rel=0.08)
@@ -68,10 +72,14 @@ def test_perspective_and_depth_are_not_dispersion_anywhere_on_the_sky(rng, centr
     assert comoving(members, found).mean() > 0.93
 
 
-def test_row_order_does_not_matter_and_weights_do(rng):
+@given(st.permutations(range(40)))
+def test_row_order_does_not_matter(order):
+    members = ball(np.random.default_rng(0), 40)
+    assert published(measure_astrometry(members.iloc[order])) == pytest.approx(published(measure_astrometry(members)))
+
+
+def test_weights_choose_the_stars(rng):
     members = ball(rng, 100)
-    found = measure_astrometry(members)
-    assert published(measure_astrometry(members[::-1])) == pytest.approx(published(found))
     members.loc[:29, "pmra"] += np.float32(0.2)
     weighted = measure_astrometry(members, np.where(members.index < 30, 1e-6, 1))
     assert weighted.pmra == pytest.approx(measure_astrometry(members[30:]).pmra, abs=0.002)

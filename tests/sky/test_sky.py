@@ -2,23 +2,27 @@ import numpy as np
 import pytest
 from astropy import units
 from astropy.coordinates import SkyCoord
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from ocsearch.mixture.sample import local_axes
 from ocsearch.sky import frames
 from ocsearch.sky.footprint import Footprint
 
 
-def test_galactic_frame_is_astropys():
-    rng = np.random.default_rng(0)
-    ra, dec = rng.uniform(0, 360, 50), rng.uniform(-90, 90, 50)
+@given(st.floats(0, 360), st.floats(-90, 90))
+def test_galactic_frame_is_astropys(ra, dec):
     expected = SkyCoord(ra * units.deg, dec * units.deg).galactic
     assert frames.separation_deg(*frames.to_galactic(ra, dec), expected.l.deg, expected.b.deg).max() < 1e-5
     assert frames.separation_deg(*frames.from_galactic(*frames.to_galactic(ra, dec)), ra, dec).max() < 1e-10
 
 
-@pytest.mark.parametrize("centre", [(0, 0), (359.9, -30), (120, 89.5), (10, -90)])
-def test_plane_inverts_and_its_axes_agree(centre):
-    plane, (x, y) = frames.Plane(*centre), np.random.default_rng(1).uniform(-30, 30, (2, 100))
+@given(st.floats(0, 360), st.floats(-90, 90))
+@example(359.9, -30)
+@example(120, 89.5)
+@example(10, -90)
+def test_plane_inverts_and_its_axes_agree(centre_ra, centre_dec):
+    plane, (x, y) = frames.Plane(centre_ra, centre_dec), np.random.default_rng(1).uniform(-30, 30, (2, 100))
     ra, dec = plane.deproject(x, y)
     assert np.allclose(plane.project(ra, dec), (x, y))
     cos, sin = plane.twist(ra, dec)
