@@ -1,23 +1,27 @@
 """The Sun's place in the Galaxy and the disc's rotation.
 
-Heliocentric axes are Galactic: x towards the centre, y along the rotation and z towards the north pole.
+Heliocentric axes are Galactic: x towards the centre, y along the rotation and z towards the north pole. The Sun
+lies above the disc, so its plane b = 0 is tilted against the disc's by 0.15 degrees, and meets it at the centre.
 """
 
 import numpy as np
 
 from ocsearch.stars import Floats
 
-#: GRAVITY Collaboration 2019 and Bennett & Bovy 2019.
+#: From the centre (GRAVITY Collaboration 2019), and above the disc (Bennett & Bovy 2019).
 SUN_RADIUS_PC = 8178.0
 SUN_HEIGHT_PC = 20.8
 #: Against the local circular orbit (Schoenrich, Binney & Dehnen 2010).
 _SUN_PECULIAR_KM_S = np.array([11.1, 12.24, 7.25])
 _CORE_PC = 1000.0
+_TILT = np.arcsin(SUN_HEIGHT_PC / SUN_RADIUS_PC)
+#: Rows are the disc's axes in the heliocentric ones.
+_DISC_AXES = np.array([[np.cos(_TILT), 0, np.sin(_TILT)], [0, 1, 0], [-np.sin(_TILT), 0, np.cos(_TILT)]])
 
 
 def galactocentric(position_pc: Floats) -> Floats:
-    """Heliocentric positions, of shape (..., 3), moved to the Galactic centre. The Sun is at negative x."""
-    return position_pc + np.array([-SUN_RADIUS_PC, 0.0, SUN_HEIGHT_PC])
+    """Heliocentric positions, of shape (..., 3), in the disc's axes about its centre. The Sun is at negative x."""
+    return (position_pc - np.array([SUN_RADIUS_PC, 0.0, 0.0])) @ _DISC_AXES.T
 
 
 def circular_speed(radius_pc: Floats) -> Floats:
@@ -43,4 +47,5 @@ def relative_velocity(position_pc: Floats, peculiar_km_s: Floats, spin: Floats |
     inwards, forwards, upwards = np.moveaxis(peculiar_km_s, -1, 0)
     forwards = forwards + spin * circular_speed(radius)
     velocity = np.stack([(forwards * y - inwards * x) / radius, (-forwards * x - inwards * y) / radius, upwards], -1)
-    return velocity - _SUN_PECULIAR_KM_S - np.array([0.0, 1.0, 0.0]) * circular_speed(np.array(SUN_RADIUS_PC))
+    sun = _SUN_PECULIAR_KM_S + np.array([0.0, 1.0, 0.0]) * circular_speed(np.array(SUN_RADIUS_PC))
+    return (velocity - sun) @ _DISC_AXES

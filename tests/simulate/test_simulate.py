@@ -54,7 +54,9 @@ def test_dust_makes_the_field_patchy_and_red(rng):
         return counts.var() / counts.mean()
 
     clear, dusty = (simulate.field_stars(117, -26, 1, rng, n=20_000, dust=dust) for dust in (0, 1.5))
-    assert unevenness(clear) < 2 < 5 < unevenness(dusty)
+    # One draw of the clouds gives anything from 3 to 60.
+    others = [simulate.field_stars(117, -26, 1, rng, n=20_000, dust=1.5) for _ in range(4)]
+    assert unevenness(clear) < 2 < 5 < np.median([unevenness(each) for each in (dusty, *others)])
     assert dusty.bp_rp.median() > clear.bp_rp.median() + 0.2
 
 
