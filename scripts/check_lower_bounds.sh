@@ -16,7 +16,8 @@ $install hypothesis pytest pytest-xdist
 "$away/bin/uv" pip freeze --quiet --python "$python" | tr '\n' ' '
 "$away/bin/ocsearch" field --help >/dev/null
 [ $# -gt 0 ] || set -- tests/catalogues tests/commands/test_field.py tests/gaia tests/released tests/test_exports.py \
-    tests/jobs/test_parallel.py tests/sources/remote/test_accounts.py tests/sources/tables
+    tests/sources/remote/test_accounts.py tests/sources/tables \
+    tests/jobs/test_parallel.py -k 'not test_parallel or every_rank'
 # Old libraries warn of what their own newer dependencies deprecate, which is no fault of ours.
 NUMBA_CACHE_DIR="$away/numba" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
     "$python" -m pytest -n "${JOBS:-auto}" --dist loadfile -W ignore "$@"

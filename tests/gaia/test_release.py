@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from astropy.table import MaskedColumn, Table
 
 from ocsearch import search_field, simulate
 from ocsearch.candidates import Field
@@ -38,6 +39,14 @@ def test_dr4_is_known_by_its_columns_and_loses_what_it_marks_unreliable(dr4, mar
     assert (provenance.release, dict(provenance.notes)) == ("DR4", {})
     assert read.source_id.tolist() == dr4.source_id[~dr4[flags].any(axis=1)].tolist()
     assert provenance.left_out == {"unreliable astrometry": 17, "unreliable G magnitude": 17}
+
+
+@pytest.mark.parametrize("kind", ["fits", "votable", "ascii.ecsv", "parquet"])
+def test_dr4s_marks_are_read_from_the_archives_formats(dr4, kind, tmp_path):
+    table = Table.from_pandas(dr4)
+    table["unreliable_astrometry"] = MaskedColumn(table["unreliable_astrometry"], mask=dr4.index == 5, fill_value=False)
+    table.write(tmp_path / "stars", format=kind)
+    assert Reader().read(tmp_path / "stars")[1].left_out == {"unreliable astrometry": 17, "unreliable G magnitude": 17}
 
 
 def test_dr4_gets_its_own_bias_under_any_name_and_never_dr3s(dr4):
