@@ -1,4 +1,4 @@
-"""A two-stage job for the tests to launch and kill: toy_job.py OUT [JOBS]. TOY_FAULT names a fault to stage."""
+"""A two-stage job for the tests to launch and kill: `main` takes OUT and JOBS. TOY_FAULT names a fault to stage."""
 
 import os
 import signal
@@ -64,7 +64,8 @@ def work(out, pool):
         note(out, "first")
         if FAULT == "rank 0":
             give_up()
-        signal.signal(signal.SIGUSR1, give_up)
+        if FAULT == "slow":
+            signal.signal(signal.SIGUSR1, give_up)
         first = run.stage("draw", draw, [Task(f"{n:02}", (out, f"{n:02}"), n) for n in range(TASKS)])
         second = run.stage("add", add_parts, [Task("all", out)])
         with atomic_write(out / "result.csv") as path:
@@ -74,20 +75,22 @@ def work(out, pool):
     return bool(run.failures)
 
 
-def main():
+def job():
+    if FAULT == "one core":
+        parallel._cores = lambda: {0}
     if FAULT == "import":
         parallel.START_TIMEOUT_S = parallel.START_TIMEOUT_PER_RANK_S = 0.3
         if rank() == 1:
             raise ImportError("toy")
-    with parallel.workers(int(sys.argv[2]) if sys.argv[2:] else None) as pool:
+    with parallel.workers(int(sys.argv[2]) or None) as pool:
         if pool is not None:
             return work(Path(sys.argv[1]), pool)
     print(f"rank {rank()} loaded numpy: {'numpy' in sys.modules}\n", end="")
     return 0
 
 
-if __name__ == "__main__":
+def main():
     try:
-        sys.exit(main())
+        sys.exit(job())
     except OcsearchError as error:
         sys.exit(f"error: {error}")

@@ -75,7 +75,7 @@ class _Kernel:
                 lock.enter_context(FileLock(done.with_suffix(".lock"), timeout=COMPILE_TIMEOUT_S))
         if not done.exists():
             _announce()
-            lock.callback(lambda: dispatcher.signatures and _touch(done))
+            lock.callback(_mark, done, dispatcher)
         return dispatcher
 
     def ingredients(self, seen: set["_Kernel"]) -> Iterator[str]:
@@ -106,9 +106,10 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(inner)
 
 
-def _touch(path: Path) -> None:
+def _mark(done: Path, dispatcher: Any) -> None:
     with suppress(OSError):
-        path.touch()
+        if dispatcher.signatures:
+            done.touch()
 
 
 @cache

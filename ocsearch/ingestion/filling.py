@@ -11,14 +11,13 @@ from typing import Any
 
 import pandas as pd
 
-from ocsearch.core.errors import InputError, ServiceError
+from ocsearch.core.errors import InputError
 from ocsearch.ingestion import shards, staging
 from ocsearch.ingestion.staging import Part, Staged
 from ocsearch.jobs.atomic import TEMPORARY_PREFIX
 from ocsearch.jobs.folder import holding
-from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.pool import Failure, Pool
 from ocsearch.jobs.progress import progress_bar
-from ocsearch.jobs.worker import Failure
 from ocsearch.sky.area import Area
 from ocsearch.sources.remote.archive import ArchivePart
 from ocsearch.sources.store import parts as layout
@@ -56,7 +55,7 @@ class Filling:
             for start in range(0, len(parts), at_once):
                 started.clear()
                 chunk = while_service_is_up(parts[start : start + at_once])
-                for position, result in self.pool.map(partial(_stage, self.store, area), chunk):
+                for position, result in self.pool.map(partial(staging.stage, self.store, area), chunk):
                     advance(not isinstance(result, Staged))
                     if isinstance(result, Staged):
                         staged.append(result)
@@ -64,7 +63,7 @@ class Filling:
                     else:
                         name = started[position].name
                         self.failures[name] = result.reason.removeprefix(f"{name}: ")
-                        self._service_failures += [self.failures[name]] * isinstance(result, _ServiceFailure)
+                        self._service_failures += [self.failures[name]] * result.is_of_a_service
         return self._of_one_kind(sorted(staged, key=lambda one: one.entry.name))
 
     def merge(self, staged: Sequence[Staged], title: str) -> None:
@@ -136,17 +135,6 @@ class Filling:
                     report(len(outcomes), sum(outcomes))
 
             yield advance
-
-
-class _ServiceFailure(Failure):
-    """A part was lost to a service, so the next ones probably will be too."""
-
-
-def _stage(store: Path, area: Area, part: Part) -> Staged | Failure:
-    try:
-        return staging.stage(store, area, part)
-    except ServiceError as error:
-        return _ServiceFailure.from_error(error)
 
 
 def _kind(stars: Staged | Manifest) -> str:

@@ -5,27 +5,30 @@ This is the only importer of mpi4py, and it imports nothing heavy: a rank that g
 
 import faulthandler
 import os
+import resource
 import socket
+import sys
 import time
+import traceback
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ocsearch.core.errors import InputError
-from ocsearch.jobs.pool import LocalProcesses, Pool, Team, ThisProcess
-from ocsearch.jobs.worker import Executor, Job, one_thread
+from threadpoolctl import threadpool_limits
+
+from ocsearch.core.errors import InputError, OcsearchError
+from ocsearch.jobs.pool import Child, Pool, ThisProcess
 
 # Handing out tasks takes little time, so up to this many ranks, rank 0 lends its core to a child process.
 MAX_RANKS_WITH_CHILD = 16
 # More workers than this on a core only take memory; the other ranks of that node sleep.
 MAX_WORKERS_PER_CORE = 2
-START_TIMEOUT_S = 30.0
-START_TIMEOUT_PER_RANK_S = 1.0
+START_TIMEOUT_S, START_TIMEOUT_PER_RANK_S = 30.0, 1.0
 OPEN_MPI, MPICH = "Open MPI's mpirun", "MPICH's mpirun"
-HELLO, WORK = 1, 2
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "ARROW_IO_THREADS")
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ def launch() -> Launch | None:
     # mpirun comes first: inside an allocation it starts its own daemons with srun, whose variables the ranks inherit.
     if "OMPI_COMM_WORLD_SIZE" in env:
         return Launch(OPEN_MPI, int(env.get("OMPI_COMM_WORLD_RANK", 0)), int(env["OMPI_COMM_WORLD_SIZE"]))
-    if "SLURM_PTY_PORT" in env and "MPI_LOCALNRANKS" not in env:
-        return None  # The shell of `srun --pty` or `salloc`: a step, but one that nobody else is running.
+    if "SLURM_PTY_PORT" in env and "MPI_LOCALNRANKS" not in env and _is_typed_in_a_step():
+        return None
     if "PMI_SIZE" in env:
         launcher = MPICH if "MPI_LOCALNRANKS" in env else "srun or another PMI launcher"
         return Launch(launcher, int(env.get("PMI_RANK", 0)), int(env["PMI_SIZE"]))
@@ -56,87 +59,98 @@ def launch() -> Launch | None:
     return None
 
 
+def _is_typed_in_a_step() -> bool:
+    """The tasks of an `srun` inherit the variables of the interactive shell that it was typed in, but no terminal."""
+    if os.environ.get("SLURM_PROCID", "0") == "0" and os.environ.get("SLURM_TASK_PID") != str(os.getpid()):
+        with suppress(OSError):
+            os.close(os.open(os.ctermid(), os.O_RDONLY))
+            return True
+    return False
+
+
 @contextmanager
 def workers(jobs: int | None = None) -> Iterator[Pool | None]:
     """Give rank 0, or a lone process, its pool. Other ranks serve until rank 0 leaves the block, then get None.
 
-    Parameters
-    ----------
-    jobs
-        Local processes, by default one for each core; 1 works in this process. Ignored with two or more ranks.
-
-    Raises
-    ------
-    InputError
-        If the launcher does not belong to the MPI library, or there is no library.
+    ``jobs`` local processes, by default one for each core, are used unless there are two or more ranks; 1 works in
+    this process. A launcher that does not belong to the MPI library raises `InputError`.
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs is {jobs}: give 1 or more, or leave it out to use every core")
     started = launch()
-    with one_thread():
-        if started is None or started.size == 1:
-            context = _local_pool(jobs or (1 if started else len(_cores())))
+    with ExitStack() as stack:
+        _hold_to_one_thread(stack)
+        if started and started.size != 1:
+            yield stack.enter_context(_ranks(started))
+        elif (jobs := jobs or (1 if started else len(_cores()))) == 1:
+            yield Pool([ThisProcess()], "1 process")
         else:
-            context = _mpi_pool(started)
-        with context as pool:
-            yield pool
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # Each child takes up to eight descriptors here.
+            with suppress(ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 256 + 8 * jobs), hard))
+            yield Pool([stack.enter_context(Child()) for _ in range(jobs)], f"{jobs} local processes")
 
 
 def _cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
-@contextmanager
-def _local_pool(jobs: int) -> Iterator[Pool | None]:
-    if jobs == 1:
-        yield Pool([ThisProcess()], "1 process")
-    else:
-        with closing(LocalProcesses(jobs)) as processes:
-            yield Pool([processes], f"{jobs} local processes")
+def _hold_to_one_thread(stack: ExitStack) -> None:
+    """BLAS, OpenMP and Arrow: here, whether or not they are loaded yet, and in child processes."""
+    stack.callback(os.environ.update, {name: os.environ[name] for name in THREADS if name in os.environ})
+    for name in THREADS:
+        stack.callback(os.environ.pop, name, None)
+        os.environ[name] = "1"
+    stack.enter_context(threadpool_limits(1))
+    if arrow := sys.modules.get("pyarrow"):
+        stack.callback(arrow.set_cpu_count, arrow.cpu_count())
+        stack.callback(arrow.set_io_thread_count, arrow.io_thread_count())
+        arrow.set_cpu_count(1)
+        arrow.set_io_thread_count(1)
 
 
 @contextmanager
-def _mpi_pool(started: Launch) -> Iterator[Pool | None]:
+def _ranks(started: Launch) -> Iterator[Pool | None]:
     try:
         world = _join_world(started)
     except InputError:
         if started.rank == 0:
             raise
-        world = None  # Rank 0 says it once. Failing here could make the launcher kill it before it has.
-    if world is None:
+        yield None  # Rank 0 says it once. Failing here could make the launcher kill it before it has.
+        return
+    from mpi4py.futures import MPICommExecutor
+
+    chosen = choose_ranks(world.allgather((socket.gethostname(), _cores())))
+    with ExitStack() as stack:
+        stack.callback(_sleep_until_all_are_here, world)
+        if world.rank in (0, *chosen):
+            team = world.Create_group(world.group.Incl([0, *chosen]))
+            executor = stack.enter_context(MPICommExecutor(team, backoff=0.01))
+        if world.rank == 0:
+            ranks: list[Any] = [executor] * len(chosen) + [Child()] * (len(chosen) < MAX_RANKS_WITH_CHILD)
+            idle = f" ({len(ranks)} of them at work, as there are too few cores for more)"
+            pool = Pool(ranks, f"{world.size} MPI ranks" + idle * (len(chosen) < world.size - 1))
+            try:
+                yield pool
+            finally:
+                if pool.busy:  # The executor would wait for those tasks, and not even let Python exit.
+                    error = sys.exception()
+                    is_mendable = isinstance(error, OcsearchError)
+                    print(f"error: {error}" if is_mendable else traceback.format_exc(), file=sys.stderr, flush=True)
+                    world.Abort(2 if is_mendable else 1)
+                if isinstance(ranks[-1], Child):
+                    ranks[-1].shutdown()
+    if world.rank > 0:
         yield None
-    elif world.rank > 0:
-        _serve(world)
-        yield None
-    else:
-        with closing(_Ranks(world)) as ranks, closing(LocalProcesses(1)) as local:
-            teams: list[Team] = [ranks, local] if ranks.leave_room else [ranks]
-            pool = Pool(teams, f"{world.size} MPI ranks")
-            if ranks.size < world.size - 1:
-                pool.description += f" ({pool.size} of them at work, as there are too few cores for more)"
-            yield pool
+
+
+def _sleep_until_all_are_here(world: Any) -> None:
+    request = world.Ibarrier()  # A blocking call would spin on a whole core.
+    while not request.Test():
+        time.sleep(0.05)
 
 
 def _join_world(started: Launch) -> Any:
-    mpi = _load_library(started)
-    vendor = mpi.get_vendor()[0]
-    advice = (
-        "use the library's own mpirun (or the right `srun --mpi=`), or point MPI4PY_LIBMPI at the launcher's library"
-    )
-    if not mpi.Is_initialized():
-        # These two mismatches are caught beforehand, as MPI_Init would abort or print pages of its own.
-        if started.launcher == (MPICH if vendor == "Open MPI" else OPEN_MPI):
-            raise InputError(f"started by {started.launcher}, but the MPI library is {vendor}: {advice}")
-        _wait_until_every_rank_has_started(mpi, started.size or 1024)
-    if started.size not in (None, mpi.COMM_WORLD.size) or (started.size is None and mpi.COMM_WORLD.size == 1):
-        raise InputError(
-            f"{started.launcher} started {started.size or 'its'} processes, but the MPI library ({vendor}) "
-            f"sees {mpi.COMM_WORLD.size}: {advice}"
-        )
-    return mpi.COMM_WORLD
-
-
-def _load_library(started: Launch) -> Any:
     try:
         import mpi4py
 
@@ -145,47 +159,26 @@ def _load_library(started: Launch) -> Any:
             warnings.filterwarnings("ignore", "suspicious MPI execution environment")  # We refuse instead.
             from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"started by {started.launcher}, but no MPI library loads: load your centre's MPI module, "
-            "or install one with `pip install mpich`, or run without the launcher"
-        ) from error
-    return MPI
+        advice = "load your centre's MPI module, or install one with `pip install mpich`, or run without the launcher"
+        raise InputError(f"started by {started.launcher}, but no MPI library loads: {advice}") from error
+    vendor = MPI.get_vendor()[0]
+    advice = "use the library's own mpirun (or the right `srun --mpi=`), or point MPI4PY_LIBMPI at the launcher's"
+    if not MPI.Is_initialized():
+        # These two mismatches are caught beforehand, as MPI_Init would abort or print pages of its own.
+        if started.launcher == (MPICH if vendor == "Open MPI" else OPEN_MPI):
+            raise InputError(f"started by {started.launcher}, but the MPI library is {vendor}: {advice}")
+        _wait_until_every_rank_has_started(MPI, started.size or 1024)
+    if started.size not in (None, size := MPI.COMM_WORLD.size) or size == 1:
+        seen = f"the MPI library ({vendor}) sees {size}"
+        raise InputError(f"{started.launcher} started {started.size or 'its'} processes, but {seen}: {advice}")
+    return MPI.COMM_WORLD
 
 
 def _wait_until_every_rank_has_started(mpi: Any, size: int) -> None:
-    # MPICH waits for ever for a rank that died before MPI_Init, and no Python thread can run meanwhile.
-    # The watchdog prints this function's name.
+    # MPICH waits for ever for a rank that died before MPI_Init. The watchdog prints this function's name.
     faulthandler.dump_traceback_later(START_TIMEOUT_S + START_TIMEOUT_PER_RANK_S * size, exit=True, file=2)
-    try:
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-
-
-def _abort_at_exit() -> None:
-    # MPI_Finalize would wait for the other ranks. Aborting at exit, not now, lets the error be printed first.
-    from mpi4py.run import set_abort_status
-
-    set_abort_status(1)
-
-
-def _wait_for(world: Any, source: int, tag: int) -> Any:
-    # A blocking receive spins on a whole core.
-    started = time.monotonic()
-    while not world.iprobe(source, tag):
-        time.sleep(min((time.monotonic() - started) / 10, 0.1))
-    return world.recv(source=source, tag=tag)
-
-
-def _serve(world: Any) -> None:
-    execute = Executor()
-    try:
-        world.send((socket.gethostname(), _cores()), 0, HELLO)
-        while (job := _wait_for(world, 0, WORK)) is not None:
-            world.send(execute(job), 0, WORK)
-    except BaseException:
-        _abort_at_exit()
-        raise
+    mpi.Init_thread()
+    faulthandler.cancel_dump_traceback_later()
 
 
 def choose_ranks(places: list[tuple[str, set[int]]]) -> list[int]:
@@ -201,48 +194,3 @@ def choose_ranks(places: list[tuple[str, set[int]]]) -> list[int]:
         seen[host] += 1
     # The hosts take turns, so that the costliest tasks, which start first, do not share one node's memory.
     return sorted(turn, key=turn.__getitem__)[1:]
-
-
-class _Ranks:
-    """The other ranks, as rank 0 sees them."""
-
-    def __init__(self, world: Any) -> None:
-        from mpi4py import MPI
-
-        self._world, self._status = world, MPI.Status()
-        self._sending: dict[int, Any] = {}
-        try:
-            others = [_wait_for(world, rank, HELLO) for rank in range(1, world.size)]
-        except BaseException:
-            _abort_at_exit()
-            raise
-        self._ranks = choose_ranks([(socket.gethostname(), _cores()), *others])
-        self._workers = {rank: worker for worker, rank in enumerate(self._ranks)}
-        self._abandoned = False
-        self.size = len(self._ranks)
-        self.leave_room = self.size < MAX_RANKS_WITH_CHILD
-
-    def send(self, worker: int, job: Job) -> None:
-        if self._abandoned:
-            raise RuntimeError("the ranks are still busy with the tasks of an interrupted stage")
-        self._sending[worker] = self._world.isend(job, self._ranks[worker], WORK)
-
-    def receive(self, timeout_s: float) -> tuple[int, Any] | None:
-        if not self._world.iprobe(tag=WORK, status=self._status):
-            time.sleep(timeout_s)
-            return None
-        rank = self._status.source
-        result = self._world.recv(source=rank, tag=WORK)
-        self._sending.pop(self._workers[rank]).wait()
-        return self._workers[rank], result
-
-    def interrupt(self) -> None:
-        if self._sending:
-            self._abandoned = True
-            _abort_at_exit()
-
-    def close(self) -> None:
-        self.interrupt()
-        if not self._abandoned:
-            for request in [self._world.isend(None, rank, WORK) for rank in range(1, self._world.size)]:
-                request.wait()

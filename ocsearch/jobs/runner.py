@@ -19,9 +19,8 @@ from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.atomic import atomic_write, observing_writes
 from ocsearch.jobs.checkpoint import Checkpoints, Receipt, TaskFunction, checksum
 from ocsearch.jobs.folder import Folder
-from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.pool import Failure, Pool
 from ocsearch.jobs.progress import progress_bar
-from ocsearch.jobs.worker import Failure
 
 logger = logging.getLogger(__name__)
 
@@ -152,12 +151,13 @@ class Run:
         if self._state["finished"]:
             self._save(finished=False)
         checkpoints = Checkpoints(self._folder, name)
-        started, waited = time.process_time(), self._pool.waiting_cpu_seconds
+        started = time.process_time()
         receipts, failures = self._perform(checkpoints, function, ordered)
         self.failures |= {f"{name}/{key}": reason for key, reason in failures.items()}
         for receipt in receipts.values():
             self._task_files |= receipt.files
-        self._dispatch_seconds[name] = time.process_time() - started - (self._pool.waiting_cpu_seconds - waited)
+        own = sum(one.cpu_seconds for one in receipts.values() if not one.reused) * self._pool.is_this_process
+        self._dispatch_seconds[name] = time.process_time() - started - own
         self._stage_seconds += time.process_time() - started
         return Stage(failures, self._keep_timings(name, ordered, receipts), receipts, checkpoints)
 

@@ -1,5 +1,6 @@
 """Real processes and real ranks. OCSEARCH_TEST_MPIRUN names another launcher than the one beside Python."""
 
+import io
 import os
 import random
 import shutil
@@ -7,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 import pytest
@@ -26,9 +27,11 @@ def started(folder, ranks=0, jobs=2, **variables):
     if ranks and not shutil.which(MPIRUN[0]):
         pytest.skip("needs mpirun: install the `mpi` extra")
     launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
-    command = [*launcher, sys.executable, toy_job.__file__, folder / "out", str(jobs)]
+    command = [*launcher, sys.executable, "-c", "import toy_job; toy_job.main()", folder / "out", str(jobs)]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=os.environ | variables, text=True, **streams) as job:
+    with subprocess.Popen(
+        command, cwd=Path(toy_job.__file__).parent, env=os.environ | variables, text=True, **streams
+    ) as job:
         try:
             yield job
         finally:
@@ -47,6 +50,12 @@ def ended(job):
 def run(folder, **options):
     with started(folder, **options) as job:
         return ended(job)
+
+
+def resumed_here(folder):
+    """The same as `run`, without the cost of a new process."""
+    with parallel.workers(1) as pool, redirect_stdout(io.StringIO()) as output:
+        return toy_job.work(folder / "out", pool), output.getvalue()
 
 
 def wait_until(condition):
@@ -74,17 +83,16 @@ def undisturbed(tmp_path_factory):
     return files(folder / "out")
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_every_rank_works_and_the_result_is_the_same(tmp_path, undisturbed, ranks):
-    status, output = run(tmp_path, ranks=ranks, jobs=1)
+def test_one_rank_works_in_its_own_process(tmp_path, undisturbed):
+    status, output = run(tmp_path, ranks=1, jobs=0)
     assert status == 0, output
     assert files(tmp_path / "out") == undisturbed
-    assert len(pids(tmp_path, "rank") + pids(tmp_path, "worker")) == ranks
+    assert pids(tmp_path, "first") == pids(tmp_path, "worker")
     assert "draw [####################] 24/24" in output
 
 
 @pytest.mark.parametrize(
-    ("victim", "ranks", "ranks_after"), [("*", 3, 2), ("rank", 2, 0), ("first", 2, 1), ("first", 0, 3)]
+    ("victim", "ranks", "ranks_after"), [("*", 2, 0), ("rank", 2, 0), ("first", 2, 0), ("first", 0, 3)]
 )
 def test_kill_and_resume(tmp_path, undisturbed, victim, ranks, ranks_after):
     rng = random.Random(f"{victim}{ranks}{os.environ.get('OCSEARCH_TEST_SEED', '')}")
@@ -96,7 +104,7 @@ def test_kill_and_resume(tmp_path, undisturbed, victim, ranks, ranks_after):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         assert ended(job)[0] != 0
-    status, output = run(tmp_path, ranks=ranks_after, jobs=1)
+    status, output = run(tmp_path, ranks=ranks_after) if ranks_after else resumed_here(tmp_path)
     assert status == 0, output
     assert int(output.split("reused ")[1].split(";")[0]) >= done
     assert files(tmp_path / "out") == undisturbed
@@ -105,19 +113,19 @@ def test_kill_and_resume(tmp_path, undisturbed, victim, ranks, ranks_after):
 def test_workers_die_with_their_parent_and_the_lock_goes_too(tmp_path):
     with started(tmp_path, TOY_FAULT="slow") as job:
         wait_until(lambda: len(pids(tmp_path, "worker")) == 2)
-        status, output = run(tmp_path, jobs=1)
-        assert status == 1
-        assert "another job is using" in output
+        with pytest.raises(InputError, match="another job is using"):
+            resumed_here(tmp_path)
         job.kill()
         ended(job)
-    assert run(tmp_path, jobs=1)[0] == 0
+    assert resumed_here(tmp_path)[0] == 0
 
 
-def test_a_task_that_raises_on_a_rank_is_retried(tmp_path, undisturbed):
+def test_every_rank_works_and_a_task_that_raises_is_retried(tmp_path, undisturbed):
     status, output = run(tmp_path, ranks=2, TOY_FAULT="raise")
     assert status == 1
     assert "{'draw/07': 'ZeroDivisionError: toy'}" in output
-    assert "reused 23; failed {}" in run(tmp_path, jobs=1)[1]
+    assert len(pids(tmp_path, "rank")) == len(pids(tmp_path, "worker")) == 1
+    assert "reused 23; failed {}" in resumed_here(tmp_path)[1]
     assert files(tmp_path / "out") == undisturbed
 
 
@@ -126,6 +134,13 @@ def test_an_error_on_rank_0_ends_idle_ranks_which_loaded_nothing(tmp_path):
     assert status != 0
     assert "rank 0 gives up" in output
     assert "rank 2 loaded numpy: False" in output
+
+
+def test_ranks_beyond_two_a_core_get_no_task(tmp_path, undisturbed):
+    status, output = run(tmp_path, ranks=4, TOY_FAULT="one core")
+    assert status == 0 and "4 MPI ranks (2 of them at work" in output, output
+    assert [f"rank {rank} loaded numpy: False" in output for rank in (1, 2, 3)] == [False, True, True]
+    assert files(tmp_path / "out") == undisturbed
 
 
 def test_an_error_on_rank_0_ends_busy_ranks(tmp_path):
@@ -165,7 +180,6 @@ def test_a_launcher_without_its_library_is_refused(tmp_path, variables, cause):
     [
         ({"SLURM_NTASKS": "64", "SLURM_PROCID": "0"}, None),
         ({"SLURM_STEP_NUM_TASKS": "1", "PMIX_RANK": "0"}, None),
-        ({"SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "1", "PMI_SIZE": "8"}, None),
         ({"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "3"}, Launch("srun", 3, 8)),
         (
             {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PTY_PORT": "1", "MPI_LOCALNRANKS": "4", "PMI_SIZE": "8"},
@@ -176,6 +190,20 @@ def test_a_launcher_without_its_library_is_refused(tmp_path, variables, cause):
 def test_launch_under_slurm(monkeypatch, variables, expected):
     monkeypatch.setattr(os, "environ", variables)
     assert parallel.launch() == expected
+
+
+@pytest.mark.parametrize("interface", [{}, {"PMI_SIZE": "8"}])
+def test_an_interactive_slurm_shell_works_alone_and_the_tasks_of_its_srun_together(monkeypatch, interface):
+    inherited = {"SLURM_PTY_PORT": "1", "SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "0", "SLURM_TASK_PID": "1"}
+
+    def size(terminal, **own):
+        monkeypatch.setattr(os, "environ", inherited | interface | own)
+        monkeypatch.setattr(os, "ctermid", lambda: os.devnull if terminal else "/no/terminal")
+        return parallel.launch() and parallel.launch().size
+
+    assert size(terminal=True) is None
+    assert size(terminal=False) == size(terminal=False, SLURM_PROCID="3") == 8
+    assert size(terminal=True, SLURM_TASK_PID=str(os.getpid())) == 8
 
 
 def test_ranks_beyond_the_cores_sleep_and_hosts_take_turns():

@@ -253,7 +253,7 @@ def test_workers_that_cannot_work_stop_the_job(monkeypatch):
     with parallel.workers(2) as workers:
         with pytest.raises(OcsearchError, match="no_such_module"):
             list(workers.map(Unloadable(), range(100)))
-        with pytest.raises(OcsearchError, match=r"3 tasks in a row.*exit status 7"):
+        with pytest.raises(OcsearchError, match=r"3 tasks in a row.*worker died"):
             list(workers.map(os._exit, [7] * 100))
         assert dict(workers.map(abs, [-1, -2])) == {0: 1, 1: 2}
 
