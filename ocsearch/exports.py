@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from textwrap import fill
@@ -13,7 +14,8 @@ from astropy.io import votable
 from astropy.table import Column, MaskedColumn, Table
 
 from ocsearch.core.errors import InputError
-from ocsearch.jobs.atomic import atomic_write
+from ocsearch.jobs.atomic import atomic_write, checksum
+from ocsearch.jobs.folder import Folder, State
 from ocsearch.results import outputs
 
 SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt"}
@@ -63,7 +65,7 @@ _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 
 def export_folder(folder: Path, out: Path, format: str, names: Sequence[str], overwrite: bool) -> list[Path]:
     """Export the named tables of a results folder, or all that it has. A refusal comes before anything is written."""
-    warnings = outputs.read_run(folder)["run"]["warnings"]
+    results, warnings = Folder(folder.resolve()), outputs.read_run(folder)["run"]["warnings"]
     names = names or [name for name, file in FILES.items() if name != "targets" or (folder / file).exists()]
     paths = {name: out / f"{name}{SUFFIXES[format]}" for name in names}
     if out.exists() and not out.is_dir():
@@ -73,14 +75,29 @@ def export_folder(folder: Path, out: Path, format: str, names: Sequence[str], ov
             raise InputError(f"{folder} holds no {FILES[name]}: choose among the others with --table.")
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists: pass --overwrite to replace it, or choose another --out.")
-    if "members" in paths and (rows := pq.read_metadata(folder / outputs.MEMBERS).num_rows) > MOST_MEMBERS[format]:
+    with outputs.naming_damage(folder / outputs.MEMBERS):
+        rows = pq.read_metadata(folder / outputs.MEMBERS).num_rows if "members" in paths else 0
+    if rows > MOST_MEMBERS[format]:
         raise InputError(
             f"{rows:,} members are more than the {MOST_MEMBERS[format]:,} that are exported as {format}: "
             f"use {outputs.MEMBERS} as it is, and export the rest with --table clusters --table rejected."
         )
+    state = State()
+    with suppress(InputError):  # The tables do not need the bookkeeping.
+        state = results.read_state()
+    if state.doomed is not None:
+        raise InputError(f"A run is replacing the results in {folder}, or was stopped at it: repeat that command.")
+    files = {name: folder / FILES[name] for name in paths}
+    tables = {
+        name: _members(file, warnings) if name == "members" else outputs.read_table(file)
+        for name, file in files.items()
+    }
+    written = {file.name: state.files[file.name] for file in files.values() if file.name in state.files}
+    outputs.check_edits(folder, results.changed(written, {})[1])
     for name, path in paths.items():
-        file = folder / FILES[name]
-        export(_members(file, warnings) if name == "members" else outputs.read_table(file), path, format, overwrite)
+        export(tables[name], path, format, overwrite)
+        with suppress(OSError):  # So that it goes when the tables are replaced.
+            results.record(path, "derived", checksum(path))
     return list(paths.values())
 
 
@@ -106,8 +123,8 @@ def export(table: Table, path: Path | str, format: str, overwrite: bool = False)
 
 def _members(file: Path, warnings: list[str]) -> Table:
     table = Table(meta={"warnings": warnings})
-    for name, values in pq.read_table(file).to_pandas().items():
-        unit, description = MEMBER_DESCRIPTIONS[name]
+    for name, values in outputs.read_members(file).items():
+        unit, description = MEMBER_DESCRIPTIONS.get(name, ("", name))
         data = values.to_numpy(str if name == "cluster_id" else None)
         table[name] = Column(data, unit=unit or None, description=description)
     return table

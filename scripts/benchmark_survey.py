@@ -25,10 +25,9 @@ from simulate_schedule import stage_seconds
 from ocsearch import simulate
 from ocsearch.jobs import parallel
 from ocsearch.jobs.folder import Folder
-from ocsearch.pipeline import survey_run
+from ocsearch.pipeline import survey_run, survey_tasks
 from ocsearch.pipeline.config import configure
 from ocsearch.pipeline.surroundings import Lead
-from ocsearch.pipeline.survey_tasks import SurveyTasks
 from ocsearch.results import outputs
 from ocsearch.sky import frames, pixels
 from ocsearch.sources.store.manifest import COUNT_ORDER
@@ -86,10 +85,10 @@ def make_sky(folder: Path, n_stars: int) -> None:
 def measure(folder: Path, recipe: str) -> tuple[float, pd.DataFrame]:
     """Survey a sky in one process, and say what it took and found. Returns its CPU seconds and its tasks' timings."""
     out = Folder(folder / recipe)
-    if not (out.read_state() or {}).get("finished"):
+    if not out.read_state().finished:
         ocsearch(survey(folder, recipe, "--recipe", recipe))
-    own = out.read_state()["rank_0_cpu_seconds"]
-    tasks = pd.concat(pd.read_csv(file).assign(stage=file.stem) for file in out.timings.glob("*.csv"))
+    own = out.read_state().rank_0_cpu_seconds
+    tasks = pd.concat(pd.read_csv(file).assign(stage=file.stem) for file in out.private.glob("timings/*.csv"))
     seconds = tasks.cpu_seconds.sum() + own["start"] + own["serial"] + sum(own["dispatch"].values())
     stars = outputs.read_run(out.path)["run"]["sources"][0]["stars"]
     regions, candidates = (tasks[tasks.stage == name] for name in ("regions", "candidates"))
@@ -167,7 +166,7 @@ def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float
     cluster = outputs.read_table(folder / "default" / outputs.CLUSTERS).to_pandas()[:1]
     members = pd.read_parquet(folder / "default" / outputs.MEMBERS)[:LISTED_STARS]
 
-    def search(_work: SurveyTasks, _tile: Tile) -> dict[str, pd.DataFrame]:
+    def search(_config: Any, _tile: Tile) -> dict[str, pd.DataFrame]:
         n = rng.poisson(share)
         ra, dec = frames.from_galactic(rng.uniform(0, 360, n), rng.laplace(0, 3, n))
         parallax = rng.lognormal(-0.6, 0.8, n)
@@ -176,21 +175,25 @@ def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float
         table = table.assign(parallax=parallax, r50_deg=parallax * rng.lognormal(-1.8, 0.4, n), evidence=evidence)
         return {"candidates": table.assign(source_ids=pd.Series([np.empty(0, np.int64)] * n, dtype=object))}
 
-    def analyse(_work: SurveyTasks, leads: list[Lead]) -> dict[str, pd.DataFrame]:
-        own = pd.DataFrame([vars(lead.candidate) | {"cluster_id": lead.cluster_id} for lead in leads])
+    def analyse(_config: Any, _figures: Path, leads: list[Lead]) -> dict[str, pd.DataFrame]:
+        own = pd.DataFrame([vars(lead.candidate) | {"cluster_id": lead.label.cluster_id} for lead in leads])
         rows = cluster.loc[[0] * len(leads)].reset_index(drop=True).assign(**own.drop(columns="source_ids"))
         listed = pd.concat([members] * len(leads), ignore_index=True)
         return {"clusters": rows, "members": listed.assign(cluster_id=own.cluster_id.repeat(len(members)).to_numpy())}
 
+    def unread(_reading: Any, given: Any) -> Any:
+        return given
+
     with (
-        mock.patch.multiple(SurveyTasks, search=search, analyse=analyse),
+        mock.patch.multiple(survey_tasks, search=search, analyse=analyse),
+        mock.patch.multiple(survey_tasks.Reading, region=unread, leads=unread),
         mock.patch.object(survey_run, "plan", return_value=tiles),
         tempfile.TemporaryDirectory() as out,
         parallel.workers(1) as pool,
     ):
         survey_run.run_survey(configure(inputs={"store": str(folder / "store")}), Path(out), pool, False, False)
         peak_mb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-        return Folder(Path(out)).read_state()["rank_0_cpu_seconds"], peak_mb
+        return Folder(Path(out)).read_state().rank_0_cpu_seconds, peak_mb
 
 
 def speed_up(folder: Path) -> None:

@@ -35,13 +35,15 @@ def main() -> None:
         state = folder.read_state()
     except OcsearchError as error:
         parser.error(str(error))
-    if not state or not state["finished"] or "rank_0_cpu_seconds" not in state:
+    if not (state.finished and state.rank_0_cpu_seconds):
         parser.error(f"{arguments.out} holds no finished run")
-    seconds = state["rank_0_cpu_seconds"]
+    seconds = state.rank_0_cpu_seconds
 
     stages = []
     for name, dispatch in seconds["dispatch"].items():
-        tasks = pd.read_csv(folder.timings / f"{name}.csv").sort_values("cost", ascending=False, kind="stable")
+        tasks = pd.read_csv(folder.private / "timings" / f"{name}.csv").sort_values(
+            "cost", ascending=False, kind="stable"
+        )
         if len(tasks):
             cpu = tasks.cpu_seconds.to_numpy()
             print(

@@ -21,9 +21,9 @@ def export(
 ) -> None:
     """Write a run's tables as FITS, VOTable, CSV or machine-readable tables, with units and descriptions."""
     from ocsearch.exports import export_folder
-    from ocsearch.results.outputs import read_run
+    from ocsearch.results.outputs import EXPORTS, read_run
 
-    for path in export_folder(folder, out or folder / "exports", format, tables or (), overwrite):
+    for path in export_folder(folder, out or folder / EXPORTS, format, tables or (), overwrite):
         terminal.say(str(path))
     for line in read_run(folder)["run"]["warnings"]:
         terminal.warn(line)

@@ -52,11 +52,14 @@ def ingest(
             terminal.show_figures(ingest_cost(estimate, config))
             return
         report = ingestion.ingest(sources, folder, pool, True, *how, forget_missing=forget_missing)
+        if report.damaged:
+            terminal.warn(f"{report.damaged} of the store's files were damaged, so their stars are ingested again.")
         terminal.say(f"{folder} holds {report.n_stars:,} stars; {report.added:,} were added.")
         terminal.show_left_out("Left out", report.left_out)
         terminal.show_failures(report.failures)
         if report.missing:
-            terminal.warn(f"The store is PARTIAL: it lacks {len(report.missing)} parts. Run their ingest again.")
+            lacks = f"{len(report.missing)} part(s), such as {report.missing[0]}"
+            terminal.warn(f"The store is PARTIAL: it lacks {lacks}. Run their ingest again.")
             raise Exit(1)
 
 

@@ -46,7 +46,7 @@ _TABLE = (
 
 _SURVEY = (
     Flag("simulated_sky", "the demo: this cluster is not real"),
-    Flag("partial_store", "the store lacks parts that failed to ingest", "Repeat the ingest."),
+    Flag("partial_store", "the store lacks parts that may hold stars around it", "Repeat the ingest."),
     Flag(
         "faint_stars_not_read",
         "the cone was too wide and crowded to read its faintest stars",

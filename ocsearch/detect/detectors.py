@@ -37,8 +37,11 @@ class Detector(Protocol):
     def regions(self, sky: Sky, area: Area) -> Sequence[Any]:
         """The regions that reach into an area."""
 
-    def search(self, sky: Sky, region: Any) -> list[Candidate]:
-        """The candidates of one region."""
+    def read(self, sky: Sky, region: Any) -> Stars:
+        """The stars on which a region's candidates depend."""
+
+    def search(self, stars: Stars, region: Any) -> list[Candidate]:
+        """The candidates of one region, among the stars that `read` gave."""
 
     def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """One candidate for each cluster, from those of all regions, strongest first."""
@@ -55,8 +58,11 @@ class Linking:
     def regions(self, sky: Sky, area: Area) -> list[Region]:
         return self.fof.regions(sky, self.cuts, area)
 
-    def search(self, sky: Sky, region: Region) -> list[Candidate]:
-        return self.fof(region.read(sky), region)
+    def read(self, sky: Sky, region: Region) -> Stars:
+        return region.read(sky)
+
+    def search(self, stars: Stars, region: Region) -> list[Candidate]:
+        return self.fof(stars, region)
 
     def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         return merge(candidates)
@@ -75,8 +81,10 @@ class Scanning:
     def regions(self, sky: Sky, area: Area) -> list[Tile]:
         return self.tiling(sky, area)
 
-    def search(self, sky: Sky, region: Tile) -> list[Candidate]:
-        stars, _ = self.cuts(region.read(sky, SEARCHED))
+    def read(self, sky: Sky, region: Tile) -> Stars:
+        return self.cuts(region.read(sky, SEARCHED))[0]
+
+    def search(self, stars: Stars, region: Tile) -> list[Candidate]:
         found = [each for field in separate_fields(stars) for each in self._search_field(field, region)]
         owned = region.owns([each.ra for each in found], [each.dec for each in found], region.slack_deg)
         # Only groups that are still to be merged need their stars.

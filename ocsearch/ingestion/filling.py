@@ -1,13 +1,13 @@
 """The store's only writer: it hands out the two steps of an ingest, and records their results."""
 
+import fcntl
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -15,13 +15,14 @@ from ocsearch.core.errors import InputError
 from ocsearch.ingestion import shards, staging
 from ocsearch.ingestion.staging import Part, Staged
 from ocsearch.jobs.atomic import TEMPORARY_PREFIX
-from ocsearch.jobs.folder import holding
+from ocsearch.jobs.folder import Folder
 from ocsearch.jobs.pool import Failure, Pool
-from ocsearch.jobs.progress import progress_bar
+from ocsearch.jobs.progress import with_progress
 from ocsearch.sky.area import Area
 from ocsearch.sources.remote.archive import ArchivePart
 from ocsearch.sources.store import parts as layout
 from ocsearch.sources.store.manifest import Entry, Manifest
+from ocsearch.sources.store.reading import READERS
 
 #: The archive is shared, so it gets no more queries at once than this, however many workers there are.
 QUERIES_AT_ONCE = 4
@@ -39,31 +40,31 @@ class Filling:
 
     def read(self, parts: Sequence[Part], area: Area, title: str) -> list[Staged]:
         """Stage the parts, and return those that may join the store."""
-        started: list[Part] = []
+        started: list[Entry] = []
 
-        def while_service_is_up(chunk: Sequence[Part]) -> Iterator[Part]:
-            for part in chunk:
+        def while_service_is_up() -> Iterator[tuple[str, Part]]:
+            for part in parts:
                 if len(self._service_failures) >= MAX_SERVICE_FAILURES and "://" in part.name:
                     self.failures[part.name] = self._service_failures[-1]
                 else:
-                    started.append(part)
-                    yield part
+                    started.append(Entry(part.name, part.stamp, staging.label(area)))
+                    yield staging.key(started[-1]), part
 
-        at_once = QUERIES_AT_ONCE if any(isinstance(part, ArchivePart) for part in parts) else len(parts)
-        staged = []
-        with self._bar(title, len(parts)) as advance:
-            for start in range(0, len(parts), at_once):
-                started.clear()
-                chunk = while_service_is_up(parts[start : start + at_once])
-                for position, result in self.pool.map(partial(staging.stage, self.store, area), chunk):
-                    advance(not isinstance(result, Staged))
-                    if isinstance(result, Staged):
-                        staged.append(result)
-                        self._service_failures.clear()
-                    else:
-                        name = started[position].name
-                        self.failures[name] = result.reason.removeprefix(f"{name}: ")
-                        self._service_failures += [self.failures[name]] * result.is_of_a_service
+        at_once = QUERIES_AT_ONCE if any(isinstance(part, ArchivePart) for part in parts) else None
+        perform = partial(staging.checkpoints(self.store).perform, partial(staging.stage, self.store, area), None)
+        results, staged = self.pool.map(perform, while_service_is_up(), at_once), []
+        for position, result in with_progress(results, title * self.progress, len(parts)):
+            if isinstance(result, Failure):
+                name = started[position].name
+                self.failures[name] = result.reason.removeprefix(f"{name}: ")
+                self._service_failures += [self.failures[name]] * result.is_of_a_service
+            else:
+                staged.append(Staged.read(self.store, started[position]))
+                self._service_failures.clear()
+        # Should one of these fail later, it is now known where its stars would have been.
+        skies = {staging.key(one.entry): one.entry.sky for one in staged}
+        missing = (replace(entry, sky=skies.get(staging.key(entry), entry.sky)) for entry in self.manifest.missing)
+        self.manifest = replace(self.manifest, missing=tuple(missing))
         return self._of_one_kind(sorted(staged, key=lambda one: one.entry.name))
 
     def merge(self, staged: Sequence[Staged], title: str) -> None:
@@ -73,10 +74,10 @@ class Filling:
         store, old, full = self.store, self.manifest, [one for one in staged if one.rows]
         present = set(old.columns).union(*(one.columns for one in full))
         columns = tuple(name for name in layout.TYPES if name in present)
-        tasks = shards.plan(store, old, pd.concat([one.index(store) for one in full])) if full else []
+        tasks = shards.plan(store, old, pd.concat([one.index for one in full])) if full else []
         merged, failed = self._run_merges(tasks, columns, title)
         for one in full:
-            for reason in sorted({failed[file] for file in one.index(store)["file"] if file in failed}):
+            for reason in sorted({failed[file] for file in one.index["file"] if file in failed}):
                 self.failures[one.entry.name] = reason
         done = [one.entry for one in staged if one.entry.name not in self.failures]
         new = replace(old, sources=(*old.sources, *done), missing=_without(old.missing, done))
@@ -88,6 +89,9 @@ class Filling:
             new = replace(new, release=full[0].release, parallax_is_corrected=full[0].parallax_is_corrected)
             new = replace(new, columns=columns, shards=all_shards, index=index, counts=counts)
             new = replace(new, repeated=old.repeated + sum(one.repeated for _, one in merged))
+        # Sources that are read again, after damage, would count as repeats of themselves.
+        if not new.missing and None not in (rows := [entry.rows for entry in new.sources]):
+            new = replace(new, repeated=max(sum(filter(None, rows)) - sum(shard.rows for shard in new.shards), 0))
         new.write(store)
         self.manifest = new
         sweep(store, new)
@@ -96,11 +100,8 @@ class Filling:
         self, tasks: Sequence[shards.Merge], columns: Sequence[str], title: str
     ) -> tuple[list[tuple[shards.Merge, shards.Merged]], dict[str, str]]:
         """The new shards that can be used, and a reason for each waiting file of which some stars are in none."""
-        results: dict[int, Any] = {}
-        with self._bar(title, len(tasks)) as advance:
-            for position, result in self.pool.map(partial(shards.merge, self.store, columns), tasks):
-                results[position] = result
-                advance(isinstance(result, Failure))
+        merging = self.pool.map(partial(shards.merge, self.store, columns), tasks)
+        results = dict(with_progress(merging, title * self.progress, len(tasks)))
         # A stored shard that is being split must stay unless every piece of it was written.
         spoiled = {tasks[k].replaces or k: one.reason for k, one in results.items() if isinstance(one, Failure)}
         merged = []
@@ -121,20 +122,8 @@ class Filling:
         for one in staged:
             if one.rows and _kind(one) != kind:
                 self.failures[one.entry.name] = f"it is {_kind(one)}, and the store {kind}: give it its own --store"
-                shutil.rmtree(staging.folder(self.store, one.entry))
+                shutil.rmtree(self.store / ".ocsearch" / "incoming" / staging.key(one.entry))
         return [one for one in staged if one.entry.name not in self.failures]
-
-    @contextmanager
-    def _bar(self, title: str, total: int) -> Iterator[Callable[[bool], None]]:
-        outcomes: list[bool] = []
-        with progress_bar(title, total) if self.progress and total else nullcontext() as report:
-
-            def advance(failed: bool) -> None:
-                outcomes.append(failed)
-                if report:
-                    report(len(outcomes), sum(outcomes))
-
-            yield advance
 
 
 def _kind(stars: Staged | Manifest) -> str:
@@ -151,20 +140,27 @@ def _without(missing: Sequence[Entry], done: Sequence[Entry]) -> tuple[Entry, ..
 
 @contextmanager
 def locked(store: Path) -> Iterator[None]:
-    if any(path.exists() and not path.is_dir() for path in (store, *store.parents)):
-        raise InputError(f"{store} cannot be a folder, as a file is in the way: choose another --store")
     if not Manifest.file(store).exists() and any(store.glob("stars/*")):
         raise InputError(f"{store} has a folder stars/ but no store.json: restore it, or choose another --store")
-    refusal = f"another ingest is filling {store}: wait for it, or choose another --store"
-    with holding(store / ".ocsearch" / "ingest.lock", store, refusal):
+    with Folder(store).locked("ingest.lock", "ingest", "--store"):
         yield
 
 
 def sweep(store: Path, manifest: Manifest) -> None:
-    """Delete replaced shards, what a kill left half written, and the staged parts that are no longer missing."""
+    """Delete what a kill left half written, the staged parts that are no longer missing, and the replaced shards.
+
+    While the store is open elsewhere, those shards wait for a later ingest.
+    """
     in_use = {store / name for name in (manifest.index, manifest.counts, *(shard.file for shard in manifest.shards))}
-    ours = [f"stars/*-{'[0-9a-f]' * 16}.parquet", f"stars/{TEMPORARY_PREFIX}*", f"{TEMPORARY_PREFIX}*"]
-    for path in {path for pattern in ours for path in store.glob(pattern)} - in_use:
+    for path in (*store.glob(f"stars/{TEMPORARY_PREFIX}*"), *store.glob(f"{TEMPORARY_PREFIX}*")):
         path.unlink()
-    for folder in set(store.glob(".ocsearch/incoming/*")) - {staging.folder(store, one) for one in manifest.missing}:
-        shutil.rmtree(folder)
+    with (store / READERS).open("a") as readers, suppress(BlockingIOError):
+        fcntl.flock(readers, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for path in set(store.glob(f"stars/*-{'[0-9a-f]' * 16}.parquet")) - in_use:
+            path.unlink()
+    waiting = {staging.key(entry) for entry in manifest.missing}
+    for folder in store.glob(".ocsearch/incoming/*"):
+        if folder.name not in waiting:
+            shutil.rmtree(folder)
+    for path in set(store.glob(".ocsearch/tasks/*/*/*.zip")) - set(map(staging.checkpoints(store).path, waiting)):
+        path.unlink()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ocsearch.core.errors import InputError
-from ocsearch.ingestion import staging
+from ocsearch.ingestion import mending, staging
 from ocsearch.ingestion.filling import Filling, locked, sweep
 from ocsearch.ingestion.local import FilePart
 from ocsearch.ingestion.locate import Source, locate
@@ -19,7 +19,7 @@ from ocsearch.sky.area import Area
 from ocsearch.sources.remote import bulk
 from ocsearch.sources.remote.archive import PART_ORDER, Archive, ArchivePart
 from ocsearch.sources.remote.web import is_url
-from ocsearch.sources.store.manifest import Manifest
+from ocsearch.sources.store.manifest import Entry, Manifest
 from ocsearch.sources.tables.formats import naming
 from ocsearch.sources.tables.reader import Reader
 
@@ -45,6 +45,8 @@ class Ingested:
         One line for each part of this ingest that failed, by name. The same command tries them again.
     missing
         Those parts, and any that earlier ingests left undone.
+    damaged
+        How many of the store's shards were damaged, so that their sources had to be read again.
     """
 
     parts: int
@@ -54,6 +56,7 @@ class Ingested:
     left_out: dict[str, int]
     failures: dict[str, str]
     missing: tuple[str, ...]
+    damaged: int
 
 
 @dataclass(frozen=True)
@@ -90,8 +93,9 @@ def ingest(
     area: Area | None = None,
     *,
     forget_missing: bool = False,
+    only_these: bool = False,
 ) -> Ingested:
-    """Add the sources' stars to a store, new or old. Repeating the call resumes it.
+    """Add the sources' stars to a store, new or old. Repeating the call resumes it, and rebuilds what is damaged.
 
     Parameters
     ----------
@@ -99,21 +103,32 @@ def ingest(
         Files, folders, URLs, the words of `locate.WORDS`, or tables of stars in memory.
     forget_missing
         Stop marking the store as partial for the parts that earlier ingests left undone.
+    only_these
+        Take out the stars of any other source, and of the earlier state of one that has changed.
 
     Raises
     ------
     InputError
         If a source does not exist, has changed since it was ingested, or another ingest has the store.
     """
-    store, area = Path(store_path).absolute(), area or Area()
+    store, area = Path(store_path).resolve(), area or Area()
     parts = locate(sources, area, reader or Reader(), archive or Archive())
     # A survey's run must not take the store's files for its own, which it would look for on every resume.
     with observing_writes(None), locked(store):
-        before = _manifest(store)
-        wanted = _still_to_read(parts, area, before)
-        earlier = () if forget_missing or not before.shards else before.missing
-        asked = {(entry.name, entry.area): entry for entry in (*earlier, *(staging.entry_of(p, area) for p in wanted))}
-        filling = Filling(store, replace(before, is_filling=True, missing=tuple(asked.values())), pool, progress)
+        before, stamps = _manifest(store), {part.stamp for part in parts}
+        stale = [entry for entry in _with_stars(before) if only_these and entry.stamp not in stamps]
+        # Reading every page of a large store is slow, so an ingest that only adds to it does not.
+        every_page = only_these or not _still_to_read(parts, area, before) or bool(before.missing)
+        damaged = mending.damaged_shards(store, before, pool, every_page)
+        held = replace(before, missing=()) if forget_missing or only_these or not before.shards else before
+        held = mending.mended(store, held, damaged, stale, parts, pool)
+        wanted = _still_to_read(parts, area, held)
+        # Of a part that was missing before, unchanged, it may be known where it lies.
+        known = {(entry.stamp, entry.area): entry for entry in held.missing}
+        entries = [staging.entry_of(part, area) for part in wanted]
+        entries = [replace(known.get((one.stamp, one.area), one), name=one.name) for one in entries]
+        asked = {(entry.name, entry.area): entry for entry in (*held.missing, *entries)}
+        filling = Filling(store, replace(held, is_filling=True, missing=tuple(asked.values())), pool, progress)
         if wanted:
             filling.manifest.write(store)
         for start in range(0, len(wanted), PARTS_AT_ONCE):
@@ -128,7 +143,8 @@ def ingest(
     n_before, n_after = (sum(shard.rows for shard in manifest.shards) for manifest in (before, after))
     left_out, missing = dict(after.provenance().left_out), tuple(entry.name for entry in after.missing)
     failures = dict(sorted(filling.failures.items()))
-    return Ingested(len(parts), len(parts) - len(wanted), n_after - n_before, n_after, left_out, failures, missing)
+    reused, added = len(parts) - len(wanted), n_after - n_before
+    return Ingested(len(parts), reused, added, n_after, left_out, failures, missing, len(damaged))
 
 
 def estimate(
@@ -182,9 +198,14 @@ def _manifest(store: Path) -> Manifest:
     return Manifest.read(store) if Manifest.file(store).exists() else Manifest()
 
 
+def _with_stars(manifest: Manifest) -> list[Entry]:
+    """The sources of which a store may hold stars. Those that lost some to damage are missing as well."""
+    return [*manifest.sources, *(entry for entry in manifest.missing if entry.rows and manifest.shards)]
+
+
 def _still_to_read(parts: Sequence[Part], area: Area, manifest: Manifest) -> list[Part]:
     """The parts that a store lacks. One that it holds in another state is refused: its old stars would stay."""
-    stamps = {entry.name: entry.stamp for entry in manifest.sources}
+    stamps = {entry.name: entry.stamp for entry in _with_stars(manifest)}
     for part in parts:
         if stamps.get(part.name, part.stamp) != part.stamp:
             raise InputError(

@@ -96,7 +96,7 @@ def merge(store: Path, columns: Sequence[str], task: Merge) -> Merged | None:
     layer = parts.layers(stars)
     with atomic_write(store / shard.file) as path:
         index = parts.write(path, stars, layer, "lz4")
-    return Merged(shard, n_read - len(rows), index.assign(shard=np.int32(shard.start)), _counts(stars[PIXEL], layer))
+    return Merged(shard, n_read - len(rows), index.assign(shard=np.int32(shard.start)), counts(stars[PIXEL], layer))
 
 
 def _describe(stars: Columns, columns: Sequence[str]) -> tuple[Integers, Integers]:
@@ -122,10 +122,11 @@ def _distinct(stars: Columns, hashes: Integers, blanks: Integers) -> Integers:
     return rows
 
 
-def _counts(pixel: Integers, layer: Integers) -> pd.DataFrame:
+def counts(pixel: Integers, layer: Integers) -> pd.DataFrame:
+    """A shard's lines of the store's counts."""
     position, cells = pd.factorize(pixel >> _SHIFT)
-    counts = {name: np.bincount(position, layer >> bit & 1) for bit, name in enumerate(parts.CUTS)}
-    return pd.DataFrame({"pixel": cells, **counts}).astype("int32")
+    passing = {name: np.bincount(position, layer >> bit & 1) for bit, name in enumerate(parts.CUTS)}
+    return pd.DataFrame({"pixel": cells, **passing}).astype("int32")
 
 
 def write_tables(store: Path, old: Manifest, shards: Sequence[Shard], merged: Sequence[Merged]) -> tuple[str, str]:

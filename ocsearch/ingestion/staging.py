@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.core.errors import InputError
-from ocsearch.jobs.atomic import atomic_write, naming_disk_faults
-from ocsearch.jobs.checkpoint import checksum
+from ocsearch.jobs.atomic import atomic_write
+from ocsearch.jobs.checkpoint import Checkpoints
+from ocsearch.jobs.folder import Folder
 from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
+from ocsearch.sources.remote import archive, bulk, hats
 from ocsearch.sources.store import parts
-from ocsearch.sources.store.manifest import FORMAT_VERSION, Entry, digest, tally
-from ocsearch.stars import Provenance, Stars
+from ocsearch.sources.store.manifest import FORMAT_VERSION, SKY_ORDER, Entry, digest, runs_of, tally
+from ocsearch.stars import Integers, Provenance, Stars
 
 
 class Part(Protocol):
@@ -40,7 +42,7 @@ class Part(Protocol):
         """Its stars. It may keep temporary files in ``scratch``."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Staged:
     """A source part that is ready to be merged."""
 
@@ -48,27 +50,43 @@ class Staged:
     release: str
     parallax_is_corrected: bool
     columns: list[str]
-    #: The checksum of each of its files, by name.
-    files: dict[str, str]
-    #: The file's name, group, rows and first and last pixel of each row group.
-    groups: list[list]
+    #: The file (relative to the store), group, rows and first and last pixel of each row group.
+    index: pd.DataFrame
 
     @property
     def rows(self) -> int:
         """How many stars it has."""
-        return sum(group[2] for group in self.groups)
+        return self.entry.rows or 0
 
-    def index(self, store: Path) -> pd.DataFrame:
-        """Its row groups, with ``file`` relative to the store."""
-        index = pd.DataFrame(self.groups, columns=["file", "group", "rows", "first", "last"])
-        return index.assign(
-            file=[(folder(store, self.entry) / name).relative_to(store).as_posix() for name in index.file]
-        )
+    @classmethod
+    def read(cls, store: Path, entry: Entry) -> "Staged":
+        """What `stage` stored of a part."""
+        about, index = (checkpoints(store).read(key(entry), name) for name in ("about", "index"))
+        known, *kind = json.loads(about["about"][0])
+        return cls(Entry(**known | {"name": entry.name}), kind[0], kind[1], kind[2], index)
 
 
 def entry_of(part: Part, area: Area) -> Entry:
-    """How the store knows a part."""
-    return Entry(part.name, part.stamp, label(area))
+    """How the store knows a part that it has not read."""
+    cells = cells_of(area)
+    if where := _pixels(part):
+        order, first, last = where
+        low, high = (edge << 2 * SKY_ORDER >> 2 * order for edge in (first, last + 1))
+        cells = cells[cells.searchsorted(low) : cells.searchsorted(max(high, low + 1))]
+    return Entry(part.name, part.stamp, label(area), sky=[] if area.is_whole_sky and not where else runs_of(cells))
+
+
+def _pixels(part: Part) -> tuple[int, int, int] | None:
+    """The order, and the first and last pixel, of a part whose name says where its stars lie."""
+    if isinstance(part, archive.ArchivePart):
+        return archive.PART_ORDER, part.pixel, part.pixel
+    return (bulk.NAME_ORDER, *bulk.pixels_in(part.name)) if isinstance(part, bulk.BulkPart | hats.HatsPart) else None
+
+
+@lru_cache(maxsize=1)
+def cells_of(area: Area) -> Integers:
+    """The pixels of `SKY_ORDER` that an area reaches."""
+    return np.arange(pixels.n_pixels(SKY_ORDER)) if area.is_whole_sky else area.cells(SKY_ORDER)
 
 
 @lru_cache(maxsize=1)
@@ -77,34 +95,33 @@ def label(area: Area) -> str:
     return "" if area.is_whole_sky else digest([[float(value) for value in limits] for limits in astuple(area)])
 
 
-def folder(store: Path, entry: Entry) -> Path:
-    """Where a part waits."""
-    return store / ".ocsearch" / "incoming" / digest(FORMAT_VERSION, entry.stamp, entry.area)
+def key(entry: Entry) -> str:
+    """The name of a part's task, and of the folder in which its stars wait."""
+    return digest(FORMAT_VERSION, entry.stamp, entry.area)
 
 
-def stage(store: Path, area: Area, part: Part) -> Staged:
-    """Read a part, unless an ingest that was stopped has already done so."""
-    entry = entry_of(part, area)
-    place = folder(store, entry)
-    if staged := _intact(place, entry):
-        return staged
+def checkpoints(store: Path) -> Checkpoints:
+    """The parts that have been read. A part's key says all that its stars depend on."""
+    return Checkpoints(Folder(store), "parts", None)
+
+
+def stage(store: Path, area: Area, part: Part) -> dict[str, pd.DataFrame]:
+    """Read a part into its folder, and give the tables from which `Staged` is made."""
+    entry = Entry(part.name, part.stamp, label(area))
+    place = store / ".ocsearch" / "incoming" / key(entry)
     shutil.rmtree(place, ignore_errors=True)
+    place.mkdir(parents=True)
     try:
-        with naming_disk_faults(place):
-            place.mkdir(parents=True)
-            staged = _read(part, area, entry, place)
-            with atomic_write(place / "done.json") as path:
-                path.write_text(json.dumps(asdict(staged)), encoding="utf-8")
+        return _read(part, area, entry, store, place)
     except Exception:
         shutil.rmtree(place, ignore_errors=True)
         raise
-    return staged
 
 
-def _read(part: Part, area: Area, entry: Entry, place: Path) -> Staged:
-    provenances, kinds, groups = [], set(), []
-    columns: set[str] = set()
-    files: dict[str, str] = {}
+def _read(part: Part, area: Area, entry: Entry, store: Path, place: Path) -> dict[str, pd.DataFrame]:
+    provenances, kinds, columns = [], set(), set()
+    indexes: list[pd.DataFrame] = []
+    is_reached = np.zeros(pixels.n_pixels(SKY_ORDER), bool)
     for stars, provenance in part.batches(place):
         inside = area.contains(stars["ra"], stars["dec"])
         provenances += [provenance, Provenance(left_out={"outside the area": int((~inside).sum())})]
@@ -112,23 +129,16 @@ def _read(part: Part, area: Area, entry: Entry, place: Path) -> Staged:
             continue
         values = {name: column.to_numpy() for name, column in (stars if inside.all() else stars[inside]).items()}
         kinds.add((provenance.release, provenance.parallax_is_corrected))
-        columns.update(values)
+        columns |= {*values}
         values[parts.PIXEL] = pixels.at(values["ra"], values["dec"]).astype(np.int32)
-        name = f"{len(files)}.parquet"
-        index = parts.write(place / name, values, np.zeros(inside.sum(), np.uint8), "none")
-        files[name] = checksum(place / name)
-        groups += [[name, *group] for group in index.drop(columns="layer").to_numpy().tolist()]
+        is_reached[values[parts.PIXEL] >> 2 * (pixels.FINEST - SKY_ORDER)] = True
+        with atomic_write(file := place / f"{len(indexes)}.parquet") as path:
+            index = parts.write(path, values, np.zeros(inside.sum(), np.uint8), "none")
+        indexes.append(index.drop(columns="layer").astype("int64").assign(file=file.relative_to(store).as_posix()))
     if len(kinds) > 1:
         raise InputError(f"its rows seem to be of {' and '.join(sorted(kind[0] for kind in kinds))}: give --release")
     left_out, notes = tally(provenances)
-    entry = replace(entry, left_out=left_out, notes=notes if files else {})
-    return Staged(entry, *next(iter(kinds), ("", False)), sorted(columns), files, groups)
-
-
-def _intact(place: Path, entry: Entry) -> Staged | None:
-    try:
-        values = json.loads((place / "done.json").read_bytes())
-        staged = Staged(**values | {"entry": Entry(**values["entry"] | {"name": entry.name})})
-        return staged if all(checksum(place / name) == stored for name, stored in staged.files.items()) else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+    index = pd.concat(indexes, ignore_index=True) if indexes else pd.DataFrame({"rows": []})
+    entry = replace(entry, left_out=left_out, notes=notes if indexes else {}, rows=int(index["rows"].sum()))
+    about = asdict(replace(entry, sky=runs_of(np.flatnonzero(is_reached)))), *next(iter(kinds), ("", False))
+    return {"about": pd.DataFrame({"about": [json.dumps([*about, sorted(columns)])]}), "index": index}

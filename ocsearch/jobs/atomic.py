@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -66,3 +67,13 @@ def naming_disk_faults(path: Path) -> Iterator[None]:
         if error.errno in (errno.EACCES, errno.EROFS):
             raise OcsearchError(f"{name}: {os.strerror(error.errno)}; change its permissions or the path") from error
         raise
+
+
+def checksum(path: Path) -> str:
+    """A file's length and CRC-32; empty if there is no such file."""
+    crc = 0
+    with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError), path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+        return f"{file.tell()}:{crc:08x}"
+    return ""

@@ -1,28 +1,53 @@
-"""An output folder's lock, its state, and the record of which files in it are ocsearch's own."""
+"""An output folder: its lock, which run it holds, and which of its files are ocsearch's own and unchanged.
+
+A run makes its results in a place of its own. They replace the old ones in one recorded step, which a kill only delays.
+"""
 
 import json
 import os
 import shutil
 import socket
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ocsearch import __version__
 from ocsearch.core.errors import InputError
-from ocsearch.jobs.atomic import TEMPORARY_PREFIX, atomic_write, naming_disk_faults, observing_writes
+from ocsearch.jobs.atomic import TEMPORARY_PREFIX, atomic_write, checksum, naming_disk_faults, observing_writes
 
 FORMAT_VERSION = 1
-WAYS_OUT = "add --overwrite to start afresh, or choose another --out"
+WAYS_OUT = "add --overwrite to replace it, or choose another --out"
+#: What whole files end with. One that does not is damaged rather than edited.
+ENDINGS = {".parquet": b"PAR1", ".png": b"IEND", ".pdf": b"%%EOF", ".npz": b"PK\5\6"}
+
+
+@dataclass
+class State:
+    """The content of ``state.json``."""
+
+    #: The settings of the run whose results the folder holds, and the stamp of each input that gave some of them.
+    fingerprint: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    finished: bool = False
+    #: It rises with each fresh start, after which no earlier task is reused.
+    generation: int = 0
+    #: The checksum of each file of the results, and the names of the outputs, however they were written.
+    files: dict[str, str] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
+    #: The fingerprint, inputs, generation and ``overwrite`` of a run that has no results yet.
+    begun: dict[str, Any] = field(default_factory=dict)
+    #: While results are being replaced, the files to delete.
+    doomed: list[str] | None = None
+    memory: dict[str, Any] = field(default_factory=dict)
+    rank_0_cpu_seconds: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Folder:
-    """The paths inside an output folder. All the bookkeeping lies in its subfolder ``.ocsearch``."""
+    """An output folder. All the bookkeeping lies in its subfolder ``.ocsearch``."""
 
     path: Path
 
@@ -30,191 +55,115 @@ class Folder:
     def private(self) -> Path:
         return self.path / ".ocsearch"
 
-    @property
-    def work(self) -> Path:
-        return self.private / "work"
-
-    @property
-    def tasks(self) -> Path:
-        return self.private / "tasks"
-
-    @property
-    def timings(self) -> Path:
-        return self.private / "timings"
-
-    @property
-    def log(self) -> Path:
-        return self.private / "errors.log"
-
-    @property
-    def _state(self) -> Path:
-        return self.private / "state.json"
-
-    @property
-    def _journals(self) -> Path:
-        return self.private / "written"
+    def work(self, generation: int) -> Path:
+        """A run's own place. Its results wait in the subfolder ``new``."""
+        return self.private / (f"work-{generation}" if generation else "work")
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other jobs out."""
+    def locked(self, lock: str = "lock", holder: str = "job", option: str = "--out") -> Iterator[None]:
+        """Keep other jobs out. The system holds the lock, so it ends with the process."""
         if any(path.exists() and not path.is_dir() for path in (self.path, *self.path.parents)):
-            raise InputError(f"{self.path} cannot be a folder, as a file is in the way: choose another --out")
-        with holding(
-            self.private / "lock", self.path, f"another job is using {self.path}: wait for it, or choose another --out"
-        ):
+            raise InputError(f"{self.path} cannot be a folder, as a file is in the way: choose another {option}")
+        with ExitStack() as held:
+            with naming_disk_faults(self.path):
+                self.private.mkdir(parents=True, exist_ok=True)
+                try:
+                    held.enter_context(FileLock(self.private / lock, timeout=1))
+                except Timeout:
+                    advice = f"wait for it, or choose another {option}"
+                    raise InputError(f"another {holder} is using {self.path}: {advice}") from None
+            for parent in {(self.path / name).parent for name in self.journal("written")}:
+                self.remove(parent.glob(f"{TEMPORARY_PREFIX}*"))
+            self.remove(self.private.rglob(f"{TEMPORARY_PREFIX}*"))
             yield
 
-    def claim(self, fingerprint: Mapping[str, Any], outputs: Sequence[str], overwrite: bool) -> dict[str, Any]:
-        """Make the locked folder ready for a run and return its state, or refuse if results would mix or be lost."""
-        wanted = json.loads(json.dumps({"ocsearch version": __version__, **fingerprint}, default=_plain))
-        self._remove_temporary_files()
-        if not overwrite:
-            state = self.read_state()
-            present = [name for name in outputs if _holds_something(self.path / name)]
-            if state is None and (present or self._holds_results()):
-                what = ", ".join(present) or "results"
-                raise InputError(f"{self.path} already holds {what} of unknown origin: {WAYS_OUT}")
-            changes = list(_differences(state["fingerprint"], wanted)) if state else []
-            if state and not changes:
-                return state
-            if state and (present or self._holds_results()):
-                more = f"; and {len(changes) - 3} more" if len(changes) > 3 else ""
-                raise InputError(f"{self.path} holds a different run ({'; '.join(changes[:3])}{more}): {WAYS_OUT}")
-        self._clear(outputs, keep=set(_texts(wanted)))
-        state = {"format_version": FORMAT_VERSION, "fingerprint": wanted, "finished": False}
-        self.write_state(state)
-        return state
-
-    def read_state(self) -> dict[str, Any] | None:
-        """The state that the last run left, or None if there was none."""
+    def read_state(self) -> State:
+        """What the last run left; blank if there was none."""
         try:
-            state = json.loads(self._state.read_bytes())
-            if state["format_version"] != FORMAT_VERSION:
+            values = json.loads((self.private / "state.json").read_bytes())
+            if values.pop("format_version") != FORMAT_VERSION:
                 raise InputError(f"{self.path} was written by another version of ocsearch: {WAYS_OUT}")
-            return state | {name: state[name] for name in ("fingerprint", "finished")}
+            if "files" not in values:  # Release 0.1.0 kept only the names.
+                values["files"] = {name: checksum(self.path / name) for name in self.journal("written")}
+            return State(**values)
         except FileNotFoundError:
-            return None
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._state} is corrupt: {WAYS_OUT}") from error
+            return State()
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{self.private / 'state.json'} is corrupt: {WAYS_OUT}") from error
 
-    def write_state(self, state: Mapping[str, Any]) -> None:
-        with observing_writes(None), atomic_write(self._state) as temporary:
-            temporary.write_text(json.dumps(state, indent=1), encoding="utf-8")
+    def write_state(self, state: State) -> None:
+        with observing_writes(None), atomic_write(self.private / "state.json") as path:
+            path.write_text(json.dumps({"format_version": FORMAT_VERSION, **asdict(state)}, indent=1), "utf-8")
 
-    def name_of(self, path: Path) -> str:
+    def settle(self, state: State) -> None:
+        """Move new results into place, once the state says that they are the folder's. It is safe to repeat."""
+        if state.doomed is None:
+            return
+        self.remove(self.path / name for name in state.doomed)
+        with naming_disk_faults(self.path):
+            for name in state.files:
+                if (new := self.work(state.generation) / "new" / name).exists():
+                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.move(new, self.path / name)
+        for old in set(self.private.glob("work*")) - {self.work(state.generation)}:
+            shutil.rmtree(old)
+        state.doomed = None
+        self.write_state(state)
+
+    def changed(self, files: Mapping[str, str], or_else: Mapping[str, str]) -> tuple[list[str], list[str]]:
+        """Of the files that have neither checksum: those gone or beyond use, and those that may be the user's work."""
+        lost: list[str] = []
+        edited: list[str] = []
+        for name, stored in files.items():
+            if not (now := checksum(path := self.path / name)) or now not in (stored, or_else.get(name)):
+                end = path.read_bytes()[-32:] if now else b""
+                is_lost = not end or (stored and ENDINGS.get(path.suffix, b"") not in end)
+                (lost if is_lost else edited).append(name)
+        return lost, edited
+
+    def name_of(self, path: Path | str) -> str:
         """A file's name relative to the folder, or its full path if it lies outside."""
-        full = Path(os.path.normpath(path.absolute()))
-        for spelling in (full, full.parent.resolve() / full.name):
-            if spelling.is_relative_to(self.path):
-                return spelling.relative_to(self.path).as_posix()
-        return str(full)
+        full = Path(os.path.abspath(path))  # noqa: PTH100 (it also removes any ..)
+        inside = [each for each in (full, full.parent.resolve() / full.name) if each.is_relative_to(self.path)]
+        return inside[0].relative_to(self.path).as_posix() if inside else str(full)
 
-    def record(self, path: Path) -> str:
-        """Note, before it is written, that a file is ocsearch's own, and return its name."""
-        name = self.name_of(path)
-        self._journals.mkdir(exist_ok=True)
-        # One journal for each process: appends to a shared file get lost on NFS.
-        with (self._journals / f"{socket.gethostname()}-{os.getpid()}").open("a", encoding="utf-8") as journal:
-            journal.write(f"\n{json.dumps(name)}")
+    def whereabouts(self, name: str) -> Path:
+        """Where a file that a task wrote is now: it may have been moved into place."""
+        return self.path / (name if (self.path / name).exists() else placed(name) or name)
+
+    def record(self, path: Path, journal: str = "written", note: str = "") -> str:
+        """Note that a file is ocsearch's own, and return its name."""
+        if _is_public(name := self.name_of(path)):
+            (self.private / journal).mkdir(parents=True, exist_ok=True)
+            # One journal for each process: appends to a shared file get lost on NFS.
+            with (self.private / journal / f"{socket.gethostname()}-{os.getpid()}").open("a") as file:
+                file.write(f"\n{json.dumps([name, note])}")
         return name
 
-    def recorded(self) -> set[str]:
-        """The names of the files inside the folder that ocsearch has written."""
-        names = set()
-        for journal in self._journals.glob("*"):
-            for line in journal.read_bytes().splitlines():
+    def journal(self, journal: str) -> dict[str, str]:
+        """The files in the folder that `record` has noted, each with its latest note."""
+        notes = {}
+        for file in sorted(self.private.glob(f"{journal}/*"), key=os.path.getmtime):
+            for line in file.read_bytes().splitlines():
                 with suppress(ValueError):  # A line cut short by a kill: its file was never begun.
-                    names.add(str(json.loads(line)))
-        return {name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts}
+                    name, note = entry if isinstance(entry := json.loads(line), list) else (entry, "")
+                    notes[name] = note
+        return {name: note for name, note in notes.items() if _is_public(name)}
 
-    def remove(self, names: set[str]) -> None:
-        """Delete files by name, and the subfolders that this leaves empty."""
-        for name in names:
-            if (self.path / name).is_file():
-                (self.path / name).unlink()
-        for parent in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
+    def remove(self, files: Iterable[Path]) -> None:
+        """Delete files, and the subfolders of results that this leaves empty."""
+        for file in list(files):
+            file.unlink(missing_ok=True)
             with suppress(OSError):
-                (self.path / parent).rmdir()
-
-    def _holds_results(self) -> bool:
-        return any(self.tasks.glob("*/*/*.zip")) or any(
-            (self.path / name).is_file() for name in self.recorded() if not name.startswith(self.private.name)
-        )
-
-    def _remove_temporary_files(self) -> None:
-        parents = {(self.path / name).parent for name in self.recorded()}
-        for parent in {self.private, self.timings, *parents, *self.tasks.glob("*/*")}:
-            for temporary in parent.glob(f"{TEMPORARY_PREFIX}*"):
-                temporary.unlink()
-
-    def _clear(self, outputs: Sequence[str], keep: set[str]) -> None:
-        doomed = self.recorded() | set(outputs)
-        for text in keep:
-            if os.path.isfile(text) and self.name_of(Path(text)) in doomed:  # noqa: PTH113 (any text may come)
-                raise InputError(f"{text} is an input, and --overwrite would delete it: choose another --out")
-        # In this order a kill leaves the old run with tasks to redo, never old results under a new fingerprint.
-        with suppress(InputError):
-            if state := self.read_state():
-                self.write_state(state | {"finished": False})
-        self.remove(doomed)
-        for folder in (self.tasks, self.work, self.timings, self._journals):
-            with suppress(FileNotFoundError):
-                shutil.rmtree(folder)
-        self.log.unlink(missing_ok=True)
+                if not file.is_relative_to(self.private):
+                    os.removedirs(file.parent)  # It stops at the folder, which holds the lock.
 
 
-@contextmanager
-def holding(file: Path, folder: Path, refusal: str) -> Iterator[None]:
-    """Lock a file in ``folder``, or refuse. The system holds the lock, so it ends with the process."""
-    with naming_disk_faults(folder):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(file)
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise InputError(refusal) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def placed(name: str) -> str:
+    """The name that a file which waits in a run's ``new`` will have among the results; empty for any other file."""
+    parts = Path(name).parts
+    return "/".join(parts[3:]) if parts[0] == ".ocsearch" and parts[2:3] == ("new",) else ""
 
 
-def _holds_something(path: Path) -> bool:
-    return any(path.iterdir()) if path.is_dir() else path.exists()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Path):
-        return str(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"a fingerprint holds plain values, not {type(value).__name__}")
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
-def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            inner = f"{name}.{key}" if name else key
-            if key in old and key in new:
-                yield from _differences(old[key], new[key], inner)
-            else:
-                yield f"{inner} was {'added' if key in new else 'removed'}"
-        return
-    before, after = (json.dumps(value, sort_keys=True) for value in (old, new))
-    if before == after or old == new:
-        return
-    if len(before) + len(after) < 120:
-        yield f"{name} was {before}, is now {after}"
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for position, pair in enumerate(zip(old, new, strict=True)):
-            yield from _differences(*pair, f"{name}[{position}]")
-    else:
-        yield f"{name} changed"
+def _is_public(name: str) -> bool:
+    return not Path(name).is_absolute() and not {"..", ".ocsearch"} & set(Path(name).parts)

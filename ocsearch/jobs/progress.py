@@ -2,46 +2,32 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-# Called after each task with the number done, and the number of those that failed.
-ShowProgress = Callable[[int, int], None]
+from ocsearch.jobs.pool import Failure
 
 
-@contextmanager
-def progress_bar(name: str, total: int) -> Iterator[ShowProgress]:
-    """Show a live bar on a terminal; elsewhere, as under mpirun, print it as a plain line now and then."""
-    console = Console(stderr=True)
-    if not console.is_interactive:
-        yield _plain_lines(name, total)
-        return
-    label, note = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[note]}", style="red")
-    with Progress(label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), note, console=console) as progress:
+def with_progress(results: Iterable[tuple[int, Any]], name: str, total: int) -> Iterator[tuple[int, Any]]:
+    """Pass on the results of `Pool.map`, with a live bar on a terminal and else a plain line now and then.
+
+    With no ``name`` nothing is shown.
+    """
+    console, started = Console(stderr=True), time.monotonic()
+    is_live, due, failed = bool(name and total and console.is_interactive), started, 0
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "[red]{task.fields[note]}"
+    with Progress(*columns, console=console, disable=not is_live) as progress:
         bar = progress.add_task(name, total=total, note="")
-        yield lambda done, failed: progress.update(bar, completed=done, note=_note(failed))
-
-
-def _note(failed: int) -> str:
-    return f"{failed} failed" if failed else ""
-
-
-def _plain_lines(name: str, total: int) -> ShowProgress:
-    started = due = time.monotonic()
-
-    def report(done: int, failed: int) -> None:
-        nonlocal due
-        now = time.monotonic()
-        # A lone task has no progress to show, and its refusal should be the only line.
-        if (now >= due or done == total) and (total > 1 or done > failed):
-            due = now + min(max(2, (now - started) / 5), 300)  # Ever rarer, so that a night's log stays short.
-            bar = ("#" * (20 * done // max(total, 1))).ljust(20, "-")
-            line = f"{name} [{bar}] {done}/{total} {timedelta(seconds=round(now - started))} {_note(failed)}"
-            print(line.rstrip(), file=sys.stderr, flush=True)
-
-    report(0, 0)
-    return report
+        for done, result in enumerate(results, 1):
+            failed, now = failed + isinstance(result[1], Failure), time.monotonic()
+            progress.update(bar, completed=done, note=(note := f"{failed} failed" * bool(failed)))
+            # A lone task has no progress to show, and its refusal should be the only line.
+            if name and not is_live and (now >= due or done == total) and (total > 1 or not failed):
+                due = now + min(max(2, (now - started) / 5), 300)  # Ever rarer, so that a night's log stays short.
+                drawn, elapsed = ("#" * (20 * done // total)).ljust(20, "-"), timedelta(seconds=round(now - started))
+                print(f"{name} [{drawn}] {done}/{total} {elapsed} {note}".rstrip(), file=sys.stderr, flush=True)
+            yield result

@@ -2,11 +2,12 @@
 
 import hashlib
 import logging
+import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from ocsearch.core.errors import OcsearchError
-from ocsearch.jobs.atomic import atomic_write, observing_writes
-from ocsearch.jobs.checkpoint import Checkpoints, Receipt, TaskFunction, checksum
-from ocsearch.jobs.folder import Folder
+from ocsearch.core.errors import InputError, OcsearchError
+from ocsearch.jobs.atomic import atomic_write, checksum, observing_writes
+from ocsearch.jobs.checkpoint import Checkpoints, Receipt, TaskFunction
+from ocsearch.jobs.claim import claim
+from ocsearch.jobs.folder import Folder, State, placed
 from ocsearch.jobs.pool import Failure, Pool
-from ocsearch.jobs.progress import progress_bar
+from ocsearch.jobs.progress import with_progress
 
 logger = logging.getLogger(__name__)
 
@@ -42,26 +44,15 @@ def task_rng(seed: int, key: str) -> np.random.Generator:
 
 @dataclass(frozen=True)
 class Stage:
-    """The outcome of a stage. The tables stay on disk until they are asked for.
+    """The outcome of a stage. The tables stay on disk until they are asked for."""
 
-    Attributes
-    ----------
-    failures
-        One line for each task that failed, by key.
-    timings
-        A row for each task that succeeded: key, cost, cpu_seconds, wall_seconds, peak_memory_mb (of its worker, up
-        to the end of the task) and reused (an earlier job did it, and the figures are that job's).
-    """
-
+    #: The tasks that succeeded, sorted, and one line for each that failed.
+    keys: list[str]
     failures: dict[str, str]
+    #: What each of ``keys`` cost, and whether it was ``reused`` from an earlier job.
     timings: pd.DataFrame
     _receipts: dict[str, Receipt]
     _checkpoints: Checkpoints
-
-    @property
-    def keys(self) -> list[str]:
-        """The tasks that succeeded, sorted."""
-        return list(self._receipts)
 
     def read(self, key: str, table: str) -> pd.DataFrame:
         """One table of one task."""
@@ -71,7 +62,7 @@ class Stage:
 
     def tables(self, table: str) -> Iterator[pd.DataFrame]:
         """That table of every task that returned one, one at a time, in key order."""
-        return (self.read(key, table) for key, receipt in self._receipts.items() if table in receipt.tables)
+        return (self.read(key, table) for key in self.keys if table in self._receipts[key].tables)
 
 
 class Run:
@@ -79,27 +70,35 @@ class Run:
 
     Attributes
     ----------
-    out : Path
-        The folder.
-    work : Path
-        A place inside it for files that pass from one stage to the next.
-    log : Path
-        The file that holds the tracebacks of failed tasks, if there are any.
+    out, new, work, log : Path
+        The folder; where to write the results that `finish` moves into it; a place for files that pass between
+        stages; and the file of failed tasks' tracebacks.
     finished : bool
-        An earlier job finished this same run with no failure, and its outputs are still there.
+        An earlier job finished this same run with no failure, and no output is gone or beyond use.
+    edited : list of str
+        The results that have changed since they were written.
     failures : dict
         One line for each task that has failed in this job, by "stage/key".
+    memory : dict
+        Plain values that are kept with the results, for the next job of this run.
     """
 
-    def __init__(self, folder: Folder, state: dict[str, Any], pool: Pool, progress: bool, outputs: Sequence[str]):
-        self.out, self.work, self.log = folder.path, folder.work, folder.log
-        self.finished = state["finished"] and all((self.out / name).exists() for name in state.get("outputs", ()))
+    def __init__(self, folder: Folder, state: State, run: dict[str, Any], pool: Pool, progress: bool, overwrite: bool):
+        self._folder, self._state, self._run = folder, state, run
+        self._pool, self._progress, self._overwrite = pool, progress, overwrite
+        self.out, self.work, self.log = folder.path, folder.work(run["generation"]), folder.private / "errors.log"
+        self.new = self.work / "new"
+        self._is_same = bool(state.fingerprint) and run["generation"] == state.generation
+        self.memory = dict(state.memory) if self._is_same else {}
+        lost, self.edited = folder.changed(state.files, {})
+        is_whole = not lost and all((self.out / name).exists() for name in state.outputs)
+        self.finished = self._is_same and state.finished and state.inputs == run["inputs"] and is_whole
         self.failures: dict[str, str] = {}
-        self._folder, self._state, self._pool, self._progress, self._outputs = folder, state, pool, progress, outputs
-        self._task_files: dict[str, str] = {}
-        self._own_files: set[str] = set()
-        self._dispatch_seconds: dict[str, float] = {}
-        self._start_seconds, self._stage_seconds = time.process_time(), 0.0
+        #: The files that this job has written or reused, with the checksums that tasks gave.
+        self._files: dict[str, str] = {}
+        self._used: set[Path] = set()
+        self._outputs: Sequence[str] = ()
+        self._seconds: dict[str, Any] = {"start": time.process_time(), "serial": -time.process_time(), "dispatch": {}}
 
     @classmethod
     @contextmanager
@@ -111,118 +110,114 @@ class Run:
         progress: bool = False,
         overwrite: bool = False,
         outputs: Sequence[str] = (),
+        inputs: Mapping[str, str] | None = None,
     ) -> Iterator["Run"]:
-        """Lock a folder and begin a run in it, or resume the one that is there.
+        """Lock a folder and begin a run in it, or resume the one that is there; else raise `InputError`.
 
         Parameters
         ----------
         fingerprint
-            Every setting and input that the results depend on, as plain values and paths in dicts and lists.
-        progress
-            Show a bar for each stage on standard error.
+            What all the results depend on, as plain values and paths in dicts and lists.
         overwrite
-            Start afresh: delete the files named in ``outputs`` and those written with `atomic_write`, and no others.
+            Start afresh, and at the end replace another run's results, edited or not.
         outputs
-            The names of the files and subfolders that the caller will write in the folder.
-
-        Raises
-        ------
-        InputError
-            If another job has the folder, if its run has another fingerprint, or if it holds ``outputs`` but no run.
+            The names of the files and subfolders that the caller will write.
+        inputs
+            By name, a stamp of each input on which only some tasks depend. Between jobs they may change or be joined
+            by others, but one that gave results may not be left out.
         """
         folder = Folder(Path(out).resolve())
         with folder.locked():
-            run = cls(folder, folder.claim(fingerprint, outputs, overwrite), pool, progress, outputs)
-            folder.work.mkdir(exist_ok=True)
-            with observing_writes(lambda path: run._own_files.add(folder.record(path))):
+            state, begun = claim(folder, fingerprint, inputs or {}, outputs, overwrite)
+            run = cls(folder, state, begun, pool, progress, overwrite)
+            run._outputs = outputs
+            if not run.finished:
+                run._spare(run.edited)
+            run.work.mkdir(exist_ok=True)
+            with observing_writes(lambda path: run._files.update({folder.record(path): ""})):
                 yield run
 
-    def stage(self, name: str, function: TaskFunction, tasks: Iterable[Task]) -> Stage:
+    def stage(
+        self, name: str, function: TaskFunction, tasks: Iterable[Task], read: Callable[[Any], Any] | None = None
+    ) -> Stage:
         """Call ``function(task.arguments)`` for each task, costliest first, and store the tables that it returns.
 
         A stored result is reused only if it is intact and these are unchanged: the function and its bound arguments,
-        the task's arguments, the files that earlier stages wrote, and those that the caller wrote in `work`. Files
-        count only if they were written with `atomic_write`. A task that raises is recorded and the others go on.
+        what it is given, and the files that earlier stages, or the caller in `work`, wrote with `atomic_write`.
+        With ``read`` it is given ``read(task.arguments)``, so a task is done again only if what that reads has changed.
         """
         ordered = sorted(tasks, key=lambda task: (-task.cost, task.key))
         repeated = [key for key, count in Counter(task.key for task in ordered).items() if count > 1]
-        if repeated or name in self._dispatch_seconds:
+        if repeated or name in self._seconds["dispatch"]:
             raise ValueError(f"stage {name}: {f'the key {repeated[0]}' if repeated else 'the name'} is used twice")
-        if self._state["finished"]:
-            self._save(finished=False)
-        checkpoints = Checkpoints(self._folder, name)
-        started = time.process_time()
-        receipts, failures = self._perform(checkpoints, function, ordered)
-        self.failures |= {f"{name}/{key}": reason for key, reason in failures.items()}
-        for receipt in receipts.values():
-            self._task_files |= receipt.files
-        own = sum(one.cpu_seconds for one in receipts.values() if not one.reused) * self._pool.is_this_process
-        self._dispatch_seconds[name] = time.process_time() - started - own
-        self._stage_seconds += time.process_time() - started
-        return Stage(failures, self._keep_timings(name, ordered, receipts), receipts, checkpoints)
-
-    def prune(self, subfolder: str) -> None:
-        """Delete the files in a subfolder that an earlier job wrote but this one has neither written nor reused.
-
-        After a resume that changed the candidates, these are the figures of the ones that are gone.
-        """
-        stale = self._folder.recorded() - self._own_files - self._task_files.keys()
-        self._folder.remove({name for name in stale if Path(name).is_relative_to(subfolder)})
-
-    def finish(self) -> None:
-        """Record that the outputs are written. A run with failures stays unfinished: the next job retries them."""
-        outputs = [name for name in self._outputs if (self.out / name).exists()]
-        if self._dispatch_seconds:
-            serial = time.process_time() - self._start_seconds - self._stage_seconds
-            seconds = {"start": self._start_seconds, "serial": serial, "dispatch": self._dispatch_seconds}
-            self._state["rank_0_cpu_seconds"] = seconds
-        self._save(finished=not self.failures, outputs=outputs)
-
-    def _perform(
-        self, checkpoints: Checkpoints, function: TaskFunction, tasks: list[Task]
-    ) -> tuple[dict[str, Receipt], dict[str, str]]:
-        context = joblib.hash((function, self._upstream_files()))
-        jobs = ((task.key, f"{context}-{joblib.hash(task.arguments)}", task.arguments) for task in tasks)
+        earlier = {file: crc for file, crc in self._files.items() if not placed(file) and (crc or file[0] == ".")}
+        upstream = sorted((file, crc or checksum(self.out / file)) for file, crc in earlier.items())
+        context = joblib.hash((self._run["generation"], self._run["fingerprint"], function, upstream))
+        checkpoints, started = Checkpoints(self._folder, name, context), time.process_time()
         receipts, failures = {}, {}
-        bar = progress_bar(checkpoints.stage, len(tasks)) if self._progress and tasks else nullcontext()
-        with bar as report, closing(self._pool.map(partial(checkpoints.perform, function), jobs)) as results:
-            for done, (position, result) in enumerate(results, 1):
-                key = tasks[position].key
-                if isinstance(result, Failure):
-                    failures[key] = result.reason
-                    self._log_failure(f"{checkpoints.stage}/{key}", result)
-                else:
-                    receipts[key] = result
-                if report:
-                    report(done, len(failures))
-        return dict(sorted(receipts.items())), dict(sorted(failures.items()))
-
-    def _upstream_files(self) -> list[tuple[str, str]]:
-        own = [name for name in self._own_files if (self.out / name).is_relative_to(self.work)]
-        present = {name: checksum(self.out / name) for name in own if (self.out / name).exists()}
-        return sorted((self._task_files | present).items())
-
-    def _log_failure(self, task: str, failure: Failure) -> None:
-        logger.info("%s failed: %s", task, failure.reason)
-        if failure.traceback:
-            # On a full disk the reason still reaches the caller.
-            with suppress(OSError), self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
-                log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {task}\n{failure.traceback}\n")
-
-    def _keep_timings(self, name: str, tasks: list[Task], receipts: dict[str, Receipt]) -> pd.DataFrame:
-        costs = {task.key: task.cost for task in tasks}
-        measured = ["cpu_seconds", "wall_seconds", "peak_memory_mb", "reused"]
-        rows = [(key, costs[key], *(getattr(one, column) for column in measured)) for key, one in receipts.items()]
-        timings = pd.DataFrame(rows, columns=["key", "cost", *measured])
-        # On a full disk the caller can do without this file, but not without the stage's failures.
-        with (
-            suppress(OcsearchError),
-            observing_writes(None),
-            atomic_write(self._folder.timings / f"{name}.csv") as path,
-        ):
+        results = self._pool.map(partial(checkpoints.perform, function, read), ((t.key, t.arguments) for t in ordered))
+        for position, result in with_progress(results, name * self._progress, len(ordered)):
+            self._used.add(checkpoints.path(key := ordered[position].key))
+            if not isinstance(result, Failure):
+                receipts[key] = vars(result) | {"key": key, "cost": ordered[position].cost}, result
+                self._files |= result.files
+                continue
+            failures[key] = result.reason
+            if result.traceback:  # On a full disk the reason still reaches the caller.
+                with suppress(OSError), self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
+                    log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {name}/{key}\n{result.traceback}\n")
+        keys, failures = sorted(receipts), dict(sorted(failures.items()))
+        self.failures |= {f"{name}/{key}": reason for key, reason in failures.items()}
+        columns = ["key", "cost", "cpu_seconds", "wall_seconds", "peak_memory_mb", "reused"]
+        timings = pd.DataFrame([receipts[key][0] for key in keys], columns=columns)
+        file = self._folder.private / "timings" / f"{name}.csv"
+        with suppress(OcsearchError), observing_writes(None), atomic_write(file) as path:
             timings.to_csv(path, index=False, errors="backslashreplace")
-        return timings
+        seconds, own = time.process_time() - started, sum(timings["cpu_seconds"][~timings["reused"].astype(bool)])
+        self._seconds["dispatch"][name] = max(seconds - own * self._pool.is_this_process, 0)
+        self._seconds["serial"] -= seconds
+        return Stage(keys, failures, timings, {key: receipts[key][1] for key in keys}, checkpoints)
 
-    def _save(self, **changes: Any) -> None:
-        self._state |= changes
-        self._folder.write_state(self._state)
+    def finish(self, unread: Mapping[str, str] | None = None, without: Collection[str] = ()) -> None:
+        """Replace the folder's results with those in `new`, but for the files named in ``without``.
+
+        ``unread`` says why some inputs gave nothing. A run with failures stays unfinished: the next job retries them.
+        """
+        folder, old, unread = self._folder, self._state, unread or {}
+        for name in sorted(unread.keys() & old.inputs.keys()) if self._is_same else ():
+            kept = f"{self.out} keeps the results that it gave before: mend it, or add --overwrite to do without"
+            raise InputError(f"{unread[name] if name in unread[name] else f'{name}: {unread[name]}'} ({kept})")
+        files = {placed(name): crc or checksum(self.out / name) for name, crc in self._files.items() if placed(name)}
+        files = {name: crc for name, crc in files.items() if crc and name not in without}
+        # Exports and the like are of the old tables.
+        derived = folder.journal("derived") if files != old.files else {}
+        # The names of others' files, and of ours that have been edited, also while this job ran.
+        theirs = folder.changed(dict.fromkeys(files, "") | derived | old.files, files)[1]
+        self._spare([name for name in theirs if name in files])
+        for name in sorted({*theirs} - {*files}):
+            logger.warning("%s belongs to the earlier results, and was kept since it has been edited.", self.out / name)
+        self._seconds["serial"] += time.process_time()
+        self._state = replace(
+            old,
+            fingerprint=self._run["fingerprint"],
+            generation=self._run["generation"],
+            inputs={name: stamp for name, stamp in self._run["inputs"].items() if name not in unread},
+            finished=not self.failures,
+            files=files,
+            outputs=[name for name in self._outputs if (self.out / name).is_file() and name not in old.files],
+            begun={},
+            doomed=sorted({*old.files, *derived} - {*files, *theirs}),
+            memory=self.memory,
+            rank_0_cpu_seconds=self._seconds if self._used else old.rank_0_cpu_seconds,
+        )
+        folder.write_state(self._state)
+        folder.settle(self._state)
+        if derived:
+            shutil.rmtree(folder.private / "derived")
+        folder.remove({*folder.private.glob("tasks/*/*/*.zip")} - self._used if self._used else ())
+
+    def _spare(self, names: list[str]) -> None:
+        if names and not self._overwrite:
+            advice = "move or delete it and repeat the command, which keeps the finished tasks; or add --overwrite"
+            more = f" (nor are {len(names) - 1} more files)" * (len(names) > 1)
+            raise InputError(f"{self.out / names[0]} is not as ocsearch wrote it{more}, and would be lost: {advice}")

@@ -22,7 +22,8 @@ REPEAT = "its members are those of a stronger cluster"
 def detect(sky: Sky, config: Config) -> list[Candidate]:
     """The candidates of a whole sky, one region after another, strongest first."""
     detector = config.detector
-    return detector.united(each for region in detector.regions(sky, Area()) for each in detector.search(sky, region))
+    searches = (detector.search(detector.read(sky, region), region) for region in detector.regions(sky, Area()))
+    return detector.united(each for found in searches for each in found)
 
 
 def is_weak(candidate: Candidate, config: Config) -> bool:

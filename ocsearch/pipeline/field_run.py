@@ -1,10 +1,12 @@
 """A run of `ocsearch field`: one task for each file, target or listed cluster."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+import joblib
 import pandas as pd
 
 from ocsearch.jobs.pool import Pool
@@ -12,6 +14,7 @@ from ocsearch.jobs.runner import Run, Task
 from ocsearch.pipeline import writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.field_tasks import FieldTasks, Job, flag_repeated_targets
+from ocsearch.pipeline.ids import field_ids
 from ocsearch.pipeline.references import references
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Rejection
@@ -22,15 +25,18 @@ from ocsearch.results.targets import target_table
 def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite: bool) -> Summary:
     """Search or score everything that ``config.inputs`` names, and write the results folder."""
     references(config.inputs)
-    jobs = FieldTasks(config).jobs()
-    fingerprint = writing.fingerprint("field", config)
-    fingerprint["files"] |= writing.stamps(Path(file) for job in jobs for file in job.files)
-    with Run.open(out, fingerprint, pool, progress, overwrite, outputs.NAMES) as run:
-        figures = run.out / outputs.FIGURES if config.figures else None
-        jobs = _with_centres(jobs, config, run)
-        sizes = {file: size for file, (size, _) in fingerprint["files"].items()}
-        tasks = [Task(job.label.cluster_id, job, sum(sizes.get(file, 0) for file in job.files)) for job in jobs]
-        stage = run.stage("fields", partial(_perform, config, figures), tasks)
+    named_jobs, settings = _named(FieldTasks(config).jobs()), writing.without_sources(config)
+    stamps = writing.stamps({file: None for job in named_jobs.values() for file in job.files})
+    inputs = {name: joblib.hash(job) for name, job in named_jobs.items()} | stamps
+    names = outputs.NAMES + (outputs.TARGETS,) * bool(config.inputs.targets)
+    with Run.open(out, writing.fingerprint("field", config), pool, progress, overwrite, names, inputs) as run:
+        ids = run.memory["ids"] = field_ids(list(named_jobs), run.memory.get("ids", {}))
+        jobs = [replace(job, label=replace(job.label, cluster_id=ids[name])) for name, job in named_jobs.items()]
+        jobs = _with_centres(jobs, settings, stamps, run)
+        sizes = {file: Path(file).stat().st_size if stamp else 0 for file, stamp in stamps.items()}
+        tasks = [Task(job.label.cluster_id, job, sum(map(sizes.__getitem__, job.files))) for job in jobs]
+        perform = partial(_perform, settings, run.new / outputs.FIGURES if config.figures else None)
+        stage = run.stage("fields", perform, tasks, partial(_narrowed, config, stamps))
         sources = [SourceRecord(**json.loads(table["source"][0])) for table in stage.tables("source")]
         failures = {job.label: stage.failures[key] for job in jobs if (key := job.label.cluster_id) in stage.failures}
         clusters = joined(stage.tables("clusters"), Cluster)
@@ -38,20 +44,45 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
             flag_repeated_targets(clusters)
         rejected = joined(stage.tables("rejected"), Rejection)
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
-        named |= {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
-        summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named)
-        if not stage.keys:
-            # Nothing is written, so the mended command needs no --overwrite.
+        unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
+        summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
+        if run.finished:
+            outputs.check_edits(run.out, run.edited)
+        if run.finished or not stage.keys:
             return summary
         if config.inputs.targets:
             table = target_table([job.label for job in jobs], clusters, rejected, failures, summary.warnings)
-            outputs.write_table(table, run.out / outputs.TARGETS)
-        writing.write(summary, stage.tables("members"), config, run)
+            outputs.write_table(table, run.new / outputs.TARGETS)
+        read = {file for job in jobs if job.label not in failures for file in job.files}
+        for name, job in zip(named_jobs, jobs, strict=True):
+            if job.label in failures:
+                unread |= dict.fromkeys({name, *job.files} - read, failures[job.label])
+        writing.write(summary, stage.tables("members"), config, run, unread)
     return summary
 
 
-def _perform(config: Config, figures: Path | None, job: Job) -> dict[str, pd.DataFrame]:
-    done = FieldTasks(config)(job)
+def _named(jobs: list[Job]) -> dict[str, Job]:
+    """The jobs by what a user calls them, which unlike their places does not change when a batch is mended."""
+    named, seen = {}, Counter[str]()
+    for job in jobs:
+        name = f"the target {job.label.target}" if job.target or job.members is not None else job.files[0]
+        seen[name] += 1
+        named[name + f" ({seen[name]})" * (seen[name] > 1)] = job
+    return named
+
+
+def _narrowed(config: Config, stamps: dict[str, str], job: Job) -> tuple[Job, tuple[str, ...], str]:
+    """All that a job depends on: itself with only the file that it reads, the files of that name, and its stamp."""
+    if not job.files:
+        return job, (), ""
+    file = FieldTasks(config).file_of(job)
+    namesakes = tuple(each for each in config.inputs.sources if Path(each).stem == Path(file).stem)
+    return replace(job, files=(file,), centres=None), namesakes, stamps[file]
+
+
+def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, ...], str]) -> dict[str, pd.DataFrame]:
+    job, namesakes, _ = given
+    done = FieldTasks(replace(config, inputs=replace(config.inputs, sources=namesakes)))(job)
     source, found = done.source, writing.tables(done.outcomes, figures, config)
     if figures and "clusters" not in found and job.members is None and not (job.target and job.files):
         from ocsearch.report import cluster_figure, style
@@ -62,15 +93,15 @@ def _perform(config: Config, figures: Path | None, job: Job) -> dict[str, pd.Dat
     return found | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
 
 
-def _with_centres(jobs: list[Job], config: Config, run: Run) -> list[Job]:
+def _with_centres(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> list[Job]:
     """Give the centres of the files to the targets that must choose among several."""
     files = next((job.files for job in jobs if len(job.files) > 1), ())
     if not files:
         return jobs
-    stage = run.stage("centres", partial(_centre, config), [Task(file, file) for file in files])
+    stage = run.stage("centres", partial(_centre, config), [Task(file, (file, stamps[file])) for file in files])
     centres = {file: tuple(stage.read(file, "centre").iloc[0]) for file in stage.keys}
     return [replace(job, centres=centres) if len(job.files) > 1 else job for job in jobs]
 
 
-def _centre(config: Config, file: str) -> dict[str, pd.DataFrame]:
-    return {"centre": pd.DataFrame([FieldTasks(config).centre(file)], columns=["ra", "dec"])}
+def _centre(config: Config, stamped: tuple[str, str]) -> dict[str, pd.DataFrame]:
+    return {"centre": pd.DataFrame([FieldTasks(config).centre(stamped[0])], columns=["ra", "dec"])}

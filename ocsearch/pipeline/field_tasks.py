@@ -91,6 +91,13 @@ class FieldTasks:
         stars, _ = self._read(file)
         return mean_position(stars["ra"], stars["dec"])
 
+    def file_of(self, job: Job) -> str:
+        """The one of a job's files that it reads."""
+        if not (job.target and (centres := job.centres)):
+            return job.files[0]
+        hint = hint_of(self._resolved(job.target))
+        return min(centres, key=lambda each: float(separation_deg(hint.ra, hint.dec, *centres[each])))
+
     def __call__(self, job: Job) -> Done:
         """Do one task."""
         if job.members is not None and job.source:
@@ -102,10 +109,7 @@ class FieldTasks:
         config, label = self.config, job.label
         target = job.target and self._resolved(job.target)
         if job.files:
-            file = job.files[0]
-            if target and (centres := job.centres):
-                hint = hint_of(target)
-                file = min(centres, key=lambda each: float(separation_deg(hint.ra, hint.dec, *centres[each])))
+            file = self.file_of(replace(job, target=target))
             label = replace(label, field=_field_name(file, config.inputs.sources or job.files))
             stars, provenance = self._read(file)
         else:

@@ -11,7 +11,7 @@ from ocsearch.results.cluster import Label
 from ocsearch.sky.pixels import Cover
 from ocsearch.sources.loaded import Sky
 from ocsearch.sources.store.parts import Selection
-from ocsearch.stars import Provenance
+from ocsearch.stars import Provenance, Stars
 
 _THINNED = {"faint_stars_not_read": "The cone was too wide and crowded to read its faintest stars."}
 
@@ -26,19 +26,30 @@ class Lead:
 
 
 def analyse(lead: Lead, sky: Sky, provenance: Provenance, config: Config) -> Outcome:
-    """A lead's outcome. Its random numbers come from its place, so they depend on no other candidate."""
-    candidate = lead.candidate
-    if is_weak(candidate, config):
-        return weak_rejection(candidate, lead.label, config)
-    # The plane's radii are a little short of angles on the sky.
-    cover = Cover.cone(candidate.ra, candidate.dec, 1.03 * config.membership_method.radius_deg(candidate))
-    selection = Selection(max_g=config.cuts.max_g)
+    """A lead's outcome."""
+    if is_weak(lead.candidate, config):
+        return weak_rejection(lead.candidate, lead.label, config)
+    return analyse_among(lead, *stars_around(lead.candidate, sky, provenance, config), config)
+
+
+def cover_of(candidate: Candidate, config: Config) -> Cover:
+    """The sky in which a candidate is analysed. The plane's radii are a little short of angles on the sky."""
+    return Cover.cone(candidate.ra, candidate.dec, 1.03 * config.membership_method.radius_deg(candidate))
+
+
+def stars_around(candidate: Candidate, sky: Sky, provenance: Provenance, config: Config) -> tuple[Stars, Provenance]:
+    """All that a candidate's outcome takes from the sky."""
+    cover, selection = cover_of(candidate, config), Selection(max_g=config.cuts.max_g)
     if sky.holds_more(cover, selection, most_around(config)):
         selection = _thinned(sky, cover, candidate, config)
         provenance = replace(provenance, notes={**provenance.notes, **_THINNED})
-    stars, _ = config.cuts(sky.read(cover, selection))
-    rng = task_rng(config.seed, f"{candidate.ra:.4f} {candidate.dec:.4f}")
-    return Analysis(config, provenance)(stars, candidate, lead.rivals, lead.label, rng)
+    return config.cuts(sky.read(cover, selection))[0], provenance
+
+
+def analyse_among(lead: Lead, stars: Stars, provenance: Provenance, config: Config) -> Outcome:
+    """A lead's outcome. Its random numbers come from its place, so they depend on no other candidate."""
+    rng = task_rng(config.seed, f"{lead.candidate.ra:.4f} {lead.candidate.dec:.4f}")
+    return Analysis(config, provenance)(stars, lead.candidate, lead.rivals, lead.label, rng)
 
 
 def most_around(config: Config) -> int:

@@ -1,31 +1,35 @@
 """A run of `ocsearch survey`, as rank 0 sees it: plan the regions, then hand out regions and candidates."""
 
-import heapq
-from collections import Counter
+import re
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from math import ceil, pi
+from dataclasses import asdict, replace
+from functools import partial
+from math import pi
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate
-from ocsearch.core.errors import InputError
+from ocsearch.core.errors import InputError, OcsearchError
 from ocsearch.cuts import NO_CUTS
 from ocsearch.ingestion import ingest
-from ocsearch.ingestion.locate import WORDS, Source
+from ocsearch.ingestion.locate import WORDS, Source, locate
+from ocsearch.ingestion.staging import cells_of
+from ocsearch.jobs.atomic import observing_writes
 from ocsearch.jobs.folder import Folder
 from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Task
-from ocsearch.pipeline import writing
-from ocsearch.pipeline.analysis import Analysis, weak_rejection
+from ocsearch.pipeline import survey_tasks, writing
+from ocsearch.pipeline.analysis import weak_rejection
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import REPEAT, is_weak, repeats, rivals
+from ocsearch.pipeline.ids import cluster_ids, place_of
 from ocsearch.pipeline.references import references
-from ocsearch.pipeline.surroundings import Lead, most_around
-from ocsearch.pipeline.survey_tasks import SurveyTasks, candidates_in
+from ocsearch.pipeline.surroundings import Lead, cover_of, most_around
+from ocsearch.pipeline.survey_tasks import Reading, candidates_in
 from ocsearch.regions import Region
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Label, Rejection, row
@@ -35,7 +39,7 @@ from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
 from ocsearch.sources.remote.web import is_url
 from ocsearch.sources.store import Store
-from ocsearch.sources.store.manifest import COUNT_ORDER, Shard
+from ocsearch.sources.store.manifest import COUNT_ORDER, SKY_ORDER, Shard, digest
 from ocsearch.stars import Provenance
 from ocsearch.tiles import Tile
 
@@ -96,27 +100,47 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
     -------
     None if the folder holds this same run, finished. Its files are left alone, since the user may have edited them.
     """
-    # What can be refused is refused here, before --overwrite deletes anything.
     references(config.inputs)
-    store = stored(config)
-    regions = plan(store, config) if store else None
-    with Run.open(out, _fingerprint(config, store, out), pool, progress, overwrite, outputs.NAMES) as run:
+    store, settings = stored(config), writing.without_sources(config)
+    regions, inputs = plan(store, config) if store else None, _inputs(config, store, out)
+    with Run.open(out, writing.fingerprint("survey", config), pool, progress, overwrite, outputs.NAMES, inputs) as run:
         if run.finished:
+            outputs.check_edits(run.out, run.edited)
             return None
-        store = store or _own_store(config, run, pool, progress)
-        run.failures |= {name: run.failures.get(name, _MISSING) for name in store.missing}
-        work = SurveyTasks(config, store.path, store.fingerprint, run.out / outputs.FIGURES if config.figures else None)
-        regions = regions or plan(store, config)
-        source = _source(store, work, run)
-        search = run.stage("regions", work.search, [Task(each.key, each, each.cost) for each in regions])
+        store, unread = (store, {}) if store else _own_store(config, run, pool, progress)
+        lacking = {name: unread.get(name, _MISSING) for name in _missing_in(store, config.area)}
+        with observing_writes(None):
+            store.manifest.write(run.work)
+        read = Reading(settings, store.path, run.work, digest(asdict(store.manifest)))
+        source = _source(store, read, run)
+        tasks = [Task(each.key, each, each.cost) for each in regions or plan(store, config)]
+        search = run.stage("regions", partial(survey_tasks.search, settings), tasks, read.region)
         found = config.detector.united(each for table in search.tables("candidates") for each in candidates_in(table))
-        weak, leads = _leads(found, config)
-        tables = _analyse(leads, work, run)
-        clusters, again = _without_repeats(joined(tables("clusters"), Cluster), run)
-        rejected = joined([*tables("rejected"), again, *weak], Rejection).sort_values("cluster_id")
+        weak, leads = _leads(found, config, run)
+        tables, ranks = _analyse(leads, read, run), {lead.label.cluster_id: k for k, lead in enumerate(leads)}
+        clusters, again = _without_repeats(_ranked(joined(tables("clusters"), Cluster), ranks))
+        clusters = _flagged_where_partial(clusters, leads, store, config)
+        if run.failures and clusters.empty:
+            name, reason = next(iter(run.failures.items()))
+            raise OcsearchError(f"Nothing was written, as no cluster was found and {name} failed: {reason}")
+        rejected = _ranked(joined([*tables("rejected"), again, *weak], Rejection), ranks)
+        run.failures |= lacking
         summary = summarise("survey", clusters, rejected, [source], run.failures, [DEMO] * is_demo(config))
-        writing.write(summary, tables("members"), config, run)
+        path = store.path.relative_to(run.out) if store.path.is_relative_to(run.work) else store.path.absolute()
+        record = {"stars": {"store": str(path), "fingerprint": store.fingerprint}}
+        failed = {_file_of(name): reason for name, reason in (lacking | unread).items()}
+        writing.write(summary, tables("members"), config, run, failed, record)
     return summary
+
+
+def stars_of(folder: Path) -> Store:
+    """The store that a finished survey searched, refused if its stars have changed since."""
+    known = outputs.read_run(folder)["run"].get("stars")
+    if not known or not Store.exists(folder / known["store"]):
+        raise InputError(f"The stars of {folder} are not at hand: repeat its survey, with --overwrite.")
+    if (store := Store.open(folder / known["store"])).fingerprint != known["fingerprint"]:
+        raise InputError(f"The stars of {folder} have changed since it was written: repeat its survey.")
+    return store
 
 
 def shards_in(store: Store, area: Area) -> dict[Shard, int]:
@@ -130,93 +154,117 @@ def shards_in(store: Store, area: Area) -> dict[Shard, int]:
     return {shard: int(count) for shard, count in zip(shards, stars, strict=True) if count}
 
 
-def _fingerprint(config: Config, store: Store | None, out: Path) -> dict[str, Any]:
+def _inputs(config: Config, store: Store | None, out: Path) -> dict[str, str]:
+    """A stamp for each source of stars, whether it is in a store already or not."""
     out = out.resolve()
     folders = [Path(name).resolve() for name in (*config.inputs.sources, config.inputs.store) if name]
     if out in folders or any(folder.is_relative_to(Folder(out).private) for folder in folders):
         raise InputError(f"The stars are read from {out}, so the results cannot go there: choose another --out.")
     if store:
-        settings = replace(config, inputs=replace(config.inputs, sources=(), store=""))
-        return writing.fingerprint("survey", settings) | {"store": store.fingerprint}
-    fingerprint = writing.fingerprint("survey", config)
-    # Results inside a folder of sources are not among the sources.
-    if any(out.is_relative_to(folder) for folder in folders):
-        files = fingerprint["files"].items()
-        fingerprint["files"] = {name: stamp for name, stamp in files if not Path(name).resolve().is_relative_to(out)}
-    return fingerprint
+        stamp = digest(store.fingerprint, _missing_in(store, config.area))
+        names = (*(entry.name for entry in store.manifest.sources), *_missing_in(store, config.area))
+        return dict.fromkeys(map(_file_of, names), stamp)
+    parts = locate(config.inputs.sources, Area(), config.reader, config.archive)
+    return {_file_of(part.name): part.stamp for part in parts} or {"the simulated sky": ""}
 
 
-def _own_store(config: Config, run: Run, pool: Pool, progress: bool) -> Store:
-    """A store of the survey's files, or of the demo sky. It lies in ``run.work``, which no other run inherits."""
+def _file_of(part: str) -> str:
+    return re.sub(r" \(part \d+\)$", "", part)
+
+
+def _own_store(config: Config, run: Run, pool: Pool, progress: bool) -> tuple[Store, dict[str, str]]:
+    """A store of the survey's files as they are now, or of the demo sky, and why any of them could not be read."""
     sources: list[Source] = list(config.inputs.sources)
     if not sources:
         sources = [(demo_sky(np.random.default_rng(config.seed))[0], Provenance(notes={"simulated_sky": DEMO}))]
-    report = ingest(sources, run.work / "store", pool, progress, config.reader)
+    report = ingest(sources, run.work / "store", pool, progress, config.reader, only_these=True)
     if not report.n_stars:
         name, reason = next(iter(report.failures.items()), (sources[0], "there is no usable star in it"))
         raise InputError(reason if str(name) in reason else f"{name}: {reason}")
-    run.failures |= report.failures
-    return Store.open(run.work / "store")
+    return Store.open(run.work / "store"), report.failures
 
 
-def _source(store: Store, work: SurveyTasks, run: Run) -> SourceRecord:
+def _missing_in(store: Store, area: Area) -> list[str]:
+    """The parts that a store lacks and that may have stars in the area."""
+    if not store.missing:
+        return []
+    cells, shift = cells_of(area), 2 * (pixels.FINEST - SKY_ORDER)
+    cover = pixels.Cover(cells << shift, cells + 1 << shift)
+    return [entry.name for entry in store.manifest.missing if area.is_whole_sky or entry.reaches(cover)]
+
+
+def _flagged_where_partial(clusters: pd.DataFrame, leads: list[Lead], store: Store, config: Config) -> pd.DataFrame:
+    """The clusters, with a flag on those around which the store may lack stars."""
+    if not store.missing:
+        return clusters
+    covers = ((lead.label.cluster_id, cover_of(lead.candidate, config)) for lead in leads)
+    near = {name for name, cover in covers if any(entry.reaches(cover) for entry in store.manifest.missing)}
+    flags = clusters["flags"].map(lambda text: ",".join(sorted({*text.split(","), "partial_store"} - {""})))
+    return clusters.assign(flags=flags.where(clusters["cluster_id"].isin(near), clusters["flags"]))
+
+
+def _source(store: Store, read: Reading, run: Run) -> SourceRecord:
     """The store's own account of its stars, with what the area and the cuts make of them."""
-    config, known = work.config, store.provenance
+    config, known = read.config, store.provenance
     counts = Counter({"stars": store.n_stars})
     if config.cuts != NO_CUTS or not config.area.is_whole_sky:
         tasks = [Task(str(shard.start), shard, shard.rows) for shard in shards_in(store, config.area)]
-        stage = run.stage("counts", work.count, tasks)
+        stage = run.stage("counts", partial(survey_tasks.count, config), tasks, read.shard)
         counts = sum((Counter(table.to_dict("records")[0]) for table in stage.tables("counts")), Counter())
         counts += Counter(not_counted=sum(task.arguments.rows for task in tasks if task.key in stage.failures))
         counts += Counter(outside_area=store.n_stars - counts.total())
-    stars = counts.pop("stars", 0)
-    return SourceRecord("survey", stars, known.release, {**known.left_out, **counts}, known.notes)
+    is_partial = bool(_missing_in(store, config.area))
+    notes = {name: note for name, note in known.notes.items() if is_partial or name != "partial_store"}
+    return SourceRecord("survey", counts.pop("stars", 0), known.release, {**known.left_out, **counts}, notes)
 
 
-def _leads(found: list[Candidate], config: Config) -> tuple[list[pd.DataFrame], list[Lead]]:
+def _leads(found: list[Candidate], config: Config, run: Run) -> tuple[list[pd.DataFrame], list[Lead]]:
     """Of the candidates in the area: the rows of those that are too weak to analyse, and the rest."""
     inside = np.flatnonzero(config.area.contains([each.ra for each in found], [each.dec for each in found]))
-    near = rivals(found, config)
+    near, ids = rivals(found, config), cluster_ids([found[index] for index in inside], run.memory.get("ids", {}))
     weak, leads = [], []
-    for number, index in enumerate(inside, 1):
-        candidate, cluster_id = found[index], f"c{number:0{len(str(len(inside)))}}"
-        if is_weak(candidate, config):
-            weak.append(row(weak_rejection(candidate, Label(cluster_id), config)))
+    for cluster_id, index in zip(ids, inside, strict=True):
+        if is_weak(found[index], config):
+            weak.append(row(weak_rejection(found[index], Label(cluster_id), config)))
         else:
-            leads.append(Lead(Label(cluster_id), candidate, tuple(near[index])))
+            leads.append(Lead(Label(cluster_id), found[index], tuple(near[index])))
+    run.memory["ids"] = {lead.label.cluster_id: place_of(lead.candidate) for lead in leads}
     return [pd.DataFrame(weak)] if weak else [], leads
 
 
-def _analyse(leads: list[Lead], work: SurveyTasks, run: Run) -> Callable[[str], Iterator[pd.DataFrame]]:
-    """Analyse the leads in batches. Returns a reader of the tasks' tables of one name, in order of ``cluster_id``."""
-    analysis, (cells, counts) = Analysis(work.config, work.store.provenance), work.store.counts(_DENSITY_ORDER)
+def _analyse(leads: list[Lead], read: Reading, run: Run) -> Callable[[str], Iterator[pd.DataFrame]]:
+    """Analyse the leads in batches. Returns a reader of the tasks' tables of one name."""
+    config, (cells, counts) = read.config, read.store.counts(_DENSITY_ORDER)
     density = np.bincount(cells, counts, pixels.n_pixels(_DENSITY_ORDER)) / pixels.size_deg(_DENSITY_ORDER) ** 2
-    ra, dec, radius_deg = (
-        np.array([(c.ra, c.dec, analysis.radius_deg(c)) for c in (lead.candidate for lead in leads)]).reshape(-1, 3).T
-    )
-    stars = np.minimum(density[pixels.at(ra, dec, _DENSITY_ORDER)] * pi * radius_deg**2, most_around(work.config))
+    places = [(c.ra, c.dec, config.membership_method.radius_deg(c)) for c in (lead.candidate for lead in leads)]
+    ra, dec, radius_deg = np.reshape(places, (-1, 3)).T
+    stars = np.minimum(density[pixels.at(ra, dec, _DENSITY_ORDER)] * pi * radius_deg**2, most_around(config))
+    analyse = partial(survey_tasks.analyse, config, run.new / outputs.FIGURES if config.figures else None)
 
-    def task(first: int, size: int) -> Task:
-        key = f"{leads[first].label.cluster_id} at RA {ra[first]:.3f}, Dec {dec[first]:.3f}"
-        return Task(key, leads[first : first + size], float(stars[first : first + size].sum()))
+    def task(batch: list[int]) -> Task:
+        key = f"{leads[batch[0]].label.cluster_id} at RA {ra[batch[0]]:.3f}, Dec {dec[batch[0]]:.3f}"
+        return Task(key, [leads[index] for index in batch], float(stars[batch].sum()))
 
-    size = max(ceil(len(leads) / MOST_BATCHES), 1)
-    batches = {first: task(first, size) for first in range(0, len(leads), size)}
-    stages = [run.stage("candidates", work.analyse, batches.values())]
+    # A lead's batch follows from its id, so that one lead more or fewer changes only one batch.
+    batches = defaultdict(list)
+    for index, lead in enumerate(leads):
+        share = zlib.crc32(lead.label.cluster_id.encode()) % MOST_BATCHES
+        batches[share if len(leads) > MOST_BATCHES else index].append(index)
+    stages = [run.stage("candidates", analyse, map(task, batches.values()), read.leads)]
     # One bad candidate must not cost the others of its batch, so these go out again, singly.
-    if failed := [first for first, batch in batches.items() if size > 1 and batch.key in stages[0].failures]:
-        for first in failed:
-            del run.failures[f"candidates/{batches[first].key}"]
-        singly = [task(index, 1) for first in failed for index in range(first, min(first + size, len(leads)))]
-        stages.append(run.stage("retries", work.analyse, singly))
-    return lambda name: heapq.merge(*(stage.tables(name) for stage in stages), key=lambda one: one["cluster_id"][0])
+    if failed := [batch for batch in batches.values() if len(batch) > 1 and task(batch).key in stages[0].failures]:
+        for batch in failed:
+            del run.failures[f"candidates/{task(batch).key}"]
+        stages.append(run.stage("retries", analyse, [task([index]) for batch in failed for index in batch], read.leads))
+    return lambda name: (table for stage in stages for table in stage.tables(name))
 
 
-def _without_repeats(clusters: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _ranked(rows: pd.DataFrame, ranks: dict[str, int]) -> pd.DataFrame:
+    """Rows in the order of their leads, strongest first; those that had none keep their order, at the end."""
+    return rows.sort_values("cluster_id", key=lambda ids: ids.map(ranks), kind="stable", ignore_index=True)
+
+
+def _without_repeats(clusters: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The clusters, and as rejections those that are a stronger one again."""
     is_repeat = np.array(repeats(clusters), bool)
-    again = clusters[is_repeat].assign(reason=REPEAT)[list(row(Rejection()))]
-    for cluster_id in again["cluster_id"]:
-        for suffix in ("png", "pdf"):
-            (run.out / outputs.FIGURES / f"{cluster_id}.{suffix}").unlink(missing_ok=True)
-    return clusters[~is_repeat], again
+    return clusters[~is_repeat], clusters[is_repeat].assign(reason=REPEAT)[list(row(Rejection()))]

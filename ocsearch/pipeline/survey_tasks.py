@@ -1,6 +1,6 @@
 """What a survey's workers do: search a region, count what the cuts drop, and analyse candidates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,52 +9,68 @@ import pandas as pd
 
 from ocsearch.candidates import Candidate
 from ocsearch.pipeline import writing
-from ocsearch.pipeline.analysis import Outcome
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.surroundings import Lead, analyse
+from ocsearch.pipeline.surroundings import Lead, analyse_among, stars_around
 from ocsearch.regions import Region
 from ocsearch.sky.pixels import Cover
 from ocsearch.sources.store import Store
-from ocsearch.sources.store.manifest import Shard
-from ocsearch.stars import KINEMATICS
+from ocsearch.sources.store.manifest import Manifest, Shard
+from ocsearch.stars import KINEMATICS, Provenance, Stars
 from ocsearch.tiles import Tile
 
 _VALUES = ("ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence")
 
 
 @dataclass(frozen=True)
-class SurveyTasks:
-    """The settings and the store that all of a survey's tasks share."""
+class Reading:
+    """What the tasks read of the store. A task is done again only if that has changed."""
 
     config: Config
     store_path: Path
-    store_fingerprint: str
-    figures: Path | None
+    #: A folder with the store's manifest as the survey found it, whatever has been ingested since, and a name for that.
+    snapshot: Path
+    version: str
 
     @property
     def store(self) -> Store:
-        return _open(self.store_path, self.store_fingerprint)
+        return _open(self.store_path, self.snapshot, self.version)
 
-    def search(self, region: Region | Tile) -> dict[str, pd.DataFrame]:
-        return {"candidates": _table(self.config.detector.search(self.store, region))}
+    def region(self, region: Region | Tile) -> tuple[Stars, Region | Tile]:
+        # The cost is an estimate, which stars beyond the region can change.
+        return self.config.detector.read(self.store, region), replace(region, cost=0)
 
-    def count(self, shard: Shard) -> dict[str, pd.DataFrame]:
-        """How many of a shard's stars lie in the area and pass the cuts, and how many there each cut drops."""
+    def shard(self, shard: Shard) -> Stars:
         columns = (*KINEMATICS, "phot_g_mean_mag")
-        stars = self.store.read(Cover.run(shard.start, shard.stop), columns=columns, inside=self.config.area.contains)
-        kept, left_out = self.config.cuts(stars)
-        return {"counts": pd.DataFrame([{"stars": len(kept), **left_out}])}
+        return self.store.read(Cover.run(shard.start, shard.stop), columns=columns, inside=self.config.area.contains)
 
-    def analyse(self, leads: list[Lead]) -> dict[str, pd.DataFrame]:
-        return writing.tables(map(self._outcome, leads), self.figures, self.config)
+    def leads(self, leads: list[Lead]) -> list[tuple[Lead, Stars, Provenance]]:
+        # What concerns other parts of the sky must not make a task run again.
+        notes = {name: note for name, note in self.store.provenance.notes.items() if name != "partial_store"}
+        known = replace(self.store.provenance, left_out={}, notes=notes)
+        return [(lead, *stars_around(lead.candidate, self.store, known, self.config)) for lead in leads]
 
-    def _outcome(self, lead: Lead) -> Outcome:
-        return analyse(lead, self.store, self.store.provenance, self.config)
+
+def search(config: Config, given: tuple[Stars, Region | Tile]) -> dict[str, pd.DataFrame]:
+    """A region's candidates."""
+    return {"candidates": _table(config.detector.search(*given))}
+
+
+def count(config: Config, stars: Stars) -> dict[str, pd.DataFrame]:
+    """How many stars pass the cuts, and how many each cut drops."""
+    kept, left_out = config.cuts(stars)
+    return {"counts": pd.DataFrame([{"stars": len(kept), **left_out}])}
+
+
+def analyse(
+    config: Config, figures: Path | None, given: list[tuple[Lead, Stars, Provenance]]
+) -> dict[str, pd.DataFrame]:
+    """The rows, members and figures of some leads."""
+    return writing.tables((analyse_among(*each, config) for each in given), figures, config)
 
 
 @lru_cache(maxsize=1)
-def _open(path: Path, _fingerprint: str) -> Store:
-    return Store.open(path)
+def _open(path: Path, snapshot: Path, _version: str) -> Store:
+    return Store(path, Manifest.read(snapshot))
 
 
 def _table(candidates: list[Candidate]) -> pd.DataFrame:

@@ -1,8 +1,9 @@
 """Turn the outcomes of tasks into a results folder."""
 
+import logging
 import platform
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ocsearch import __version__
+from ocsearch.jobs.atomic import checksum
 from ocsearch.jobs.runner import Run
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.references import references
@@ -17,6 +19,10 @@ from ocsearch.report.page import write_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import ClusterInField, Rejection, row
 from ocsearch.results.summary import Summary, no_members
+from ocsearch.sources.store.manifest import digest
+from ocsearch.sources.tables.batches import file_stamp
+
+logger = logging.getLogger(__name__)
 
 LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 
@@ -41,18 +47,31 @@ def tables(
     return found | ({"rejected": pd.DataFrame(rejected)} if rejected else {})
 
 
-def write(summary: Summary, members: Iterable[pd.DataFrame], config: Config, run: Run) -> None:
-    """Write the folder. ``members`` may include those of clusters that were rejected afterwards."""
+def write(
+    summary: Summary,
+    members: Iterable[pd.DataFrame],
+    config: Config,
+    run: Run,
+    unread: Mapping[str, str],
+    record: Mapping[str, Any] | None = None,
+) -> None:
+    """Write the folder, with more entries for ``run.toml`` in ``record``. ``unread`` is as in `Run.finish`.
+
+    ``members``, and the figures, may include those of clusters that were rejected afterwards.
+    """
     # An index is hashed once; `isin` would go through every cluster again for each part.
     kept = pd.Index(summary.clusters["cluster_id"].tolist(), dtype=object)
     listed = (part[kept.get_indexer(part["cluster_id"].astype(object)) >= 0] for part in members)
-    outputs.write_members(listed, no_members(), summary.warnings, run.out / outputs.MEMBERS)
-    outputs.write_table(summary.rejected, run.out / outputs.REJECTED)
-    outputs.write_table(summary.clusters, run.out / outputs.CLUSTERS)
-    outputs.write_run(asdict(config), _record(summary), run.out / outputs.RUN)
-    write_page(summary, asdict(config), run.out, _overview(summary, config, run.out))
-    run.prune(outputs.FIGURES)
-    run.finish()
+    outputs.write_members(listed, no_members(), summary.warnings, run.new / outputs.MEMBERS)
+    outputs.write_table(summary.rejected, run.new / outputs.REJECTED)
+    outputs.write_table(summary.clusters, run.new / outputs.CLUSTERS)
+    outputs.write_run(asdict(config), _record(summary) | dict(record or {}), run.new / outputs.RUN)
+    write_page(summary, asdict(config), run.new, _overview(summary, config, run.new), run.out.name)
+    before = checksum(run.out / outputs.CLUSTERS)
+    rejected = summary.rejected["cluster_id"].tolist()
+    run.finish(unread, {f"{outputs.FIGURES}/{stem}.{suffix}" for stem in rejected for suffix in ("png", "pdf")})
+    if checksum(run.out / outputs.CLUSTERS) != before and any(run.out.glob(f"{outputs.EXPORTS}/*")):
+        logger.warning("What is left in %s is not of the new tables.", run.out / outputs.EXPORTS)
 
 
 def _overview(summary: Summary, config: Config, out: Path) -> str:
@@ -81,14 +100,26 @@ def _record(summary: Summary) -> dict[str, Any]:
     }
 
 
+def without_sources(config: Config) -> Config:
+    """The settings that every task depends on. A task names its own stars."""
+    return replace(config, inputs=replace(config.inputs, sources=(), store=""))
+
+
 def fingerprint(command: str, config: Config) -> dict[str, Any]:
-    """What a run's results depend on: its settings, and the size and date of each file that it reads."""
+    """What all of a run's results depend on: its settings, and the files that candidates are compared with."""
     inputs = config.inputs
-    names = (*inputs.sources, *inputs.catalogues, inputs.model, inputs.isochrones, inputs.members, inputs.targets)
-    return {"command": command, **asdict(config), "files": stamps(Path(name) for name in names if name)}
+    files = stamps((*inputs.catalogues, inputs.model, inputs.isochrones))
+    return {"command": command, **asdict(without_sources(config)), "files": files}
 
 
-def stamps(paths: Iterable[Path]) -> dict[str, tuple[int, int]]:
-    """The size and date of each of these files, and of each file in these folders."""
-    files = (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
-    return {str(file): (file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()}
+def stamps(names: Iterable[str]) -> dict[str, str]:
+    """For each of these files or folders, text that changes when it does."""
+    return {name: _stamp(Path(name)) for name in names if name}
+
+
+def _stamp(path: Path) -> str:
+    try:
+        files = [file for file in sorted(path.iterdir()) if file.is_file()] if path.is_dir() else [path]
+        return digest(*map(file_stamp, files))
+    except OSError:  # Whoever reads it will say why.
+        return ""

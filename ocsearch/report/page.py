@@ -28,8 +28,8 @@ _SHOWN: dict[str, int | None] = {
 }
 
 
-def write_page(summary: Summary, settings: Mapping[str, Any], folder: Path, overview: str = "") -> None:
-    """Write the page. ``overview`` is the stem of the run's own figure, if it has one."""
+def write_page(summary: Summary, settings: Mapping[str, Any], folder: Path, overview: str = "", name: str = "") -> None:
+    """Write the page. ``overview`` is the stem of the run's own figure, if it has one; ``name`` is its folder's."""
     data = {
         "version": VERDICTS_VERSION,
         "figures": outputs.FIGURES if settings["figures"] else "",
@@ -41,7 +41,7 @@ def write_page(summary: Summary, settings: Mapping[str, Any], folder: Path, over
     environment = Environment(loader=PackageLoader("ocsearch.report"), autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
-        summary=summary, data=data, empty=summary.without_cluster, overview=overview, name=folder.name
+        summary=summary, data=data, empty=summary.without_cluster, overview=overview, name=name or folder.name
     )
     with atomic_write(folder / outputs.REPORT) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")

@@ -1,8 +1,10 @@
 """The files of a results folder: their names, their format version, and how they are written and read."""
 
 import json
+import logging
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,16 @@ from astropy.table import Column, Table
 from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 
 CLUSTERS, REJECTED, TARGETS = "clusters.ecsv", "rejected.ecsv", "targets.ecsv"
 MEMBERS, RUN, REPORT, FIGURES = "members.parquet", "run.toml", "report.html", "figures"
-#: What a run may write, and so what it refuses to overwrite.
-NAMES = (CLUSTERS, REJECTED, TARGETS, MEMBERS, RUN, REPORT, FIGURES)
+EXPORTS = "exports"
+#: What every run writes, and so what it refuses to overwrite.
+NAMES = (CLUSTERS, REJECTED, MEMBERS, RUN, REPORT, FIGURES)
+REBUILD = "delete it and repeat the command that wrote it, which rebuilds it from the finished tasks"
 
 #: Members are written in row groups of about this many, so that rank 0 never holds them all.
 GROUP_ROWS = 200_000
@@ -45,7 +51,8 @@ def write_members(parts: Iterable[pd.DataFrame], empty: pd.DataFrame, warnings: 
     """Stream tables with the columns of ``empty`` into one file."""
     header = {"ocsearch": json.dumps({"format_version": FORMAT_VERSION, "warnings": list(warnings)})}
     schema = pa.Schema.from_pandas(empty, preserve_index=False).with_metadata(header)
-    with atomic_write(path) as temporary, pq.ParquetWriter(temporary, schema, compression="zstd") as writer:
+    options = {"compression": "zstd", "write_page_checksum": True}
+    with atomic_write(path) as temporary, pq.ParquetWriter(temporary, schema, **options) as writer:
         waiting = [schema.empty_table()]
         for part in parts:
             waiting.append(pa.Table.from_pandas(part, schema, preserve_index=False))
@@ -65,7 +72,9 @@ def read_run(folder: Path) -> dict[str, Any]:
     try:
         stored = tomllib.loads((folder / RUN).read_text("utf-8"))
         version = stored["run"]["format_version"]
-    except (OSError, ValueError, KeyError):
+    except (ValueError, KeyError):
+        raise InputError(f"{folder / RUN} is damaged: {REBUILD}.") from None
+    except OSError:
         raise InputError(f"{folder} holds no readable {RUN}: name the --out folder of a finished run.") from None
     check_version(version, folder)
     return stored
@@ -79,4 +88,36 @@ def check_version(version: object, place: object) -> None:
 
 def read_table(path: Path) -> Table:
     """One of a folder's tables. Empty text comes back as "", not masked."""
-    return Table.read(path, format="ascii.ecsv").filled("")
+    with naming_damage(path):
+        table = Table.read(path, format="ascii.ecsv")
+    return table.filled("")
+
+
+def read_members(path: Path) -> pd.DataFrame:
+    with naming_damage(path):
+        return pq.read_table(path, page_checksum_verification=True).to_pandas()
+
+
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Turn what the libraries raise on a table that is no longer one into one line."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, IndexError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged: {REBUILD}.") from error
+
+
+def check_edits(folder: Path, names: Sequence[str]) -> None:
+    """Of files that have changed since a run wrote them, refuse those that cannot be read, and name the others."""
+    readers: dict[str, Callable] = {
+        ".ecsv": read_table,
+        ".parquet": read_members,
+        ".toml": lambda path: read_run(path.parent),
+    }
+    for path in (folder / name for name in names):
+        if reader := readers.get(path.suffix):
+            reader(path)
+    if names:
+        more = f" and {len(names) - 3} more" * (len(names) > 3)
+        changed = f"{', '.join(names[:3])}{more} in {folder}"
+        logger.warning("Edited or damaged since the run: %s. To get one back, %s.", changed, REBUILD)

@@ -48,7 +48,9 @@ class Summary:
             if name in with_cluster:
                 continue
             lines[source.name] = "nothing stood out enough to be tested"
-            if name in best.index:
+            if self.command == "survey" and self.failures:
+                lines[source.name] = "none among the stars that could be read"
+            elif name in best.index:
                 sigmas, reason = best.loc[name]
                 lines[source.name] = f"best significance {sigmas:.1f}, " * isfinite(sigmas) + f"rejected ({reason})"
         return lines

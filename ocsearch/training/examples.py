@@ -40,8 +40,11 @@ FOF = replace(
 TRUE_SHARE, FALSE_SHARE = 0.4, 0.15
 
 
-def clear_host(reader: Reader, files: tuple[str, Path]) -> dict[str, pd.DataFrame]:
-    """Copy a field without the stars of its own clusters, which must not become false examples."""
+def clear_host(reader: Reader, files: tuple[str, Path, str]) -> dict[str, pd.DataFrame]:
+    """Copy a field without the stars of its own clusters, which must not become false examples.
+
+    ``files`` are the field, its copy, and the field's stamp, by which a task is redone if the file changes.
+    """
     stars, rng = reader.read(files[0])[0], np.random.default_rng(0)
     for candidate in detect(Loaded(stars), DEFAULT):
         field = Field.around(stars, candidate.ra, candidate.dec, DEFAULT.mixture.radius_deg(candidate))

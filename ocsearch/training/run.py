@@ -1,13 +1,12 @@
 """A run of `ocsearch train`: clear the fields, make a scene a task, then grow and test the forest."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from ocsearch import __version__
 from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import FILE_NAME, FORMAT_VERSION, shipped_folder
@@ -53,10 +52,10 @@ def run_training(
 ) -> Trained:
     """Write a model into ``out``. Verdicts change no example, so a folder's examples serve again with new ones."""
     judged = [read_verdicts(verdicts)] if verdicts else []
-    files = stamps(map(Path, (*training.members, *training.fields, *training.leave_out)))
-    fingerprint = {"command": "train", "version": __version__, **asdict(training), "files": files}
-    with Run.open(out, fingerprint, pool, progress, overwrite, OUTPUTS) as run:
-        made, facts = _made(training, run) if training.fields else _shipped()
+    fingerprint = {"command": "train", **asdict(replace(training, fields=()))}
+    fingerprint["files"], fields = stamps((*training.members, *training.leave_out)), stamps(training.fields)
+    with Run.open(out, fingerprint, pool, progress, overwrite, OUTPUTS, fields or {"the shipped examples": ""}) as run:
+        made, facts = _made(training, fields, run) if fields else _shipped()
         table = pd.concat([made, *judged], ignore_index=True)
         table["probability"] = cross_validated(table, training.seed)
         forest, counts = grow(table, training.seed), confusion(table)
@@ -64,12 +63,12 @@ def run_training(
             agreed = (forest.probabilities(given[list(FEATURES)].to_numpy()) >= 0.5) == given["is_cluster"]
             facts["verdicts"] = f"{len(given):,}, of which the model now follows {agreed.sum():,}"
         table.attrs = {"format_version": FORMAT_VERSION, "facts": facts}
-        _write(forest, table, counts, run.out)
-        run.finish()
-        return Trained(counts, facts, {key.removeprefix("fields/"): why for key, why in run.failures.items()})
+        _write(forest, table, counts, run.new)
+        run.finish(failures := {key.removeprefix("fields/"): why for key, why in run.failures.items()})
+        return Trained(counts, facts, failures)
 
 
-def _made(training: Training, run: Run) -> tuple[pd.DataFrame, dict[str, str]]:
+def _made(training: Training, stamps: Mapping[str, str], run: Run) -> tuple[pd.DataFrame, dict[str, str]]:
     listed, dropped = read_lists(
         training.members, training.leave_out, training.reader, task_rng(training.seed, "lists")
     )
@@ -77,7 +76,7 @@ def _made(training: Training, run: Run) -> tuple[pd.DataFrame, dict[str, str]]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
         raise InputError(f"No listed cluster is left to train on ({reasons}): give other --members.")
     copies = {file: run.work / f"host{number}.parquet" for number, file in enumerate(sorted(set(training.fields)))}
-    tasks = [Task(file, (file, copy)) for file, copy in copies.items()]
+    tasks = [Task(file, (file, copy, stamps[file])) for file, copy in copies.items()]
     cleared = run.stage("fields", partial(clear_host, training.reader), tasks)
     if not cleared.keys:
         raise InputError(next(iter(cleared.failures.values())))

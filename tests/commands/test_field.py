@@ -97,6 +97,25 @@ def test_refusal_is_one_line_and_its_fix_needs_no_overwrite(run, data, tmp_path)
     assert status and "--overwrite" in errors
 
 
+def test_finished_and_edited_results_outlast_a_repeat_and_an_overwrite_that_fails(run, tmp_path, caplog):
+    assert run("rich.csv")[0] == 0
+    out = tmp_path / "out"
+    figure, table = out / "figures/f1c1.png", out / outputs.CLUSTERS
+    whole = figure.read_bytes()
+    figure.write_bytes(whole[:1000])
+    assert run("rich.csv")[0] == 0 and figure.read_bytes() == whole
+    table.write_text(table.read_text().replace("f1c1", "mine"))
+    before = {path: path.read_bytes() for path in (*out.glob("[!.]*.*"), *out.glob("figures/*"))}
+    assert run("rich.csv")[0] == 0 and outputs.CLUSTERS in caplog.text
+    for arguments in (["absent.parquet"], ["known.csv"], ["rich.csv", "--column", "ra=absent"]):
+        assert run(*arguments, "--overwrite")[0]
+    assert "clusters.ecsv is not as ocsearch wrote it" in run("rich.csv", "empty.parquet")[2]
+    assert "is an input" in run("--members", out / outputs.MEMBERS, "--overwrite")[2]
+    assert {path: path.read_bytes() for path in before} == before
+    assert run("empty.parquet", "--no-figures", "--overwrite")[0] == 0
+    assert not len(clusters(out)) and not figure.parent.exists()
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
@@ -144,6 +163,8 @@ def test_targets_give_table_4_with_a_row_for_each(run, tmp_path):
     assert status == 1 and table["target"].tolist() == ["[b]Toy 1", "Nothing", "Far away"]
     assert (table["status"][0], table["profile_type"][0]) == ("found", "I")
     assert table["n_members"][0] > table["n_members_g19"][0] > 0 and table["r_clu"][0] > table["r_c"][0]
+    run("rich.csv", "empty.parquet", "members.parquet", *options)
+    assert pd.read_csv(tmp_path / "out/.ocsearch/timings/fields.csv").set_index("key")["reused"]["f2"]
     assert table["n_members"][1] == 0 and np.isnan(table["log_age"][1]) and "No usable star" in table["status"][2]
 
 

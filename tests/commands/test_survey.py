@@ -20,7 +20,9 @@ from toy_scenes import CLUSTER, scene
 
 from ocsearch import simulate
 from ocsearch.commands import cli
+from ocsearch.core.errors import InputError
 from ocsearch.ingestion import shards
+from ocsearch.jobs.runner import Run
 from ocsearch.pipeline import survey_run, survey_tasks
 from ocsearch.results import outputs
 from ocsearch.sky import frames, pixels
@@ -254,28 +256,121 @@ def test_a_dry_run_sizes_the_work_up_and_writes_nothing(home, undisturbed, capsy
 
 def test_finished_results_are_left_alone_and_other_settings_are_refused(home, undisturbed, capsys):
     shutil.copytree(undisturbed, "results")
-    Path("results/clusters.ecsv").write_text("edited")
+    Path("results/clusters.ecsv").write_text(
+        edited := "".join(Path("results/clusters.ecsv").read_text().splitlines(True)[:-1])
+    )
+    Path("bad.csv").write_text("a,b\n1,2\n")
     assert survey(*tiled(home)) == 0 and "already holds" in capsys.readouterr().out
     refused = {
         "seed was 0, is now 1": ("--seed", 1),
-        "different run": (home / "sky.parquet",),
+        "sky.parquet is left out": ("bad.csv",),
+        "bad.csv": ("bad.csv", "--overwrite"),
         "No star lies in the area": ("--cone", "10,10,1", "--overwrite"),
         "no such file": ("absent.parquet", "--overwrite"),
         "cannot go there": ("results", "--overwrite"),
     }
     for message, arguments in refused.items():
         assert survey(*tiled(home), *arguments) == 2 and message in capsys.readouterr().err
-    assert Path("results/clusters.ecsv").read_text() == "edited"
+    assert Path("results/clusters.ecsv").read_text() == edited and survey(*tiled(home)) == 0
 
 
-def test_overwrite_never_mixes_in_the_stars_of_earlier_files(home, capsys):
+def test_a_changed_file_never_mixes_in_its_earlier_stars_nor_costs_its_results(home, capsys):
     stars = pd.read_parquet(home / "sky.parquet")
     stars[:3000].to_parquet("stars.parquet")
+    stars[5000:5500].to_parquet("more.parquet")
     assert survey(".") == 0 and survey(".") == 0
     stars[3000:5000].to_parquet("stars.parquet")
-    assert survey(".") == 2 and "stars.parquet" in capsys.readouterr().err
-    assert survey(".", "--overwrite") == 0
-    assert record_of()["sources"][0]["stars"] == 2000 and not len(clusters_in())
+    assert survey(".") == 0
+    assert record_of()["sources"][0]["stars"] == survey_run.stars_of(Path("results")).n_stars == 2500
+    os.truncate("stars.parquet", 5000)
+    assert survey(".") == 2 and "keeps the results" in capsys.readouterr().err
+    assert record_of()["sources"][0]["stars"] == 2500
+    with pytest.raises(InputError, match="have changed"):
+        survey_run.stars_of(Path("results"))
+
+
+def redone(stage, out="results"):
+    timings = pd.read_csv(f"{out}/.ocsearch/timings/{stage}.csv")
+    return timings["key"][~timings["reused"]].tolist()
+
+
+@pytest.mark.parametrize("mended", ["a.parquet", "z.parquet"])
+@pytest.mark.parametrize(("command", "stage"), [("survey", "candidates"), ("field", "fields")])
+def test_replacing_a_bad_file_redoes_only_its_own_work_and_the_others_keep_their_ids(command, stage, mended):
+    scene(replace(CLUSTER, n=100), n=1500)[0].to_parquet("b.parquet")
+    Path("a.parquet").write_bytes(b"PAR1 cut short")
+    assert ocsearch(command, "a.parquet", "b.parquet", "--no-figures") == 1
+    before = clusters_in()
+    stronger = scene(replace(CLUSTER, ra=200, dec=-60, n=200), n=1500, centre=(200, -60))[0]
+    stronger.assign(source_id=stronger["source_id"] + 10**6).to_parquet(mended)
+    assert ocsearch(command, *sorted([mended, "b.parquet"]), "--no-figures") == 0
+    after = clusters_in()
+    assert len(after) == 2 and len(redone(stage)) == 1 and not record_of()["partial"]
+    kept = after[after["ra"] < 150].reset_index(drop=True)
+    pd.testing.assert_frame_equal(kept, before.replace("partial_store,?", "", regex=True))
+    if command == "survey":
+        assert 0 < 2 * len(redone("regions")) <= len(pd.read_csv("results/.ocsearch/timings/regions.csv")) + 1
+
+
+def test_damaged_results_are_rebuilt_or_named_and_never_exported(home, undisturbed, capsys):
+    def export():
+        with pytest.raises(SystemExit) as ended:
+            cli.main(["export", "results"])
+        return ended.value.code
+
+    shutil.copytree(undisturbed, "results")
+    for name, is_rebuilt in [(outputs.MEMBERS, True), (outputs.CLUSTERS, False)]:
+        os.truncate(file := Path("results", name), file.stat().st_size - 300)
+        capsys.readouterr()
+        assert export() == 2 and not Path("results/exports").exists()
+        assert capsys.readouterr().err == f"error: {file} is damaged: {outputs.REBUILD}.\n"
+        if not is_rebuilt:
+            assert survey(*tiled(home)) == 2 and name in capsys.readouterr().err
+            file.unlink()
+        assert survey(*tiled(home)) == 0
+        assert_same_tables("results", undisturbed)
+    assert not redone("regions") and not redone("candidates")
+
+
+def test_a_damaged_store_is_never_called_empty_and_its_ingest_mends_it(capsys):
+    scene(replace(CLUSTER, n=100), n=1500)[0].to_parquet("stars.parquet")
+    assert ocsearch("ingest", "stars.parquet") == 0
+    os.truncate(next(Path("data_regions/stars").glob("0*")), 1000)
+    capsys.readouterr()
+    assert survey() == 2 and not Path("results", outputs.CLUSTERS).exists()
+    printed, errors = capsys.readouterr()
+    assert not printed and "ocsearch ingest" in errors.splitlines()[-1]
+    assert ocsearch("ingest", "stars.parquet") == 0 and survey() == 0 and len(clusters_in()) == 1
+
+
+def test_stars_that_are_added_during_a_survey_wait_for_the_next(monkeypatch):
+    stars, stage = scene(replace(CLUSTER, n=200), n=2000)[0], Run.stage
+    stars[::2].to_parquet("first.parquet")
+    stars[1::2].to_parquet("second.parquet")
+    assert ocsearch("ingest", "first.parquet") == 0
+
+    def after_an_ingest(*arguments):
+        assert ocsearch("ingest", "second.parquet") == 0
+        return stage(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "stage", after_an_ingest)
+        assert survey() == 0
+    (before,) = clusters_in().itertuples()
+    assert pd.read_parquet("results/members.parquet")["source_id"].isin(stars["source_id"][::2]).all()
+    assert survey() == 0
+    (after,) = clusters_in().itertuples()
+    assert after.cluster_id == before.cluster_id and after.n_members > 1.6 * before.n_members
+
+
+def test_a_partial_store_makes_a_survey_partial_only_where_it_lacks_parts():
+    scene(replace(CLUSTER, n=100), n=1500)[0].to_parquet("good.parquet")
+    Path("bad.parquet").write_bytes(b"PAR1 cut short")
+    assert ocsearch("ingest", "good.parquet") == 0 and ocsearch("ingest", "bad.parquet", "--cone", "200,-60,2") == 1
+    assert survey("--cone", "116,-28,1") == 0 and "partial_store" not in record_of()["sources"][0]["notes"]
+    assert survey("--out", "whole") == 1 and "partial_store" not in clusters_in("whole").to_csv()
+    assert ocsearch("ingest", "bad.parquet", "--cone", "116.2,-28,0.1") == 1
+    assert survey("--cone", "116,-28,1") == 1 and "partial_store" in clusters_in().to_csv()
 
 
 @pytest.mark.parametrize("victim", ["job", "rank"])
@@ -319,11 +414,11 @@ def test_a_corrupt_shard_is_named_and_the_rest_finish_until_it_is_restored(home,
 
 
 def test_a_candidate_that_raises_costs_no_other_of_its_batch(home, undisturbed, capsys, monkeypatch):
-    outcome = survey_tasks.SurveyTasks._outcome
+    outcome = survey_tasks.analyse_among
     monkeypatch.setattr(survey_run, "MOST_BATCHES", 1)
     with monkeypatch.context() as patch:
         patch.setattr(
-            survey_tasks.SurveyTasks, "_outcome", lambda *both: 1 / 0 if both[1].candidate.ra < 89.7 else outcome(*both)
+            survey_tasks, "analyse_among", lambda *given: 1 / 0 if given[0].candidate.ra < 89.7 else outcome(*given)
         )
         assert survey(*tiled(home)) == 1
     ((name, reason),) = record_of()["failures"].items()
@@ -332,7 +427,7 @@ def test_a_candidate_that_raises_costs_no_other_of_its_batch(home, undisturbed, 
     whole = clusters_in(undisturbed)
     assert clusters_in()["ra"].tolist() == whole["ra"][whole["ra"] > 89.7].tolist()
     assert survey(*tiled(home)) == 0
-    assert_same_tables("results", undisturbed)
+    pd.testing.assert_frame_equal(clusters_in(), whole)
 
 
 def test_a_bad_file_makes_the_ingest_the_store_and_any_survey_of_them_partial(home, capsys):

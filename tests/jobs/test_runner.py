@@ -4,6 +4,7 @@ import os
 import runpy
 import signal
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -67,9 +68,8 @@ def job(opened):
     def run_job(names="abc", fingerprint=None, **options):
         CALLS.clear()
         with opened(fingerprint, **options) as run:
-            stage = run.stage("draw", partial(toy, folder=run.out / "figures"), tasks(names))
-            write(run.out / "result.txt")
-            run.prune("figures")
+            stage = run.stage("draw", partial(toy, folder=run.new / "figures"), tasks(names))
+            write(run.new / "result.txt", "".join(stage.keys))
             run.finish()
         return stage
 
@@ -155,7 +155,7 @@ def test_damage_is_redone_or_harmless(job, tmp_path):
         pd.testing.assert_frame_equal(job("a").read("a", "rows"), expected)
         redone += len(CALLS)
     assert redone > 20
-    (tmp_path / "figures" / "a.txt").write_text("z")
+    (tmp_path / "figures" / "a.txt").write_text("")
     stage = job("a")
     assert (tmp_path / "figures" / "a.txt").read_text() == "a"
     marker.write_bytes(b"")
@@ -168,7 +168,9 @@ def test_changed_settings_are_refused_by_name(job):
     job(fingerprint=settings)
     assert job(fingerprint=settings).timings.reused.all()
     changed = {"cuts": {"max_g": 19.0, "range": (0.2, np.nan)}, "inputs": {"a.csv": 1, "b.csv": 2}}
-    with pytest.raises(InputError, match=r"\(cuts.max_g was 18.0, is now 19.0; inputs.b.csv was added\).*--overwrite"):
+    with pytest.raises(
+        InputError, match=r"\(cuts.max_g was 18.0, is now 19.0; inputs.b.csv was not given, .*--overwrite"
+    ):
         job(fingerprint=changed)
     assert not job(fingerprint=changed, overwrite=True).timings.reused.any()
 
@@ -193,7 +195,7 @@ def test_only_our_own_files_are_ever_removed(job, tmp_path):
     theirs = [tmp_path / "notes.txt", tmp_path / "figures" / "thesis.txt"]
     for path in theirs:
         write(path, "theirs")
-    with pytest.raises(InputError, match="already holds figures"):
+    with pytest.raises(InputError, match="already holds figures of unknown"):
         job()
     job("abc", overwrite=True)
     job("ab")
@@ -201,6 +203,89 @@ def test_only_our_own_files_are_ever_removed(job, tmp_path):
     job("x", overwrite=True)
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"x", "thesis"}
     assert [path.read_text() for path in theirs] == ["theirs"] * 2
+
+
+def results(folder):
+    return {path.name: path.read_text() for path in folder.glob("[!.]*") if path.is_file()} | {
+        path.name: path.read_text() for path in folder.glob("figures/*")
+    }
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("steps", range(12))
+def test_a_kill_at_any_write_of_an_overwrite_leaves_the_old_results_or_the_new(job, opened, tmp_path, steps):
+    job("ab")
+    old, rename, left = results(tmp_path), os.replace, iter(range(steps))
+
+    def dying(*paths, **options):
+        if next(left, None) is None:
+            raise Killed
+        rename(*paths, **options)
+
+    with pytest.MonkeyPatch.context() as patch, suppress(Killed):
+        patch.setattr(os, "replace", dying)
+        patch.setattr(os, "rename", dying)
+        job("bc", {"seed": 2}, overwrite=True)
+    done = len(CALLS)
+    with suppress(InputError), opened({"seed": 3}):  # Any job that comes next completes a replacement.
+        pass
+    new = {"result.txt": "bc", "b.txt": "b", "c.txt": "c"}
+    assert results(tmp_path) == (new if steps >= 8 else old)
+    job("bc", {"seed": 2}, overwrite=steps < 8)
+    assert results(tmp_path) == new and done + len(CALLS) <= 3
+
+
+def test_an_overwrite_that_comes_to_nothing_costs_neither_results_nor_consent(job, opened, tmp_path):
+    job(inputs={"a.csv": "1"})
+    with opened(overwrite=True, inputs={"absent.csv": ""}):
+        pass
+    with pytest.raises(InputError, match=r"a\.csv is left out"):
+        job(inputs={"other.csv": "1"})
+    assert job(inputs={"a.csv": "1"}).timings.reused.all() and results(tmp_path)["result.txt"] == "abc"
+
+
+@pytest.mark.parametrize("name", ["result.txt", "figures/a.txt", "figures/d.txt"])
+def test_what_the_user_wrote_or_edited_needs_overwrite(job, tmp_path, name):
+    job()
+    (tmp_path / name).write_text("theirs")
+    before = results(tmp_path)
+    with pytest.raises(InputError, match=f"{name} is not as ocsearch wrote it"):
+        job("abcd")
+    assert results(tmp_path) == before
+    (tmp_path / name).unlink()
+    job("abcd")
+    assert len(CALLS) <= 1 and results(tmp_path) == {"result.txt": "abcd"} | {f"{key}.txt": key for key in "abcd"}
+
+
+def test_overwrite_keeps_an_edited_file_that_it_has_no_new_one_for(job, tmp_path, caplog):
+    job("ab")
+    (tmp_path / "figures" / "a.txt").write_text("theirs")
+    job("x", overwrite=True)
+    assert results(tmp_path) == {"result.txt": "x", "x.txt": "x", "a.txt": "theirs"} and "a.txt" in caplog.text
+
+
+def test_a_task_is_redone_only_if_what_it_reads_has_changed(opened):
+    for contents, expected in [({"1": "a", "2": "b"}, ["a", "b"]), ({"1": "a", "2": "c"}, ["c"])]:
+        CALLS.clear()
+        with opened() as run:
+            run.stage("s", toy, tasks("12"), read=contents.get)
+        assert expected == CALLS
+
+
+def test_files_that_tasks_write_straight_into_the_folder_are_checked_and_cleared(opened, tmp_path):
+    def job(names, **options):
+        with opened(**options) as run:
+            run.stage("s", partial(toy, folder=run.out / "figures"), tasks(names))
+            run.finish()
+        return results(tmp_path)
+
+    job("ab")
+    (tmp_path / "figures" / "a.txt").write_text("corrupt")
+    assert job("ab") == {"a.txt": "a", "b.txt": "b"} and list("aba") == CALLS
+    assert job("c", overwrite=True) == {"c.txt": "c"}
 
 
 def test_overwrite_never_deletes_an_input(job, tmp_path):
@@ -249,13 +334,13 @@ class Unloadable:
 
 
 def test_workers_that_cannot_work_stop_the_job(monkeypatch):
-    monkeypatch.setattr(pool, "MAX_DEATHS_IN_A_ROW", 3)
+    monkeypatch.setattr(pool, "MAX_DEATHS_IN_A_ROW", 2)
     with parallel.workers(2) as workers:
         with pytest.raises(OcsearchError, match="no_such_module"):
-            list(workers.map(Unloadable(), range(100)))
-        with pytest.raises(OcsearchError, match=r"3 tasks in a row.*worker died"):
-            list(workers.map(os._exit, [7] * 100))
-        assert dict(workers.map(abs, [-1, -2])) == {0: 1, 1: 2}
+            list(workers.map(Unloadable(), range(100), at_once=1))
+        with pytest.raises(OcsearchError, match=r"2 tasks in a row.*worker died"):
+            list(workers.map(os._exit, [7] * 100, at_once=1))
+        assert dict(workers.map(abs, [-1, -2], at_once=1)) == {0: 1, 1: 2}
 
 
 def test_schedule_script(job, tmp_path, monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """What users stored with each release opens whole. scripts/write_released.py makes the archives; never remake one."""
 
+import os
 import tomllib
 import zipfile
 from dataclasses import asdict
@@ -84,8 +85,33 @@ def test_the_verdicts_train_a_model():
     assert pd.read_parquet("new/examples.parquet").query("origin == 'verdict'")["is_cluster"].tolist() == [True]
 
 
-@pytest.mark.parametrize("command", ["field stars.parquet --seed 1"])
-def test_a_command_that_fails_or_differs_loses_nothing(command):
-    before = contents("field")
-    assert ocsearch(f"{command} --no-figures --out field") != 0
-    assert contents("field") == before
+@pytest.mark.parametrize(
+    "command",
+    [
+        "field stars.parquet --no-figures --out field",
+        "field absent.parquet --overwrite --out field",
+        "survey --store store --no-figures --seed 3 --out survey",
+        "survey verdicts.csv --overwrite --out survey",
+        "train --verdicts verdicts.csv --out model",
+        "train --members members.parquet --fields verdicts.csv --overwrite --out model",
+    ],
+)
+def test_a_folder_is_lost_neither_to_a_repeated_command_nor_to_an_overwrite_that_fails(command):
+    before = contents(out := command.split()[-1])
+    assert ocsearch(command) != 0
+    assert contents(out) == before
+
+
+def test_overwrite_replaces_a_folder_and_its_exports_and_keeps_the_user_s_files():
+    assert ocsearch("export field") == 0
+    for name in ("targets.ecsv", "exports/notes.txt"):
+        Path("field", name).write_text("theirs")
+    assert ocsearch("field stars.parquet --no-figures --seed 1 --overwrite --out field") == 0
+    assert configure("field/run.toml").seed == 1 and Path("field/targets.ecsv").read_text() == "theirs"
+    assert contents("field/exports") == {"notes.txt": b"theirs"}
+
+
+def test_its_ingest_mends_a_damaged_store():
+    os.truncate(next(Path("store/stars").glob("0*")), 1000)
+    assert ocsearch("ingest stars.parquet --store store") == 0
+    assert len(Store.open("store").cone(0, 0, 180)) == len(pd.read_parquet("stars.parquet"))

@@ -81,7 +81,7 @@ def bulk_parts(folder: str, files: Mapping[str, str], area: Area, reader: Reader
     """Those of a folder's ``files``, given with their checksums, that may hold stars of the area."""
     cells, parts = area.cells(NAME_ORDER, ID_SLACK_DEG), []
     for name, md5 in sorted(files.items()):
-        first, last = _pixels(name)
+        first, last = pixels_in(name)
         if np.searchsorted(cells, first) < np.searchsorted(cells, last, side="right"):
             stamp = digest(md5 or file_stamp(Path(folder, name)), asdict(reader))
             parts.append(BulkPart(f"{folder}/{name}", stamp, md5, reader, web))
@@ -99,7 +99,7 @@ def local_parts(folder: str, names: Sequence[str], area: Area, reader: Reader, w
     return parts
 
 
-def _pixels(name: str) -> tuple[int, int]:
+def pixels_in(name: str) -> tuple[int, int]:
     """The first and last pixel of `NAME_ORDER` that a file may hold; the whole sky if its name does not tell."""
     if span := re.search(r"GaiaSource_(\d{6})-(\d{6})\.", name):
         return int(span[1]), int(span[2])

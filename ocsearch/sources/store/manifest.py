@@ -7,17 +7,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write
-from ocsearch.stars import Provenance
+from ocsearch.sky import pixels
+from ocsearch.stars import Integers, Provenance
 
 FORMAT_VERSION = 1
 #: The HEALPix order (6.9 arcminutes) at which stars are counted and shards meet.
 COUNT_ORDER = 9
+#: The order (14 arcminutes) to which the sky of each source is known, unless it takes more runs of pixels than this.
+SKY_ORDER, MOST_RUNS = 8, 200
+#: What to do about a damaged file.
+MEND = "repeat the `ocsearch ingest` of its stars, which rebuilds it"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,14 @@ class Entry:
     area: str
     left_out: Mapping[str, int] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
+    #: How many stars it gave, and the start and stop of each run of pixels in which they may lie, where that is known.
+    rows: int | None = None
+    sky: Sequence[int] = field(default_factory=list)
+
+    def reaches(self, cover: pixels.Cover) -> bool:
+        """Whether it may have stars in a piece of sky."""
+        edges = np.array(self.sky or (0, pixels.n_pixels(pixels.FINEST)))
+        return bool(cover.touches(edges[::2], edges[1::2] - 1).any())
 
 
 @dataclass(frozen=True)
@@ -93,7 +107,7 @@ class Manifest:
     def write(self, store: Path) -> None:
         """Make it the store's."""
         with atomic_write(self.file(store)) as path:
-            path.write_text(json.dumps({"format_version": FORMAT_VERSION} | asdict(self), indent=1), encoding="utf-8")
+            path.write_text(json.dumps({"format_version": FORMAT_VERSION} | asdict(self)), encoding="utf-8")
 
     def provenance(self) -> Provenance:
         """That of all the sources together."""
@@ -105,6 +119,12 @@ class Manifest:
                 f"The store lacks {len(self.missing)} part(s) of its sources, such as {self.missing[0].name}."
             )
         return Provenance(self.release, self.parallax_is_corrected, left_out, notes)
+
+
+def runs_of(cells: Integers, order: int = SKY_ORDER) -> list[int]:
+    """Ascending pixels as an `Entry.sky`."""
+    edges = np.setxor1d(cells, cells + 1, assume_unique=True) << 2 * (pixels.FINEST - order)
+    return edges.tolist() if len(edges) <= 2 * MOST_RUNS else runs_of(np.unique(cells >> 2), order - 1)
 
 
 def tally(tables: Iterable[Entry | Provenance]) -> tuple[dict[str, int], dict[str, str]]:
@@ -123,7 +143,7 @@ def read_store_table(path: Path, columns: Sequence[str] | None = None) -> pd.Dat
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False).to_pandas()
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} is corrupt or missing: restore it, or ingest into a new store.") from error
+        raise InputError(f"{path} is corrupt or missing: restore it, or {MEND}.") from error
 
 
 def digest(*values: object) -> str:

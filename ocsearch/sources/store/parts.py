@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ocsearch.core.errors import InputError
+from ocsearch.sources.store.manifest import MEND
 from ocsearch.stars import OPTIONAL, REQUIRED, Integers, Mask
 
 #: Stars as plain columns, which are several times cheaper to filter and join than data frames.
@@ -129,9 +130,9 @@ def read(path: Path, groups: Sequence[int], names: Sequence[str]) -> Columns:
             name: table[name].to_numpy() if name in wanted else np.full(len(table), np.nan, TYPES[name])
             for name in names
         }
-    except (OSError, KeyError, pa.ArrowException) as error:
+    except (OSError, KeyError, UnicodeError, pa.ArrowException) as error:
         cause = str(error).splitlines()[0]
-        raise InputError(f"{path} is corrupt or missing ({cause}): restore it, or ingest into a new store.") from error
+        raise InputError(f"{path} is corrupt or missing ({cause}): restore it, or {MEND}.") from error
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,10 @@
 """Reading the star store. `ocsearch.ingestion` fills it; docs/architecture.md gives the format."""
 
+import fcntl
+import os
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -17,6 +21,9 @@ from ocsearch.sources.store.manifest import COUNT_ORDER, Manifest, digest, read_
 from ocsearch.sources.store.parts import EVERY_STAR, PIXEL, Columns, Selection
 from ocsearch.stars import Floats, Integers, Mask, Provenance, Stars
 
+#: Every open store shares a lock on this file, and an ingest deletes replaced shards only when it has it alone.
+READERS = ".ocsearch/readers.lock"
+
 
 @dataclass(frozen=True, eq=False)
 class Store:
@@ -32,13 +39,24 @@ class Store:
 
     @classmethod
     def open(cls, path: Path | str) -> "Store":
-        """Open a store, refusing one that is empty, of another format, or whose ingest has not run to its end."""
-        manifest = Manifest.read(Path(path))
-        if manifest.is_filling:
-            raise InputError(f"The ingest into {path} is running or was stopped: run the same `ocsearch ingest` again.")
-        if not manifest.shards:
-            raise InputError(f"The store {path} holds no stars: ingest a source that has some in the area.")
-        return cls(Path(path), manifest)
+        """Open a store, refusing one that is empty, of another format, or whose ingest has not run to its end.
+
+        It shows the stars as they are now, whatever is ingested while it is open.
+        """
+        with ExitStack() as hold:
+            with suppress(OSError):  # Whoever cannot lock may still read.
+                Manifest.file(Path(path)).stat()
+                Path(path, READERS).parent.mkdir(exist_ok=True)
+                hold.callback(os.close, descriptor := os.open(Path(path, READERS), os.O_RDONLY | os.O_CREAT, 0o666))
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+            manifest = Manifest.read(Path(path))
+            if manifest.is_filling:
+                advice = "wait for it, or run the same `ocsearch ingest` again"
+                raise InputError(f"The ingest into {path} is running or was stopped: {advice}.")
+            if not manifest.shards:
+                raise InputError(f"The store {path} holds no stars: ingest a source that has some in the area.")
+            weakref.finalize(store := cls(Path(path), manifest), hold.pop_all().close)
+        return store
 
     @property
     def n_stars(self) -> int:

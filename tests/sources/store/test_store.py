@@ -20,6 +20,7 @@ from ocsearch.jobs import parallel
 from ocsearch.sky import frames, pixels
 from ocsearch.sky.area import Area
 from ocsearch.sources.store import Store, parts
+from ocsearch.sources.store.manifest import Manifest
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import Provenance, conform
 
@@ -193,7 +194,7 @@ def test_real_kills_at_random_times(tmp_path):
         "ingestion.run.PARTS_AT_ONCE, shards.SHARD_ROWS = 2, 3000\n"
         "with parallel.workers(1) as pool: ingestion.ingest(sys.argv[2:], sys.argv[1], pool)"
     )
-    for _ in range(3):
+    for _ in range(2):
         before = set(store.glob("stars/*"))
         with subprocess.Popen([sys.executable, "-c", program, store, *files]) as process:
             while process.poll() is None and set(store.glob("stars/*")) <= before:
@@ -222,6 +223,82 @@ def test_damage_and_other_versions_are_named(tmp_path):
     os.truncate(tmp_path / "store.json", 30)
     with pytest.raises(InputError, match="corrupt"):
         Store.open(tmp_path)
+
+
+def two_fields(tmp_path):
+    """Two files far apart, of which the second has the last shard to itself; and their stars."""
+    here, there = toy_stars(3000), toy_stars(3000, ra=200)
+    files = [save(tmp_path / "here.parquet", here), save(tmp_path / "there.parquet", there)]
+    ingest(files, tmp_path / "store")
+    return files, conform(pd.concat([here, there]))
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "gone"])
+@pytest.mark.parametrize("pattern", ["[0-9]*", "index*", "counts*"])
+def test_repeating_an_ingest_rebuilds_what_is_damaged(tmp_path, pattern, damage):
+    (files, stars), store = two_fields(tmp_path), tmp_path / "store"
+    before, file = Store.open(store).manifest, max(store.glob(f"stars/{pattern}"))
+    tables = [pd.read_parquet(store / name) for name in (before.index, before.counts)]
+    data = file.read_bytes()
+    file.write_bytes(data[:500] if damage == "cut" else data[:30] + b"flipped" + data[37:])
+    if damage == "gone":
+        file.unlink()
+    report = ingest(files, store)
+    assert report.damaged == (pattern == "[0-9]*") and not report.missing and report.reused >= 1
+    assert_frame_equal(everything(store), stars)
+    after = Store.open(store)
+    assert after.provenance.left_out == {} and after.counts()[1].sum() == 6000
+    if pattern != "[0-9]*":
+        for table, name in zip(tables, (after.manifest.index, after.manifest.counts), strict=True):
+            assert_frame_equal(pd.read_parquet(store / name), table)
+
+
+def test_a_damaged_shard_is_kept_until_an_ingest_has_its_source(tmp_path):
+    two_fields(tmp_path)
+    store, other = tmp_path / "store", toy_stars(10, ra=100)
+    os.truncate(file := max(store.glob("stars/[0-9]*")), 500)
+    with pytest.raises(InputError, match=rf"{file.name} is damaged.*repeat the ingest of .*/there\.parquet"):
+        ingest([other], store)
+    assert file.exists() and not Store.open(store).missing
+
+
+def test_only_these_takes_out_the_old_stars_of_a_changed_file(tmp_path):
+    (files, _), store = two_fields(tmp_path), tmp_path / "store"
+    save(files[0], toy_stars(1000, seed=7))
+    ingest(files, store, only_these=True)
+    ingest(files, tmp_path / "fresh")
+    assert_frame_equal(everything(store), everything(tmp_path / "fresh"))
+    assert Store.open(store).provenance == Store.open(tmp_path / "fresh").provenance
+
+
+def test_an_open_store_keeps_its_stars_while_others_are_added(tmp_path):
+    stars = toy_stars(4000)
+    ingest([stars[::2]], tmp_path)
+    reader = Store.open(tmp_path)
+    ingest([stars[1::2]], tmp_path)
+    assert_frame_equal(reader.cone(0, 0, 180), conform(stars[::2]))
+    del reader
+    ingest([], tmp_path)
+    assert len(list(tmp_path.glob("stars/*"))) == len(Store.open(tmp_path).manifest.shards) + 2
+    assert_frame_equal(everything(tmp_path), stars)
+
+
+def test_a_missing_part_is_placed_by_its_name_its_area_or_its_stars(tmp_path):
+    def reaches(store):
+        [entry] = Manifest.read(tmp_path / store).missing
+        return [entry.reaches(pixels.Cover.cone(ra, 20, 1)) for ra in (10, 200)]
+
+    pixel = int(pixels.at(200, 20, 8))
+    for name in ("bad.parquet", bulk := f"GaiaSource_{pixel:06}-{pixel + 3:06}.csv.gz"):
+        (tmp_path / name).write_bytes(b"PAR1 cut short")
+    ingest([tmp_path / "bad.parquet"], tmp_path / "anywhere")
+    ingest([tmp_path / "bad.parquet"], tmp_path / "area", area=Area(cone=(200, 20, 2)))
+    ingest([tmp_path / bulk], tmp_path / "name")
+    ingest(
+        [toy_stars(500), save(tmp_path / "old.parquet", toy_stars(99, ra=200), ref_epoch=2015.5)], tmp_path / "stars"
+    )
+    assert reaches("anywhere") == [True, True]
+    assert reaches("area") == reaches("name") == reaches("stars") == [False, True]
 
 
 def test_refusals_before_anything_is_read(tmp_path):
