@@ -3,27 +3,34 @@
 import numpy as np
 import pandas as pd
 
-from ocsearch.sources.tables.columns import numbers, texts
+from ocsearch.sources.tables.columns import find_columns, numbers, texts
 
 _KEPT = ("ra", "dec", "pmra", "pmdec", "metallicity")
 _SIZES = ("rhalf", "rhalf_physical", "rad_sersic", "rcore", "rking")
 _NUMBERS = (*_KEPT, *_SIZES, "distance", "age", "confirmed_real", "confirmed_galaxy", "confirmed_dwarf")
-COLUMNS = (*_NUMBERS, "name", "key", "table")
-#: The widest star cluster, Sagittarius II, has a half-light radius of some 35 pc.
+_TEXTS = ("name", "key", "table")
+COLUMNS = (*_NUMBERS, *_TEXTS)
+#: The Milky Way's widest star clusters have half-light radii of some 35 pc.
 WIDEST_CLUSTER_PC = 50.0
-#: A King profile's half-light radius over the geometric mean of its two radii: the median of the Milky Way's dwarfs.
+#: A King profile's half-light radius over the geometric mean of its two radii: typical of the Milky Way's dwarfs.
 _KING_HALF_LIGHT = 0.53
 
 
 def is_local_volume(table: pd.DataFrame) -> bool:
     """Whether a table is one of its files, or some of a file's rows and columns."""
-    return {"rhalf", "distance", "ra", "dec"} <= set(table) and not {"key", "confirmed_real"}.isdisjoint(table)
+    found = _found(table).keys()
+    return {"rhalf", "distance", "ra", "dec"} <= found and not found.isdisjoint({"key", "confirmed_real"})
+
+
+def _found(table: pd.DataFrame) -> dict[str, str]:
+    return find_columns(table.columns, dict.fromkeys(COLUMNS, ()))
 
 
 def as_list(table: pd.DataFrame) -> pd.DataFrame:
     """Its rows under the headings of a user's own list. The size is the semi-major axis that holds half the light."""
-    text = table.reindex(columns=["name", "key", "table"]).apply(texts)
-    given = pd.DataFrame({name: numbers(table, name, name) for name in _NUMBERS if name in table}, table.index)
+    found = _found(table)
+    text = pd.DataFrame({name: texts(table[found[name]]) if name in found else "" for name in _TEXTS}, table.index)
+    given = pd.DataFrame({name: numbers(table, found[name], name) for name in _NUMBERS if name in found}, table.index)
     given = given.reindex(columns=_NUMBERS)
     distance_pc = 1000 * given.distance.where(given.distance > 0)
     from_arcmin = given.rhalf.fillna(given.rad_sersic).fillna(_KING_HALF_LIGHT * np.sqrt(given.rcore * given.rking))

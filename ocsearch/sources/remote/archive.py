@@ -107,8 +107,8 @@ class Archive:
         raise InputError(f"No address is known for {word} of Gaia {of.name}: give its URL, or set archive.{setting}.")
 
     def _of_release(self, name: str) -> "Archive":
-        """With the table and columns of the release that is named, or that the table's own name tells."""
-        release = release_named(name or next(iter(re.findall(r"dr[234]", self.table.lower())), DR3.name))
+        """With the table and columns of the release that the table's name tells, or else of the one named."""
+        release = release_named(next(iter(re.findall(r"dr[234]", self.table.lower())), name or DR3.name))
         if self.with_2mass and release is not DR3 and tuple(self.tmass_tables) == _DR3_TMASS:
             raise InputError(f"The 2MASS tables go by DR3's ids: name Gaia {release.name}'s in archive.tmass_tables.")
         return replace(self, table=self.table or release.table, columns={**release.columns, **self.columns})
