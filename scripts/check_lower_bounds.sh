@@ -10,9 +10,11 @@ trap 'rm -rf "$away"' EXIT
 python="$away/bin/python"
 "$python" -m pip install --quiet --disable-pip-version-check uv
 install="$away/bin/uv pip install --quiet --python $python"
-$install --resolution lowest-direct --requirement pyproject.toml --extra mpi
+# The test tools come first, so that none of them raises a dependency afterwards.
+tools='import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["test"])'
+$install $("$python" -c "$tools")
+$install --upgrade --resolution lowest-direct --requirement pyproject.toml --extra mpi
 $install --no-deps --editable .
-$install hypothesis pytest pytest-xdist
 "$away/bin/uv" pip freeze --quiet --python "$python" | tr '\n' ' '
 "$away/bin/ocsearch" field --help >/dev/null
 [ $# -gt 0 ] || set -- tests/catalogues tests/commands/test_field.py tests/gaia tests/released tests/test_exports.py \
