@@ -68,7 +68,7 @@ def check_field(stars: Stars, left_out: Mapping[str, int], probabilities: Floats
     if len(stars) < MIN_STARS:
         lost = "".join(f"; {reason}: {count}" for reason, count in left_out.items())
         fix = "download it again without the row limit" if rows in ROW_LIMITS else "download a wider or deeper cone"
-        if len(stars) >= 10 and comoving_share(stars) > MEMBERS_ONLY - 0.15:
+        if len(stars) >= 6 and comoving_share(stars) > MEMBERS_ONLY - 0.15:
             fix = "they move together, so give it as --members"
         elif probabilities is not None:
             fix = "it has probabilities of membership, so give it as --members"

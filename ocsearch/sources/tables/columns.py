@@ -98,6 +98,11 @@ def column_options(
     return {name: names for name, names in (options | given).items() if names}
 
 
+def header_of(table: pd.DataFrame) -> list[str]:
+    """The names of all the columns of a table's file, also those that were not read."""
+    return table.attrs["header"].split("\n") if "header" in table.attrs else list(table.columns)
+
+
 def keys_of(name: str, spellings: Spellings) -> frozenset[str]:
     """The keys of all of a column's spellings."""
     return frozenset(map(key, (name, *spellings[name])))
@@ -113,8 +118,7 @@ def resembling(table: pd.DataFrame, name: str, spellings: Spellings) -> list[str
     """The columns of a table's file that may be ``name``, the nearest first."""
     keys = keys_of(name, spellings)
     others = frozenset(map(key, every_spelling(spellings))) - keys
-    header = table.attrs.get("header", table.columns)
-    return near.resembling([their for their in header if near.label(their, others) is None], keys)
+    return near.resembling([their for their in header_of(table) if near.label(their, others) is None], keys)
 
 
 def texts(cells: pd.Series) -> pd.Series:
@@ -141,7 +145,7 @@ def numbers(table: pd.DataFrame, their: str, name: str, lenient: bool = False) -
     if pd.api.types.is_numeric_dtype(cells):
         return cells.to_numpy(np.float64, na_value=np.nan) * scale
     may_be_large = name not in _SMALL or scale < 1
-    text = numerals.without_groups(texts(cells).str.replace("[\u2212\u2013]", "-", regex=True), may_be_large)
+    text = numerals.without_groups(numerals.in_ascii(texts(cells)), may_be_large)
     if may_be_large:
         text = _without_thousands(text, table, their, name, lenient)
     text = text.str.replace(",", ".")

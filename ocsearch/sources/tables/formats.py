@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from ocsearch.core.errors import InputError
 from ocsearch.sources.tables import containers
 from ocsearch.sources.tables.angles import PARTS, with_whole_positions
+from ocsearch.sources.tables.columns import header_of
 from ocsearch.sources.tables.containers import TooLarge
 from ocsearch.sources.tables.near import Wanted, key
 from ocsearch.sources.tables.rows import without_summaries
@@ -93,7 +94,7 @@ def read_table(
     pandas.DataFrame
         Cells of text stay text and integers stay integers, so no id passes through a float: convert them with
         `columns.numbers` and `columns.texts`. ``attrs["units"]`` holds the declared units, by column, and
-        ``attrs["header"]`` the names of all the file's columns. Rows of totals and means are gone.
+        `columns.header_of` gives the names of all the file's columns. Rows of totals and means are gone.
     """
     wanted = _wanted(names, keep_all, suits)
     with naming(source):
@@ -178,7 +179,7 @@ def _meant(held: dict[str, Path], wanted: Wanted) -> dict[str, Path]:
         try:
             with naming(name), naming_damage(), closing(_batches(file, wanted, 2)) as batches:
                 if len(first := next(batches)):
-                    headers[name] = first.attrs["header"]
+                    headers[name] = header_of(first)
         except InputError:
             if containers.is_named_as_a_table(name):
                 raise
@@ -227,13 +228,11 @@ def _batches(path: Path, wanted: Wanted, rows: int, pad_rows: bool = False) -> G
                 yield from (_from_astropy(table[n : n + rows], wanted) for n in range(0, max(len(table), 1), rows))
                 return
             pieces, header, units = stack.enter_context(_text_rows(stream, head, wanted, pad_rows))
-        no_rows, is_empty = next(pieces), True
-        for batch in in_batches(pieces, units, rows):
-            batch.attrs["header"], is_empty = header, False
-            yield batch
-        if is_empty:
-            batch = _from_arrow(no_rows, units)
-            batch.attrs["header"] = header
+        no_rows = _from_arrow(next(pieces), units)
+        batches = in_batches(pieces, units, rows)
+        for batch in chain([next(batches, no_rows)], batches):
+            # One string, since pandas copies attrs deeply at every step.
+            batch.attrs["header"] = "\n".join(header)
             yield batch
 
 
@@ -266,7 +265,10 @@ def _text_rows(
         raise InputError("it is a web page, not a table: download it again")
     encoding = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None or "\0" in head.decode(encoding, "replace"):
-        raise InputError("it is not a table in a known format: save it as CSV, ECSV, FITS, VOTable or Parquet")
+        raise InputError(
+            "it is not a table in a known format, nor text (it has control bytes, such as NUL): "
+            "save it as CSV, ECSV, FITS, VOTable or Parquet"
+        )
     with io.TextIOWrapper(stream, encoding, errors="replace") as text:
         pieces, header, units, comments = read_text(text, wanted, pad_rows)
         if comments and comments[0].startswith("# %ECSV"):
@@ -303,7 +305,7 @@ def _from_astropy(table: Any, wanted: Wanted) -> pd.DataFrame:
         table.convert_bytestring_to_unicode()
         frame = table.to_pandas(index=False)
     units = {name: str(table[name].unit) for name in kept if getattr(table[name], "unit", None)}
-    frame.attrs = {"units": units, "header": header}
+    frame.attrs = {"units": units, "header": "\n".join(header)}
     return frame
 
 

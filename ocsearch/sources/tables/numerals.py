@@ -5,9 +5,15 @@ from collections.abc import Iterable
 import pandas as pd
 
 _SPACES = "[ '\u2019\u00a0\u2009\u202f]"
+_PLAIN = {0x2013: "-", 0x2212: "-"} | {0xFEE0 + ord(plain): plain for plain in "+,-.0123456789"}
 _FIRST_GROUP = "[+-]?[1-9][0-9]{0,2}"
 #: A thousand times more or less, by the meaning of its mark.
 AMBIGUOUS = _FIRST_GROUP + "[.,][0-9]{3}"
+
+
+def in_ascii(text: pd.Series) -> pd.Series:
+    """Cells with plain signs and digits in place of typeset and full-width ones."""
+    return text.str.translate(_PLAIN) if text.str.contains("[\u2013\u2212\uff0b-\uff19]").any() else text
 
 
 def without_groups(text: pd.Series, may_be_large: bool) -> pd.Series:

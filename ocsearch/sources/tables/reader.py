@@ -17,6 +17,7 @@ from ocsearch.sources.tables.columns import (
     column_options,
     every_spelling,
     find_columns,
+    header_of,
     key,
     keys_of,
     near_matches,
@@ -172,7 +173,7 @@ class Reader:
         with naming(source):
             table, found = self._with_columns(read_table(source, self.names, suits=self._is_a_list))
             is_settled = "probability" in found or "probability" in self.columns
-            if not is_settled and len(table.attrs.get("header", ())) > len(table.columns):
+            if not is_settled and len(header_of(table)) > len(table.columns):
                 table, found = self._with_columns(read_table(source, self.names, suits=self._is_a_list, keep_all=True))
             members, notes = self._measurements(table, found, are_members=True)
             if "ra" not in members and not found.keys() & {"source_id", "designation"}:

@@ -1,12 +1,14 @@
 """The steps that make rows of stars usable. None depends on the order of the rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from ocsearch.gaia.release import UNRELIABLE, Release
 from ocsearch.sources.tables.columns import numbers, texts
 from ocsearch.sources.tables.ids import NO_ID, fingerprints, shared_by_different_stars
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats
 
 #: What a row of totals or means calls itself, also for one group: "Total:", "Mean (556 stars)", "NGC 2420 Total".
 SUMMARY = (
@@ -14,6 +16,7 @@ SUMMARY = (
     r"|(?:weighted |cluster )?(?:sum|mean|average|avg|median|min|max|count|st\.? ?d(?:ev)?\.?|standard deviation"
     r"|summe|gesamt|mittelwert|moyenne|promedio)(?: \([^)]*\)| of [^,;\t|\"]*| values?)?:?"
 )
+_SUMMARY = re.compile(SUMMARY, re.IGNORECASE)
 _NEEDED = {
     "no position": ["ra", "dec"],
     "no parallax or proper motion": list(KINEMATICS),
@@ -26,32 +29,41 @@ def without_summaries(table: pd.DataFrame) -> pd.DataFrame:
     # One row more changes nothing in a longer table, and its totals are no position.
     if not 1 < len(table) < 200_000:
         return table
-    words = [texts(cells[-6:]) for _, cells in table.items() if not pd.api.types.is_numeric_dtype(cells)]
-    for cells in words:
-        if (says_so := cells.str.fullmatch(SUMMARY, case=False).to_numpy(bool)).any():
-            return without_summaries(table[np.r_[np.ones(len(table) - len(cells), bool), ~says_so]])
-    return next((table[:-n] for n in (3, 2, 1) if len(table) > n + 2 and _sum_up(table, n)), table)
-
-
-def _sum_up(table: pd.DataFrame, last: int) -> bool:
-    """Whether each of the ``last`` rows holds only statistics of the rows above them, and at least two."""
-    agreeing = np.zeros(last, int)
+    last = table[-6:].to_numpy(object)
+    says_so = [bool(_SUMMARY.fullmatch(next(filter(None, map(_words, row)), ""))) for row in last]
+    if any(says_so):
+        return without_summaries(table[np.r_[np.ones(len(table) - len(last), bool), np.logical_not(says_so)]])
+    # For the last one, two and three rows: how many cells of each are statistics of the rows above.
+    agreeing = {rows: np.zeros(rows, int) for rows in (3, 2, 1) if len(table) > rows + 2}
     for their in table:
-        text = texts(table[their][-last:])
-        if (text == "").all():
-            continue
-        values = numbers(table[[their]].set_axis(["cells"], axis=1), "cells", "probability", lenient=True)
-        above, given = values[:-last][np.isfinite(values[:-last])], (text != "").to_numpy(bool)
-        if len(above) < 3:
-            return False
-        statistics = above.sum(), above.mean(), np.median(above), above.std(), above.std(ddof=1), len(above)
-        digits = text.str.replace("^[^.,]*[.,]?", "", regex=True).str.len().to_numpy(float)
-        # Whole numbers must agree outright: rounding to them would let too much through.
-        within = np.where(digits > 0, 0.51 * 10.0**-digits, 0) + 2e-7 * np.abs(values[-last:]) * (digits > 0)
-        if (given & ~(np.abs(values[-last:, None] - np.array(statistics)).min(axis=1) <= within)).any():
-            return False
-        agreeing += given & (np.ptp(above) > 20 * within)
-    return bool((agreeing >= 2).all())
+        if not agreeing:
+            return table
+        text, values = texts(table[their][-3:]).tolist(), numbers(table, their, "probability", lenient=True)
+        for rows in list(agreeing):
+            agrees = [_is_statistic(*cell, values[:-rows]) for cell in zip(text[-rows:], values[-rows:], strict=True)]
+            if False in agrees:
+                del agreeing[rows]
+            else:
+                agreeing[rows] += [bool(each) for each in agrees]
+    return next((table[:-rows] for rows, counts in agreeing.items() if (counts >= 2).all()), table)
+
+
+def _words(cell: object) -> str:
+    return "" if pd.isna(cell) is True else str(cell).strip()
+
+
+def _is_statistic(text: str, value: float, above: Floats) -> bool | None:
+    """Whether a cell is the sum, mean, median, spread or count of those above; None if it proves nothing."""
+    above = above[np.isfinite(above)]
+    if not text or len(above) < 3:
+        return False if text else None
+    digits = len(re.sub("^[^.,]*[.,]?", "", text))
+    # Whole numbers must agree outright: rounding to them would let too much through.
+    within = 0.51 * 10.0**-digits + 2e-7 * abs(value) if digits else 0
+    statistics = above.sum(), above.mean(), np.median(above), above.std(), above.std(ddof=1), len(above)
+    if not any(abs(value - each) <= within for each in statistics):
+        return False
+    return True if np.ptp(above) > 20 * within else None
 
 
 def without_blanks(stars: pd.DataFrame, has_field: bool = False) -> tuple[pd.DataFrame, dict[str, int]]:

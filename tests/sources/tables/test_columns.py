@@ -123,6 +123,7 @@ def test_gaias_ids_are_found_beside_others(other, their):
         ("A;100,5;20,25;1 393;2\u00a0417,5", 1393, 2417.5),
         ("A;100.5;20.25;1'393;2,417.5", 1393, 2417.5),
         ('A,100,20,"1,393",2417', 1393, 2417),
+        ("A,100,20,\uff15\uff17,2417", 57, 2417),
         ("A;100,125;20,125;1393;417,125\nB;10,5;60,5;57;850", 1393, 417.125),
     ],
 )
@@ -156,6 +157,7 @@ def test_rows_that_sum_up_are_no_stars_and_no_clusters(label, statistics, tmp_pa
 
 def test_a_cluster_is_not_dropped_for_its_name_or_its_place(tmp_path):
     assert len(read_targets(saved(tmp_path, "name,ra,dec\nMax 1,100,1\nSum 2,101,2\nC,102,3\nD,101,2\n"))) == 4
+    assert len(Reader().read_members(members(20).assign(method="median"))[0]) == 20
 
 
 @pytest.mark.parametrize("unit", ["hours", "radians"])
