@@ -48,7 +48,11 @@ def in_field(
     listed.loc[again[again].index, ["source_id", "by_position"]] = NO_ID, False
     found, placed = int((listed["source_id"] != NO_ID).sum()), int(listed["by_position"].sum())
     if found < min(LEAST_MEMBERS, len(listed)):
-        fix = "its positions are ICRS, in degrees" if "ra" in listed else "both have the same ids, or add ra and dec"
+        fix = (
+            "its positions are ICRS degrees, to 3 decimals or more"
+            if "ra" in listed
+            else "both have the same ids, or add ra and dec"
+        )
         raise InputError(
             f"only {found} of its {len(listed):,} stars are in the field: check that it is their field, and that {fix}"
         )
