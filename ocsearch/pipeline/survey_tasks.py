@@ -10,12 +10,12 @@ import pandas as pd
 from ocsearch.candidates import Candidate
 from ocsearch.pipeline import writing
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.surroundings import Lead, analyse_among, stars_around
+from ocsearch.pipeline.surroundings import Lead, analyse_among, cover_of, stars_around
 from ocsearch.regions import Region
 from ocsearch.sky.pixels import Cover
 from ocsearch.sources.store import Store
-from ocsearch.sources.store.manifest import Manifest, Shard
-from ocsearch.stars import KINEMATICS, Provenance, Stars
+from ocsearch.sources.store.manifest import Manifest, Shard, tally
+from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars
 from ocsearch.tiles import Tile
 
 _VALUES = ("ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence")
@@ -37,17 +37,28 @@ class Reading:
 
     def region(self, region: Region | Tile) -> tuple[Stars, Region | Tile]:
         # The cost is an estimate, which stars beyond the region can change.
-        return self.config.detector.read(self.store, region), replace(region, cost=0)
+        return _without_blank_columns(self.config.detector.read(self.store, region)), replace(region, cost=0)
 
     def shard(self, shard: Shard) -> Stars:
         columns = (*KINEMATICS, "phot_g_mean_mag")
         return self.store.read(Cover.run(shard.start, shard.stop), columns=columns, inside=self.config.area.contains)
 
     def leads(self, leads: list[Lead]) -> list[tuple[Lead, Stars, Provenance]]:
-        # What concerns other parts of the sky must not make a task run again.
-        notes = {name: note for name, note in self.store.provenance.notes.items() if name != "partial_store"}
-        known = replace(self.store.provenance, left_out={}, notes=notes)
-        return [(lead, *stars_around(lead.candidate, self.store, known, self.config)) for lead in leads]
+        return [(lead, *self._around(lead.candidate)) for lead in leads]
+
+    def _around(self, candidate: Candidate) -> tuple[Stars, Provenance]:
+        """With the notes of only those sources that have stars there."""
+        store, cover = self.store, cover_of(candidate, self.config)
+        _, notes = tally(entry for entry in store.manifest.sources if entry.notes and entry.reaches(cover))
+        known = replace(store.provenance, left_out={}, notes=notes)
+        stars, known = stars_around(candidate, store, known, self.config)
+        return _without_blank_columns(stars), known
+
+
+def _without_blank_columns(stars: Stars) -> Stars:
+    """The same table whichever columns the sources of other parts of the sky have."""
+    kept = (name for name in stars if name in REQUIRED or stars[name].notna().any())
+    return pd.DataFrame({name: stars[name].to_numpy() for name in kept}, copy=False)
 
 
 def search(config: Config, given: tuple[Stars, Region | Tile]) -> dict[str, pd.DataFrame]:

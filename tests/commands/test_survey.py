@@ -294,15 +294,17 @@ def redone(stage, out="results"):
     return timings["key"][~timings["reused"]].tolist()
 
 
-@pytest.mark.parametrize("mended", ["a.parquet", "z.parquet"])
-@pytest.mark.parametrize(("command", "stage"), [("survey", "candidates"), ("field", "fields")])
+@pytest.mark.parametrize(
+    ("command", "stage", "mended"), [("survey", "candidates", "a.parquet"), ("field", "fields", "z.parquet")]
+)
 def test_replacing_a_bad_file_redoes_only_its_own_work_and_the_others_keep_their_ids(command, stage, mended):
     scene(replace(CLUSTER, n=100), n=1500)[0].to_parquet("b.parquet")
     Path("a.parquet").write_bytes(b"PAR1 cut short")
     assert ocsearch(command, "a.parquet", "b.parquet", "--no-figures") == 1
     before = clusters_in()
     stronger = scene(replace(CLUSTER, ra=200, dec=-60, n=200), n=1500, centre=(200, -60))[0]
-    stronger.assign(source_id=stronger["source_id"] + 10**6).to_parquet(mended)
+    # With a column and a flag that the other file does not have.
+    stronger.drop(columns="source_id").assign(j_m=12.0).to_parquet(mended)
     assert ocsearch(command, *sorted([mended, "b.parquet"]), "--no-figures") == 0
     after = clusters_in()
     assert len(after) == 2 and len(redone(stage)) == 1 and not record_of()["partial"]
