@@ -21,7 +21,7 @@ _TABLE = (
         "They are Gaia's usual ones at each G, scaled by the star's other errors if it has any. Download them.",
     ),
     Flag("column_guessed", "a column was taken under a name near a known one", "Check it, or give --column."),
-    Flag("column_ambiguous", "a column is unused, since several have names near its own", "Choose with --column."),
+    Flag("column_ambiguous", "a column is unused, since its name leaves a doubt", "Choose with --column."),
     Flag("positions_converted", "the table's positions were in hours or radians", "Its ids, or l and b, proved it."),
     Flag("ids_made_up", "negative ids stand in for missing or damaged ones", "Match these members by position."),
     Flag("ids_damaged", "the table's ids had been rounded", "Save them as text or as 64-bit integers."),

@@ -74,7 +74,7 @@ def proven_unit(lon: Floats, lat: Floats, name: str, units: list[str], ra: Float
 
 def unit_by_shape(lon: Floats, lat: Floats, name: str, units: list[str]) -> str:
     """The unit that would explain stars that are impossibly crowded, or that fill a strip 15 times taller than wide."""
-    if len(lon) < 20:
+    if len(lon) < 8:
         return ""
     for unit in units:
         turn = 360 / FACTORS[unit][0]

@@ -252,12 +252,12 @@ def positions_and_unit(
             if not suspected and are_clusters and names[0] == "ra":
                 suspected = angles.unit_by_latitude(lon[whole], lat[whole], units)
             if suspected:
-                both = f" and '{found[names[1]]} (radians)'" * (suspected == "radians")
+                renamed = {name: f"{found[name]} ({suspected})" for name in names[: 1 + (suspected == "radians")]}
+                options = " ".join(f"--column '{name}={new}'" for name, new in renamed.items())
                 raise InputError(
-                    f"its positions seem to be in {suspected}, not degrees: if so, name the columns "
-                    f"'{their} ({suspected})'{both}, and otherwise '{their} (deg)'"
-                    + ", in the file or with --column"
-                    * (ids is not None)
+                    f"its positions seem to be in {suspected}: if so, name them {' and '.join(renamed.values())}"
+                    + f", as with {options}" * (ids is not None)
+                    + f"; if they are degrees, {their} (deg)"
                 )
     unit = unit or "degrees"
     lon, lat = lon * angles.FACTORS[unit][0], lat * angles.FACTORS[unit][1]

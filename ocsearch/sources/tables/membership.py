@@ -26,7 +26,7 @@ _OF_SOMETHING_ELSE = re.compile(
 #: Keys of other quantities that may lie between 0 and 1.
 _MEASURED = re.compile(
     ".*(sig|unc|corr|cor$|mass|ratio|frac|excess|ipd|fidel|noise|scan|phot|astrometric|mag|colou?r|sep|dist|rad|ebv"
-    "|feh|phase|period|plx|parallax|pm|amp|ecc).*|a[vg0].*|[a-z]|[bugrijhkv][a-z]{1,2}|m[12]|e(bp|gr|jk).*"
+    "|feh|phase|period|plx|parallax|pm|amp|ecc).*|a[vg0].*|[bgh-krumvx-z]|[bugrijhkv][a-z]{1,2}|m[12]|e(bp|gr|jk).*"
 )
 
 

@@ -1,5 +1,6 @@
 """From a user's table of stars to the column contract."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,7 @@ from ocsearch.sources.tables.release import find_release
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, OPTIONAL, REQUIRED, Integers, Provenance, Stars, conform
 
 _CORRECTED = ("parallax_corrected", "corrected_parallax", "parallax_corr", "Plx_corr")
+_ERRORS = ("e_{}", "{}_err", "{}_error", "err_{}", "error_{}", "{}_e", "sigma_{}", "{}_unc")
 SPELLINGS: Spellings = {
     **dict.fromkeys((*OPTIONAL, *UNRELIABLE), ()),
     **ASTROMETRY,
@@ -40,12 +42,13 @@ SPELLINGS: Spellings = {
     "designation": ("DR3Name", "EDR3Name", "DR4Name", "DR2Name"),
     "ref_epoch": ("Epoch",),
     "parallax": ("Plx", *_CORRECTED),
-    "parallax_error": ("e_Plx", "parallax_err", "Plx_err", "e_parallax"),
-    "pmra_error": ("e_pmRA", "pmra_err"),
-    "pmdec_error": ("e_pmDE", "e_pmdec", "pmdec_err"),
+    **{
+        f"{names[0]}_error": tuple(form.format(name) for form in _ERRORS for name in names)
+        for names in (("parallax", "Plx"), ("pmra", "pmRA"), ("pmdec", "pmDE"))
+    },
     "phot_g_mean_mag": ("Gmag", "G", "phot_g"),
-    "bp_rp": ("BPmag-RPmag",),
-    "phot_bp_mean_mag": ("BPmag", "BP", "G_BP", "phot_bp"),
+    "bp_rp": ("BPmag-RPmag", "GBP-GRP"),
+    "phot_bp_mean_mag": ("BPmag", "BP", "phot_bp"),
     "phot_rp_mean_mag": ("RPmag", "RP", "phot_rp"),
     "pmra_pmdec_corr": ("pmRApmDEcor",),
     "parallax_pmra_corr": ("PlxpmRAcor",),
@@ -115,13 +118,8 @@ class Reader:
         """Readers for a field and for its list of members: each of ``columns`` goes to the tables that have it."""
         if not self.columns:
             return self, self
-        has = [
-            {name: their for name, their in self.columns.items() if not their or key(their) in map(key, table.columns)}
-            for table in (
-                self._field_table(field),
-                read_table(listed, self.names, suits=self._is_a_list),
-            )
-        ]
+        tables = self._field_table(field), read_table(listed, self.names, suits=self._is_a_list)
+        has = [{name: their for name, their in self.columns.items() if _fits(table, their)} for table in tables]
         not_in_field = {name: their for name, their in self.columns.items() if name not in has[0]}
         return replace(self, columns=has[0]), replace(self, columns=has[1] | not_in_field)
 
@@ -257,7 +255,7 @@ class Reader:
         return stars, notes | self._column_notes(table, found)
 
     def _column_notes(self, table: pd.DataFrame, found: Mapping[str, str]) -> dict[str, str]:
-        """Say which columns were taken under a near name, and which were not, for having several."""
+        """Say which columns were taken under a near name, and which could not be."""
         notes = {}
         guessed = {
             name: their
@@ -267,7 +265,11 @@ class Reader:
         if guessed:
             notes["column_guessed"] = f"By their names, {_taken(guessed)} (see --column)."
         options = column_options(table.columns, SPELLINGS, self.columns)
-        if several := [f"{name} ({' or '.join(options[name])})" for name in options if name not in found]:
+        if "bp_rp" not in options and not found.keys() >= {"phot_bp_mean_mag", "phot_rp_mean_mag"}:
+            options["bp_rp"] = [their for their in header_of(table) if re.match("colou?r|bp.*rp", key(their))]
+        if several := [
+            f"{name} ({' or '.join(options[name])})" for name in options if options[name] and name not in found
+        ]:
             notes["column_ambiguous"] = f"Not used until you choose with --column: {', '.join(several)}."
         return notes
 
@@ -305,6 +307,15 @@ def id_columns(theirs: Iterable[str]) -> list[str]:
     )
     nearby = [their for their in theirs if near.label(their, keys)]
     return list(dict.fromkeys([*exact, *sorted(nearby, key=lambda their: "dr3" not in key(their)), *vague]))
+
+
+def _fits(table: pd.DataFrame, chosen: str) -> bool:
+    """Whether a table has a column that the user chose. Hours or radians do not fit one in degrees."""
+    found = find_columns(table.columns, {"ra": ASTROMETRY["ra"]})
+    is_angle = found and chosen not in table and re.search(r"[(\[](h|rad)", chosen)
+    if is_angle and (numbers(table, found["ra"], "ra", lenient=True) > 24).any():
+        return False
+    return not chosen or key(chosen) in map(key, table.columns)
 
 
 def _taken(guessed: Mapping[str, str]) -> str:

@@ -63,7 +63,7 @@ def _is_statistic(text: str, value: float, above: Floats) -> bool | None:
     statistics = above.sum(), above.mean(), np.median(above), above.std(), above.std(ddof=1), len(above)
     if not any(abs(value - each) <= within for each in statistics):
         return False
-    return True if np.ptp(above) > 20 * within else None
+    return True if np.ptp(above) > 20 * within or abs(value) > 2 * np.abs(above).max() else None
 
 
 def without_blanks(stars: pd.DataFrame, has_field: bool = False) -> tuple[pd.DataFrame, dict[str, int]]:

@@ -96,6 +96,11 @@ def test_two_near_names_are_for_the_user_to_choose():
     assert "bp_rp" not in stars and "bp_rp_2 or bp_rp_1" in provenance.notes["column_ambiguous"]
 
 
+def test_a_colour_that_may_not_be_gaias_is_named_and_not_used(tmp_path):
+    stars, provenance = Reader().read(saved(tmp_path, csv(cone().rename(columns={"bp_rp": "Colour"}))))
+    assert "bp_rp" not in stars and "bp_rp (Colour)" in provenance.notes["column_ambiguous"]
+
+
 def test_a_column_that_says_it_is_gaias_is_preferred():
     assert_same(Reader().read(cone().assign(pmra_gaia=cone().pmra, pmra=9.0))[0], cone())
 
@@ -182,6 +187,8 @@ def test_units_that_are_only_suspected_are_refused_until_declared(unit, tmp_path
     suffixed = table.rename(columns={name: f"{name}_{unit}" for name in declared})
     for stars, _ in (Reader(columns=declared).read(table), Reader().read(suffixed)):
         np.testing.assert_allclose(sorted(stars.ra), sorted(at_m67(cone()).ra))
+    for_field, for_list = Reader(columns=declared).shared_between(at_m67(cone()), table)
+    assert (for_field.columns, for_list.columns) == ({}, declared)
     assert Reader(columns={"ra": "ra (deg)"}).clean(table)[0].ra.max() < 24
     for read in (read_targets, lambda path: read_catalogues([path])):
         with pytest.raises(InputError, match=f"seem to be in {unit}"):

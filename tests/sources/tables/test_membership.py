@@ -24,7 +24,7 @@ def test_verdicts_are_found_too(cells):
     assert (listed.source_id.tolist(), provenance.left_out) == (STARS.source_id[::2].tolist(), {"not a member": 10})
 
 
-@pytest.mark.parametrize("columns", [{"score": CHANCES}, {"p_mu": CHANCES, "p_kin": 1.0}, {"Mem": ["SM", "BN"] * 10}])
+@pytest.mark.parametrize("columns", [{"w": CHANCES}, {"p_mu": CHANCES, "p_kin": 1.0}, {"Mem": ["SM", "BN"] * 10}])
 def test_a_column_that_may_be_the_membership_is_for_the_user_to_say(columns):
     with pytest.raises(InputError, match=f"--column probability={next(iter(columns))}"):
         Reader().read_members(STARS.assign(**columns))
@@ -44,8 +44,9 @@ def test_percentages(cells):
 
 def test_one_large_value_does_not_make_percentages(tmp_path):
     text = csv(STARS.assign(prob=CHANCES))
-    listed, _ = Reader().read_members(saved(tmp_path, text + "," * STARS.shape[1] + "10.5\n"))
-    np.testing.assert_allclose(listed.probability, CHANCES)
+    for count in ("", "20"):
+        listed, _ = Reader().read_members(saved(tmp_path, text + count + "," * STARS.shape[1] + "10.5\n"), True)
+        np.testing.assert_allclose(listed.probability, CHANCES)
     with pytest.raises(InputError, match="85 in row 20"):
         Reader().read_members(STARS.assign(prob=[*CHANCES[1:], 85]))
 
