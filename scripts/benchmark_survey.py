@@ -160,13 +160,18 @@ def project(tasks: pd.DataFrame, folder: Path) -> None:
         print(f"  {ranks} ranks: {total:.0f} s, efficiency {(serial + sum(search) + sum(batches)) / total / ranks:.0%}")
 
 
+def as_read(*arguments: Any) -> dict[str, pd.DataFrame]:
+    """A task whose reading has already made its tables."""
+    return arguments[-1]
+
+
 def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float]:
     """Rank 0's CPU seconds and peak MB in a survey of the whole sky, whose tasks are replaced by copies of a result."""
     rng, share = np.random.default_rng(0), (ALL_CLUSTERS + ALL_WEAK) / len(tiles)
     cluster = outputs.read_table(folder / "default" / outputs.CLUSTERS).to_pandas()[:1]
     members = pd.read_parquet(folder / "default" / outputs.MEMBERS)[:LISTED_STARS]
 
-    def search(_config: Any, _tile: Tile) -> dict[str, pd.DataFrame]:
+    def search(_reading: Any, _tile: Tile) -> dict[str, pd.DataFrame]:
         n = rng.poisson(share)
         ra, dec = frames.from_galactic(rng.uniform(0, 360, n), rng.laplace(0, 3, n))
         parallax = rng.lognormal(-0.6, 0.8, n)
@@ -175,18 +180,15 @@ def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float
         table = table.assign(parallax=parallax, r50_deg=parallax * rng.lognormal(-1.8, 0.4, n), evidence=evidence)
         return {"candidates": table.assign(source_ids=pd.Series([np.empty(0, np.int64)] * n, dtype=object))}
 
-    def analyse(_config: Any, _figures: Path, leads: list[Lead]) -> dict[str, pd.DataFrame]:
+    def analyse(_reading: Any, leads: list[Lead]) -> dict[str, pd.DataFrame]:
         own = pd.DataFrame([vars(lead.candidate) | {"cluster_id": lead.label.cluster_id} for lead in leads])
         rows = cluster.loc[[0] * len(leads)].reset_index(drop=True).assign(**own.drop(columns="source_ids"))
         listed = pd.concat([members] * len(leads), ignore_index=True)
         return {"clusters": rows, "members": listed.assign(cluster_id=own.cluster_id.repeat(len(members)).to_numpy())}
 
-    def unread(_reading: Any, given: Any) -> Any:
-        return given
-
     with (
-        mock.patch.multiple(survey_tasks, search=search, analyse=analyse),
-        mock.patch.multiple(survey_tasks.Reading, region=unread, leads=unread),
+        mock.patch.multiple(survey_tasks, search=as_read, analyse=as_read),
+        mock.patch.multiple(survey_tasks.Reading, region=search, leads=analyse),
         mock.patch.object(survey_run, "plan", return_value=tiles),
         tempfile.TemporaryDirectory() as out,
         parallel.workers(1) as pool,

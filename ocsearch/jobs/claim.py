@@ -47,7 +47,7 @@ def claim(
     # Only a caller's own tasks write straight into the folder, and later stages may read what they find there.
     direct = written.keys() - state.files.keys()
     state.finished &= not direct
-    folder.remove(folder.path / name for name in direct)
+    folder.remove([folder.private / "errors.log", *(folder.path / name for name in direct)])
     folder.write_state(state)
     shutil.rmtree(folder.private / "written", ignore_errors=True)
     return state, state.begun

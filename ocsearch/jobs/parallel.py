@@ -6,6 +6,7 @@ This is the only importer of mpi4py, and it imports nothing heavy: a rank that g
 import faulthandler
 import os
 import resource
+import signal
 import socket
 import sys
 import time
@@ -123,6 +124,8 @@ def _ranks(started: Launch) -> Iterator[Pool | None]:
     chosen = choose_ranks(world.allgather((socket.gethostname(), _cores())))
     with ExitStack() as stack:
         stack.callback(_sleep_until_all_are_here, world)
+        if world.rank > 0:  # Ctrl-C is for rank 0, which then ends the others.
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
         if world.rank in (0, *chosen):
             team = world.Create_group(world.group.Incl([0, *chosen]))
             executor = stack.enter_context(MPICommExecutor(team, backoff=0.01))
@@ -137,6 +140,7 @@ def _ranks(started: Launch) -> Iterator[Pool | None]:
                     error = sys.exception()
                     is_mendable = isinstance(error, OcsearchError)
                     print(f"error: {error}" if is_mendable else traceback.format_exc(), file=sys.stderr, flush=True)
+                    time.sleep(1)  # A launcher drops what it has not yet passed on.
                     world.Abort(2 if is_mendable else 1)
                 if isinstance(ranks[-1], Child):
                     ranks[-1].shutdown()

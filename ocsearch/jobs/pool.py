@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from dataclasses import dataclass
@@ -39,9 +40,12 @@ class Failure:
 class ThisProcess(Executor):
     """Works in the caller's process, where a debugger or a profiler sees it."""
 
+    cpu_seconds = 0.0
+
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future:
-        future: Future = Future()
+        future, started = Future[Any](), time.process_time()
         future.set_result(function(*arguments, **keywords))
+        self.cpu_seconds += time.process_time() - started
         return future
 
 
@@ -53,7 +57,9 @@ class Child(Executor):
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future:
         from joblib.externals.loky import ProcessPoolExecutor  # This loads NumPy.
 
-        self._loky = self._loky or ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),))
+        if not self._loky:
+            warnings.filterwarnings("ignore", "A worker stopped while")  # Loky renews one whose memory has grown.
+            self._loky = ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),))
         try:
             return self._loky.submit(function, *arguments, **keywords)
         except BrokenExecutor:
@@ -71,9 +77,12 @@ class Pool:
 
     def __init__(self, workers: Sequence[Executor], description: str) -> None:
         self._workers, self.size, self.description = workers, len(workers), description
-        self.is_this_process = isinstance(workers[0], ThisProcess)
         #: The tasks in hand, with their positions. Those of an interrupted `map` stay here.
         self.busy: dict[Future, tuple[int, Executor]] = {}
+
+    def own_seconds(self) -> float:
+        """This process's CPU time, without that of any tasks that it did itself."""
+        return time.process_time() - getattr(self._workers[0], "cpu_seconds", 0)
 
     def preload(self, module: str) -> None:
         """Have the local workers import a module now, but for one, whose core this process is still using."""

@@ -98,7 +98,7 @@ class Run:
         self._files: dict[str, str] = {}
         self._used: set[Path] = set()
         self._outputs: Sequence[str] = ()
-        self._seconds: dict[str, Any] = {"start": time.process_time(), "serial": -time.process_time(), "dispatch": {}}
+        self._seconds: dict[str, Any] = {"start": pool.own_seconds(), "dispatch": {}}
 
     @classmethod
     @contextmanager
@@ -153,30 +153,31 @@ class Run:
         earlier = {file: crc for file, crc in self._files.items() if not placed(file) and (crc or file[0] == ".")}
         upstream = sorted((file, crc or checksum(self.out / file)) for file, crc in earlier.items())
         context = joblib.hash((self._run["generation"], self._run["fingerprint"], function, upstream))
-        checkpoints, started = Checkpoints(self._folder, name, context), time.process_time()
-        receipts, failures = {}, {}
+        checkpoints, started = Checkpoints(self._folder, name, context), self._pool.own_seconds()
+        receipts: dict[str, Receipt] = {}
+        failures = {}
         results = self._pool.map(partial(checkpoints.perform, function, read), ((t.key, t.arguments) for t in ordered))
         for position, result in with_progress(results, name * self._progress, len(ordered)):
             self._used.add(checkpoints.path(key := ordered[position].key))
             if not isinstance(result, Failure):
-                receipts[key] = vars(result) | {"key": key, "cost": ordered[position].cost}, result
+                receipts[key] = result
                 self._files |= result.files
                 continue
             failures[key] = result.reason
             if result.traceback:  # On a full disk the reason still reaches the caller.
                 with suppress(OSError), self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
                     log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {name}/{key}\n{result.traceback}\n")
-        keys, failures = sorted(receipts), dict(sorted(failures.items()))
+        keys, failures, costs = sorted(receipts), dict(sorted(failures.items())), {t.key: t.cost for t in ordered}
         self.failures |= {f"{name}/{key}": reason for key, reason in failures.items()}
         columns = ["key", "cost", "cpu_seconds", "wall_seconds", "peak_memory_mb", "reused"]
-        timings = pd.DataFrame([receipts[key][0] for key in keys], columns=columns)
-        file = self._folder.private / "timings" / f"{name}.csv"
+        timings = pd.DataFrame(
+            [vars(receipts[key]) | {"key": key, "cost": costs[key]} for key in keys], columns=columns
+        )
+        self._used.add(file := self._folder.private / "timings" / f"{name}.csv")
         with suppress(OcsearchError), observing_writes(None), atomic_write(file) as path:
             timings.to_csv(path, index=False, errors="backslashreplace")
-        seconds, own = time.process_time() - started, sum(timings["cpu_seconds"][~timings["reused"].astype(bool)])
-        self._seconds["dispatch"][name] = max(seconds - own * self._pool.is_this_process, 0)
-        self._seconds["serial"] -= seconds
-        return Stage(keys, failures, timings, {key: receipts[key][1] for key in keys}, checkpoints)
+        self._seconds["dispatch"][name] = self._pool.own_seconds() - started
+        return Stage(keys, failures, timings, receipts, checkpoints)
 
     def finish(self, unread: Mapping[str, str] | None = None, without: Collection[str] = ()) -> None:
         """Replace the folder's results with those in `new`, but for the files named in ``without``.
@@ -196,7 +197,9 @@ class Run:
         self._spare([name for name in theirs if name in files])
         for name in sorted({*theirs} - {*files}):
             logger.warning("%s belongs to the earlier results, and was kept since it has been edited.", self.out / name)
-        self._seconds["serial"] += time.process_time()
+        self._seconds["serial"] = (
+            self._pool.own_seconds() - self._seconds["start"] - sum(self._seconds["dispatch"].values())
+        )
         self._state = replace(
             old,
             fingerprint=self._run["fingerprint"],
@@ -214,7 +217,8 @@ class Run:
         folder.settle(self._state)
         if derived:
             shutil.rmtree(folder.private / "derived")
-        folder.remove({*folder.private.glob("tasks/*/*/*.zip")} - self._used if self._used else ())
+        stored = {*folder.private.glob("tasks/*/*/*.zip"), *folder.private.glob("timings/*.csv")}
+        folder.remove(stored - self._used if self._used else ())
 
     def _spare(self, names: list[str]) -> None:
         if names and not self._overwrite:

@@ -1,6 +1,7 @@
 """A run of `ocsearch survey`, as rank 0 sees it: plan the regions, then hand out regions and candidates."""
 
 import re
+import shutil
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -39,7 +40,7 @@ from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
 from ocsearch.sources.remote.web import is_url
 from ocsearch.sources.store import Store
-from ocsearch.sources.store.manifest import COUNT_ORDER, SKY_ORDER, Shard, digest
+from ocsearch.sources.store.manifest import COUNT_ORDER, SKY_ORDER, Manifest, Shard, digest
 from ocsearch.stars import Provenance
 from ocsearch.tiles import Tile
 
@@ -120,9 +121,7 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         tables, ranks = _analyse(leads, read, run), {lead.label.cluster_id: k for k, lead in enumerate(leads)}
         clusters, again = _without_repeats(_ranked(joined(tables("clusters"), Cluster), ranks))
         clusters = _flagged_where_partial(clusters, leads, store, config)
-        if run.failures and clusters.empty:
-            name, reason = next(iter(run.failures.items()))
-            raise OcsearchError(f"Nothing was written, as no cluster was found and {name} failed: {reason}")
+        _refuse_a_loss(clusters["cluster_id"].tolist(), run)
         rejected = _ranked(joined([*tables("rejected"), again, *weak], Rejection), ranks)
         run.failures |= lacking
         summary = summarise("survey", clusters, rejected, [source], run.failures, [DEMO] * is_demo(config))
@@ -177,6 +176,10 @@ def _own_store(config: Config, run: Run, pool: Pool, progress: bool) -> tuple[St
     sources: list[Source] = list(config.inputs.sources)
     if not sources:
         sources = [(demo_sky(np.random.default_rng(config.seed))[0], Provenance(notes={"simulated_sky": DEMO}))]
+    try:
+        Manifest.read(run.work / "store")
+    except InputError:  # It is only a copy of the sources, so whatever is wrong with it, it is made again.
+        shutil.rmtree(run.work / "store", ignore_errors=True)
     report = ingest(sources, run.work / "store", pool, progress, config.reader, only_these=True)
     if not report.n_stars:
         name, reason = next(iter(report.failures.items()), (sources[0], "there is no usable star in it"))
@@ -198,9 +201,19 @@ def _flagged_where_partial(clusters: pd.DataFrame, leads: list[Lead], store: Sto
     if not store.missing:
         return clusters
     covers = ((lead.label.cluster_id, cover_of(lead.candidate, config)) for lead in leads)
-    near = {name for name, cover in covers if any(entry.reaches(cover) for entry in store.manifest.missing)}
+    edges = np.concatenate([entry.edges for entry in store.manifest.missing])
+    near = {name for name, cover in covers if cover.touches(edges[::2], edges[1::2] - 1).any()}
     flags = clusters["flags"].map(lambda text: ",".join(sorted({*text.split(","), "partial_store"} - {""})))
     return clusters.assign(flags=flags.where(clusters["cluster_id"].isin(near), clusters["flags"]))
+
+
+def _refuse_a_loss(ids: list[str], run: Run) -> None:
+    """Where tasks have failed, a sky must not pass for empty, nor earlier results give way to fewer."""
+    is_fewer = len(ids) < run.memory.get("count", 1) or not {*run.memory.get("clusters", ())} <= {*ids}
+    run.memory |= {"count": max(len(ids), 1)} | ({} if run.failures else {"clusters": ids})
+    if run.failures and is_fewer:
+        name, reason = next(iter(run.failures.items()))
+        raise OcsearchError(f"Nothing was written, as clusters would be missing: {name} failed: {reason}")
 
 
 def _source(store: Store, read: Reading, run: Run) -> SourceRecord:
@@ -228,7 +241,8 @@ def _leads(found: list[Candidate], config: Config, run: Run) -> tuple[list[pd.Da
             weak.append(row(weak_rejection(found[index], Label(cluster_id), config)))
         else:
             leads.append(Lead(Label(cluster_id), found[index], tuple(near[index])))
-    run.memory["ids"] = {lead.label.cluster_id: place_of(lead.candidate) for lead in leads}
+    if not run.failures:  # So a retry gives the ids of a run that never failed.
+        run.memory["ids"] = {lead.label.cluster_id: place_of(lead.candidate) for lead in leads}
     return [pd.DataFrame(weak)] if weak else [], leads
 
 

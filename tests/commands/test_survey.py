@@ -279,6 +279,9 @@ def test_a_changed_file_never_mixes_in_its_earlier_stars_nor_costs_its_results(h
     stars[:3000].to_parquet("stars.parquet")
     stars[5000:5500].to_parquet("more.parquet")
     assert survey(".") == 0 and survey(".") == 0
+    os.truncate("results/.ocsearch/work/store/store.json", 10)
+    Path("results", outputs.RUN).unlink()
+    assert survey(".") == 0 and not redone("regions")
     stars[3000:5000].to_parquet("stars.parquet")
     assert survey(".") == 0
     assert record_of()["sources"][0]["stars"] == survey_run.stars_of(Path("results")).n_stars == 2500
@@ -412,6 +415,12 @@ def test_a_corrupt_shard_is_named_and_the_rest_finish_until_it_is_restored(home,
     assert_found_once(PLANTED[0])
     shard.write_bytes(intact)
     assert survey(*arguments) == 0 and not record_of()["partial"]
+    assert_same_tables("results", undisturbed)
+    Path("results", outputs.REPORT).unlink()
+    for each in Path("store/stars").glob("[0-9]*"):
+        if (pd.read_parquet(each)["source_id"] > PLANTED[2].first_id).sum() > 100:
+            os.truncate(each, 1000)
+    assert survey(*arguments) == 2 and "clusters would be missing" in capsys.readouterr().err
     assert_same_tables("results", undisturbed)
 
 

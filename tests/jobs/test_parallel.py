@@ -143,6 +143,15 @@ def test_ranks_beyond_two_a_core_get_no_task(tmp_path, undisturbed):
     assert files(tmp_path / "out") == undisturbed
 
 
+def test_ctrl_c_ends_the_job_and_its_busy_workers(tmp_path):
+    with started(tmp_path, TOY_FAULT="slow") as job:
+        wait_until(lambda: pids(tmp_path, "worker"))
+        for pid in pids(tmp_path):
+            os.kill(pid, signal.SIGINT)
+        status, output = ended(job)
+    assert status != 0 and output.count("KeyboardInterrupt") == 1
+
+
 def test_an_error_on_rank_0_ends_busy_ranks(tmp_path):
     with started(tmp_path, ranks=2, TOY_FAULT="slow") as job:
         wait_until(lambda: pids(tmp_path, "rank"))

@@ -57,10 +57,14 @@ class Entry:
     rows: int | None = None
     sky: Sequence[int] = field(default_factory=list)
 
+    @property
+    def edges(self) -> Integers:
+        """Its ``sky``, or the whole sky if that is not known."""
+        return np.array(self.sky or (0, pixels.n_pixels(pixels.FINEST)))
+
     def reaches(self, cover: pixels.Cover) -> bool:
         """Whether it may have stars in a piece of sky."""
-        edges = np.array(self.sky or (0, pixels.n_pixels(pixels.FINEST)))
-        return bool(cover.touches(edges[::2], edges[1::2] - 1).any())
+        return bool(cover.touches(self.edges[::2], self.edges[1::2] - 1).any())
 
 
 @dataclass(frozen=True)
