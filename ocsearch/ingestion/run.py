@@ -124,7 +124,7 @@ def ingest(
         held = mending.mended(store, held, damaged, stale, parts, pool)
         wanted = _still_to_read(parts, area, held)
         # Of a part that was missing before, unchanged, it may be known where it lies.
-        known = {(entry.stamp, entry.area): entry for entry in held.missing}
+        known = {(entry.stamp, entry.area): entry for entry in held.missing if entry.sky}
         entries = [staging.entry_of(part, area) for part in wanted]
         entries = [replace(known.get((one.stamp, one.area), one), name=one.name) for one in entries]
         asked = {(entry.name, entry.area): entry for entry in (*held.missing, *entries)}
