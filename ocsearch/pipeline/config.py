@@ -17,6 +17,7 @@ from ocsearch.detect.detectors import Detector, Linking, Scanning
 from ocsearch.detect.fof import FriendsOfFriends
 from ocsearch.detect.search import Search
 from ocsearch.gaia.zero_point import ZeroPoint
+from ocsearch.measure.potential import Potential
 from ocsearch.measure.profile import RadialProfile
 from ocsearch.membership.hybrid import Hybrid
 from ocsearch.membership.method import MembershipMethod
@@ -103,6 +104,7 @@ class Config:
     likelihood_fit: LikelihoodFit = field(default_factory=LikelihoodFit)
     nearest_fit: NearestFit = field(default_factory=NearestFit)
     population_check: PopulationCheck = field(default_factory=PopulationCheck)
+    potential: Potential = field(default_factory=Potential)
     crossmatch: CrossMatch = field(default_factory=CrossMatch)
 
     @property

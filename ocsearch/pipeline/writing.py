@@ -24,7 +24,7 @@ from ocsearch.sources.tables.batches import file_stamp
 
 logger = logging.getLogger(__name__)
 
-LIBRARIES = ("astropy", "gaiadr3-zeropoint", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+LIBRARIES = ("astropy", "gaiadr3-zeropoint", "gala", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 
 
 def tables(

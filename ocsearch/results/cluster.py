@@ -13,6 +13,7 @@ from ocsearch.identify import Features
 from ocsearch.measure.astrometry import Astrometry
 from ocsearch.measure.dynamics import Dynamics
 from ocsearch.measure.king import King
+from ocsearch.measure.orbit import Orbit
 from ocsearch.measure.profile import Structure
 from ocsearch.photometry.classes import CmdClass
 from ocsearch.photometry.infrared import InfraredParameters
@@ -90,6 +91,7 @@ class Cluster:
     king: King = field(default_factory=King)
     mass: Mass = field(default_factory=Mass)
     dynamics: Dynamics = field(default_factory=Dynamics)
+    orbit: Orbit = field(default_factory=Orbit)
     population: Population = field(default_factory=Population)
     features: Features = field(default_factory=Features)
 

@@ -24,6 +24,25 @@ def galactocentric(position_pc: Floats) -> Floats:
     return (position_pc - np.array([SUN_RADIUS_PC, 0.0, 0.0])) @ _DISC_AXES.T
 
 
+def heliocentric(position_pc: Floats) -> Floats:
+    """The inverse of `galactocentric`."""
+    return position_pc @ _DISC_AXES + np.array([SUN_RADIUS_PC, 0.0, 0.0])
+
+
+def galactocentric_velocity(velocity_km_s: Floats) -> Floats:
+    """Heliocentric velocities, of shape (..., 3), in the disc's axes and against its centre."""
+    return velocity_km_s @ _DISC_AXES.T + _sun_km_s()
+
+
+def heliocentric_velocity(velocity_km_s: Floats) -> Floats:
+    """The inverse of `galactocentric_velocity`."""
+    return (velocity_km_s - _sun_km_s()) @ _DISC_AXES
+
+
+def _sun_km_s() -> Floats:
+    return _SUN_PECULIAR_KM_S + np.array([0.0, 1.0, 0.0]) * circular_speed(np.array(SUN_RADIUS_PC))
+
+
 def circular_speed(radius_pc: Floats) -> Floats:
     """The rotation curve in km/s: the gentle decline of Eilers et al. 2019, brought to zero at the centre."""
     decline = 234.0 - 1.7e-3 * (np.minimum(radius_pc, 30_000.0) - SUN_RADIUS_PC)
@@ -47,5 +66,4 @@ def relative_velocity(position_pc: Floats, peculiar_km_s: Floats, spin: Floats |
     inwards, forwards, upwards = np.moveaxis(peculiar_km_s, -1, 0)
     forwards = forwards + spin * circular_speed(radius)
     velocity = np.stack([(forwards * y - inwards * x) / radius, (-forwards * x - inwards * y) / radius, upwards], -1)
-    sun = _SUN_PECULIAR_KM_S + np.array([0.0, 1.0, 0.0]) * circular_speed(np.array(SUN_RADIUS_PC))
-    return (velocity - sun) @ _DISC_AXES
+    return heliocentric_velocity(velocity)
