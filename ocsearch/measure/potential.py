@@ -20,7 +20,7 @@ class Potential:
 
     #: gala's MilkyWayPotential in its version 2 ("MilkyWay2022") or 1 ("MilkyWay2017"), or Bovy's "MWPotential2014".
     model: Literal["MilkyWay2022", "MilkyWay2017", "MWPotential2014"] = "MilkyWay2022"
-    #: Changes to the model's disk, bulge, nucleus or halo, under gala's names, in kpc and solar masses: `disk.h_z = 0.4`.
+    #: Changes to its disk, bulge, nucleus or halo, under gala's names, in kpc and solar masses: `disk.h_z = 0.4`.
     changes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
