@@ -1,7 +1,7 @@
 """The default search's regions: HEALPix pixels split by count, with wider ones for nearby stars."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import astropy_healpix as healpix
 import numpy as np
@@ -20,6 +20,12 @@ from ocsearch.stars import Floats, Integers, Mask, Stars
 
 #: Fields are told apart on pixels no finer than this (0.23 degrees), so that a lane of dust does not divide one.
 FIELD_ORDER = 8
+#: Where stars are sparse a tile grows to hold up to this many, so that even a quarter of it can model the field.
+SPARSE_STARS = 12_000
+#: Its margin is then at least the radius that holds this many, within which a cluster on its edge finds its field.
+MARGIN_STARS = 300
+#: An island of pixels with fewer stars in each is no field that was downloaded, but a chance patch of a sparse sky.
+ISLAND_STARS = 5
 
 
 @dataclass(frozen=True)
@@ -134,6 +140,8 @@ class Tiling:
         islands = [tile for core in _islands(cores, tier.order) if (tile := self._whole(tier, core, census))]
         tiles = [tile for tile in islands if area.touches(tile.core, tier.order).any()]
         cores = np.setdiff1d(cores, [pixel for tile in islands for pixel in tile.core]).astype(np.int64)
+        sparse, cores = self._sparse(tier, cores, census)
+        tiles += [tile for tile in sparse if area.touches(tile.core, tier.order).any()]
         deepest = max(tier.order, pixels.order_for(tier.margin_deg, COUNT_ORDER))
         for order in range(tier.order, deepest + 1):
             cores = cores[(census.count(cores, order) > 0) & area.touches(cores, order)]
@@ -145,10 +153,29 @@ class Tiling:
             cores = pixels.children(cores[~fits])
         return tiles
 
+    def _sparse(self, tier: Tier, cores: Integers, census: "_Census") -> tuple[list[Tile], Integers]:
+        """Tiles that join the ``cores`` of a coarser pixel, so that cost follows stars and not area; and the rest."""
+        tiles = []
+        for order in range(tier.order):
+            parents = cores >> 2 * (tier.order - order)
+            for parent in np.unique(parents).tolist():
+                core = cores[parents == parent]
+                if (stars := int(census.count(core, tier.order).sum())) > SPARSE_STARS:
+                    continue
+                holding = pixels.size_deg(tier.order) * np.sqrt(MARGIN_STARS * len(core) / (np.pi * stars))
+                margin_deg = max(tier.margin_deg, round(min(holding, pixels.size_deg(order) / 4), 1))
+                cost = stars + int(census.around(np.array([parent]), order, margin_deg)[0])
+                if cost <= self.max_stars:
+                    ra, dec = map(float, frames.lon_lat(pixels.centres(core, tier.order).mean(axis=0)))
+                    wide, key = replace(tier, margin_deg=margin_deg), f"{tier.name}-{order}-{parent}"
+                    tiles.append(Tile(key, wide, tier.order, tuple(core.tolist()), ra, dec, cost))
+            cores = np.setdiff1d(cores, [pixel for tile in tiles for pixel in tile.core]).astype(np.int64)
+        return tiles, cores
+
     def _whole(self, tier: Tier, core: Integers, census: "_Census") -> Tile | None:
         """An isolated field as a single tile, if it is small enough."""
         cost = int(census.count(core, tier.order).sum())
-        if cost > self.max_stars:
+        if not ISLAND_STARS * len(core) <= cost <= self.max_stars:
             return None
         rows = np.concatenate([np.arange(*ends) for ends in zip(*census.rows(core, tier.order), strict=True)])
         vectors = pixels.centres(census.cells[rows], COUNT_ORDER)

@@ -37,10 +37,12 @@ class Analysis:
 
     config: Config
     provenance: Provenance
+    #: Where stars are sparse, a candidate's field is this wide rather than what its method asks.
+    least_radius_deg: float = 0.0
 
     def radius_deg(self, candidate: Candidate) -> float:
         """How far around a candidate it needs the stars."""
-        return self.config.membership_method.radius_deg(candidate)
+        return max(self.config.membership_method.radius_deg(candidate), self.least_radius_deg)
 
     def __call__(
         self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], label: Label, rng: np.random.Generator
