@@ -11,6 +11,7 @@ import numpy as np
 from ocsearch.gaia.release import DR3, Release
 from ocsearch.sky.footprint import Footprint
 from ocsearch.sky.frames import Plane, mean_position, separation_deg
+from ocsearch.sky.scales import is_diffuse
 from ocsearch.stars import KINEMATICS, Floats, Integers, Mask, Stars, columns
 
 
@@ -28,6 +29,19 @@ class Candidate:
     source_ids: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     #: ln of the likelihood ratio against there being no cluster; NaN until it is tested.
     evidence: float = nan
+    #: The rest of its shape, where the mixture has fitted it; `mixture.model.Model` describes them.
+    dispersion_mas_yr: float = nan
+    receding_mas_yr: float = 0.0
+    slope: float = 3.0
+    #: Shared by the groups into which one fit was parted, which are known to be distinct; else NaN.
+    family: float = nan
+    #: Whether it is no peak itself, but what lies around and between such groups.
+    is_envelope: bool = False
+
+    @property
+    def is_diffuse(self) -> bool:
+        """Whether it is an association, a stream or a spiral arm: part of the field of the clusters within it."""
+        return self.is_envelope or is_diffuse(self.r50_deg, self.parallax)
 
     @classmethod
     def of(cls, stars: Stars) -> Self:

@@ -10,9 +10,10 @@ from ocsearch.detect.scan import Peaks, is_seed, scan
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import Cone
-from ocsearch.mixture.fit import Fit, fit_cluster, fit_cone
+from ocsearch.mixture.fit import FEWEST_MEMBERS, Fit, fit_cluster, fit_cone, with_perspective
+from ocsearch.mixture.groups import groups
 from ocsearch.mixture.model import Model
-from ocsearch.mixture.pairs import first_claims, halves, without
+from ocsearch.mixture.pairs import beside, shared_out, without
 from ocsearch.mixture.sample import BINS, Sample
 from ocsearch.stars import Floats, Mask
 
@@ -24,6 +25,8 @@ TESTED_STARS, CLAIMED_STARS = 2500, 15_000
 HOPELESS, BEYOND_RESCUE = -13.0, -11.5
 #: Evidence from which a cluster gives up its stars before the next peak is tested.
 CLAIMING = 5.0
+#: The odds from which a star is taken to have been tested with a fit.
+LIKELY_ODDS = 0.15
 #: The field is fitted again when clusters turn out to hold this share of its seeds.
 CROWDED_SHARE = 0.08
 
@@ -85,29 +88,35 @@ def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Backgro
     fits: list[Fit] = []
     for guess in (each for guesses in (_guesses(peaks, sample, waiting), others) for each in guesses):
         fit = fit_cluster(guess, sample, background, TESTED_STARS, give_up_below=HOPELESS)
-        waiting[fit.cone.stars[fit.odds > 0.15]] = False
-        if fit.evidence > BEYOND_RESCUE and fit.probability.sum() >= 3:
+        _strike(waiting, fit)
+        if fit.evidence > BEYOND_RESCUE and fit.probability.sum() >= FEWEST_MEMBERS:
             fit = _in_full(fit, sample, background)
         if fit.evidence >= CLAIMING:
-            for each in _one_or_two(fit, sample, background):
+            for each in _in_parts(fit, sample, background):
                 fits.append(each)
                 background = without(background, [each])
-                waiting[each.cone.stars[each.odds > 0.15]] = False
+                _strike(waiting, each)
         elif fit.evidence > min(0, max((each.evidence for each in fits), default=-np.inf)):
             fits.append(fit)
     return fits, background
 
 
-def _one_or_two(fit: Fit, sample: Sample, background: Background) -> list[Fit]:
-    """The fit or, where it spans a pair of clusters, each of them fitted against the other."""
-    pair = halves(fit)
-    if pair is None:
-        return [fit]
-    fits = first_claims(pair, sample, background, CLAIMED_STARS)
-    for own, other in ((1, 0), (0, 1), (1, 0)):
-        rest = without(background, [fits[other]])
-        fits[own] = _in_full(fit_cluster(fits[own].model, sample, rest, CLAIMED_STARS), sample, rest)
-    return fits if min(each.evidence for each in fits) > 4 * CLAIMING else [fit]
+def _strike(waiting: Mask, fit: Fit) -> None:
+    """A seed among a fit's likely stars would only lead to it again. One in a diffuse fit may be a cluster within."""
+    if not fit.model.is_diffuse:
+        waiting[fit.cone.stars[fit.odds > LIKELY_ODDS]] = False
+
+
+def _in_parts(fit: Fit, sample: Sample, background: Background) -> list[Fit]:
+    """The fit or, where it spans several groups, each of them fitted beside the others."""
+    fits = shared_out(groups(fit), sample, background, CLAIMED_STARS)
+    for index, each in enumerate(fits):
+        rest = beside(fits, index, background)
+        cone = Cone.around(with_perspective(each), sample, rest, CLAIMED_STARS)
+        fits[index] = fit_cone(with_perspective(each), cone, steps=3)
+        if not each.model.is_diffuse:
+            fits[index] = _in_full(fits[index], sample, rest)
+    return [each for each in fits if each.evidence > 0] or [fit]
 
 
 def _in_full(fit: Fit, sample: Sample, background: Background) -> Fit:

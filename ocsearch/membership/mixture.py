@@ -13,7 +13,7 @@ from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH
 from ocsearch.mixture.fit import fit_cluster
 from ocsearch.mixture.model import Model
-from ocsearch.mixture.pairs import first_claims, without
+from ocsearch.mixture.pairs import beside, shared_out, without
 from ocsearch.mixture.sample import Sample
 from ocsearch.mixture.student import density
 from ocsearch.sky.scales import angle_deg
@@ -59,14 +59,17 @@ class Mixture:
             models[-1] = replace(models[-1], most_twin=1.0)
         # The first background still holds the clusters' own stars; the second is fitted without them.
         background = Background.fit(sample, outnumbering)
-        fits, own = first_claims(models, sample, background, MOST_STARS), len(rivals)
+        fits = shared_out(models, sample, background, MOST_STARS)
         background = Background.fit(sample, 1 - without(background, fits).free)
-        for index in (own, *range(own), own) if rivals else (own,):
-            rest = without(background, fits[:index] + fits[index + 1 :])
-            fits[index] = fit_cluster(fits[index].model, sample, rest, MOST_STARS)
-            fits[index] = with_colours(fits[index], sample, rest, rounds=3 if index == own else 1)
+        if rivals:
+            fits = shared_out([each.model for each in fits], sample, background, MOST_STARS)
+        rest = beside(fits, len(rivals), background)
+        fit = fit_cluster(replace(fits[-1].model, is_held=False), sample, rest, MOST_STARS)
+        if candidate.dispersion_mas_yr > 0 and _has_slid(fit.model, models[-1], bool(rivals)):
+            fit = fit_cluster(fits[-1].model, sample, rest, MOST_STARS)
+        fit = with_colours(fit, sample, rest, rounds=3)
         probability = np.zeros(len(sample))
-        probability[sample.rows[fits[own].cone.stars]] = fits[own].probability
+        probability[sample.rows[fit.cone.stars]] = fit.probability
         is_member = probability > self.member_probability
         rejection = f"fewer than {self.min_members} members" if is_member.sum() < self.min_members else ""
         return Membership(probability, is_member, rejection=rejection)
@@ -77,3 +80,9 @@ def _outnumbering(model: Model, sample: Sample) -> Floats | None:
     alike = density(sample.values, sample.errors, model.mean, model.spread())[1] > 0.003
     is_precise = sample.errors[2] <= np.median(sample.errors[2])
     return alike * 1.0 if alike[is_precise].mean() > DOMINANT_SHARE else None
+
+
+def _has_slid(refitted: Model, found: Model, has_rivals: bool) -> bool:
+    """Whether a refit has left the group that the search found for the wider structure in which that lies."""
+    moved = np.hypot(refitted.x - found.x, refitted.y - found.y) > found.r50_deg
+    return refitted.is_diffuse or (has_rivals and (moved or refitted.r50_deg > 1.3 * found.r50_deg))

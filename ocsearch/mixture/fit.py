@@ -111,11 +111,10 @@ class _Field:
         return float(counted + prior + np.log1p(excess).sum())
 
 
-def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float = 1.0, is_fixed: bool = False) -> Fit:
+def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float = 1.0) -> Fit:
     """Refine a model on the stars of one cone, by expectation-maximisation.
 
-    ``colour_ratio`` is how much likelier each star's colour is in the cluster than in the field. A model that
-    ``is_fixed`` changes only in its number of members.
+    ``colour_ratio`` is how much likelier each star's colour is in the cluster than in the field.
     """
     own, likeness = density(cone.values, cone.errors, model.mean, model.spread())
     field = _Field(cone, likeness, own / cone.field_density, model.twin)
@@ -146,12 +145,12 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
         found = np.bincount(cone.g_bin, probability, BINS)
         usual = trend * (_SMOOTH @ found + 1e-3) / (_SMOOTH @ trend)
         in_bin = (found + BIN_SHAPE) / (1 + BIN_SHAPE / usual)
-        if is_fixed:
+        if model.is_held:
             continue
         by_ring = np.bincount(cone.ring, probability, len(RING_RADII))
         best = np.argmax(_LOG_PROFILES @ by_ring - by_ring.sum() * log_totals + shape_prior)
         x, y = _step_centre(model, cone, offsets, probability * on_sky ** (1 / model.slope), rings, found.sum())
-        mean, dispersion = _step_kinematics(model, cone, probability)
+        mean, dispersion = step_kinematics(model, cone.values, cone.errors, probability)
         r50_deg = _R50[best] * cone.radius_deg
         model = replace(model, x=x, y=y, r50_deg=r50_deg, slope=_SLOPE[best], mean=mean, dispersion_mas_yr=dispersion)
 
@@ -226,9 +225,9 @@ def _step_centre(
     return model.x + dx, model.y + dy
 
 
-def _step_kinematics(model: Model, cone: Cone, probability: Floats) -> tuple[Floats, float]:
+def step_kinematics(model: Model, values: Floats, errors: Floats, probability: Floats) -> tuple[Floats, float]:
     """One scoring step in the mean, and one in ln of the dispersion under its prior."""
-    sums = derivatives(cone.values, cone.errors, model.mean, model.spread(), probability)
+    sums = derivatives(values, errors, model.mean, model.spread(), probability)
     mean = model.mean + np.linalg.solve(sums.information + 1e-6 * np.eye(3), sums.gradient)
     variance, width = model.dispersion_mas_yr**2, DISPERSION_KM_S[1]
     gradient = variance * np.trace(sums.spread_gradient[:2, :2]) - model.warmth() / width

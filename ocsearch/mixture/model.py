@@ -1,7 +1,7 @@
 """The cluster: a round profile on the sky, and one velocity with a small spread."""
 
-from dataclasses import dataclass
-from math import hypot, inf, log, radians
+from dataclasses import dataclass, replace
+from math import hypot, inf, log, nan, radians
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ocsearch.candidates import Candidate
 from ocsearch.mixture.sample import local_axes
 from ocsearch.sky.frames import Plane
-from ocsearch.sky.scales import angle_deg, motion_mas_yr
+from ocsearch.sky.scales import angle_deg, is_diffuse, motion_mas_yr
 from ocsearch.stars import Floats
 
 #: Log-normal priors, as (median, width in ln), that span the clusters of Hunt & Reffert 2024.
@@ -41,6 +41,11 @@ class Model:
     counts: Floats | None = None
     twin: float = 0.0
     most_twin: float = inf
+    #: Whether a fit may change only its number of members. One of several groups would else slide onto the others.
+    is_held: bool = False
+    #: As in `Candidate`.
+    family: float = nan
+    is_envelope: bool = False
 
     @classmethod
     def at(cls, x: float, y: float, r50_deg: float, mean: Floats) -> Self:
@@ -54,14 +59,29 @@ class Model:
         east, north = candidate.pmra, candidate.pmdec
         mean = np.array([cos * east - sin * north, sin * east + cos * north, candidate.parallax])
         r50_deg = candidate.r50_deg if candidate.r50_deg > 0 else angle_deg(R50_PC[0], candidate.parallax)
-        return cls.at(float(x), float(y), r50_deg, mean)
+        usual = cls.at(float(x), float(y), r50_deg, mean)
+        dispersion = candidate.dispersion_mas_yr if candidate.dispersion_mas_yr > 0 else usual.dispersion_mas_yr
+        return replace(
+            usual, dispersion_mas_yr=dispersion, receding_mas_yr=candidate.receding_mas_yr, slope=candidate.slope
+        )
 
     def candidate(self, plane: Plane) -> Candidate:
         ra, dec = plane.deproject(self.x, self.y)
         cos, sin = plane.twist(ra, dec)
         along_x, along_y, parallax = self.mean.tolist()
         east, north = float(cos * along_x + sin * along_y), float(cos * along_y - sin * along_x)
-        return Candidate(float(ra), float(dec), east, north, parallax, self.r50_deg)
+        return Candidate(
+            *(float(ra), float(dec), east, north, parallax, self.r50_deg),
+            dispersion_mas_yr=self.dispersion_mas_yr,
+            receding_mas_yr=self.receding_mas_yr,
+            slope=self.slope,
+            family=self.family,
+            is_envelope=self.is_envelope,
+        )
+
+    @property
+    def is_diffuse(self) -> bool:
+        return self.is_envelope or is_diffuse(self.r50_deg, self.mean[2])
 
     def spread(self) -> Floats:
         """The packed intrinsic covariance. The cluster is as deep as it is wide, and depth scales all three values."""

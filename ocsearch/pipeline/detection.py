@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate
-from ocsearch.detect.distinct import distinct, neighbours
+from ocsearch.detect.distinct import are_twins, distinct, neighbours
 from ocsearch.detect.significance import significance
 from ocsearch.pipeline.config import Config
 from ocsearch.sky.area import Area
@@ -40,8 +40,9 @@ def rivals(candidates: list[Candidate], config: Config) -> list[list[Candidate]]
 
 
 def _competes(other: Candidate, candidate: Candidate, config: Config) -> bool:
-    apart = hypot(other.pmra - candidate.pmra, other.pmdec - candidate.pmdec)
-    return apart < 1.5 + abs(candidate.parallax) and not is_weak(other, config)
+    reach = 1.5 + abs(candidate.parallax) + 3 * np.nan_to_num(other.dispersion_mas_yr)
+    is_near = hypot(other.pmra - candidate.pmra, other.pmdec - candidate.pmdec) < reach
+    return is_near and (other.is_diffuse or not is_weak(other, config))
 
 
 def agrees(candidate: Candidate, hint: Candidate) -> bool:
@@ -60,5 +61,5 @@ def repeats(clusters: pd.DataFrame) -> list[bool]:
     """Which rows of ``clusters.ecsv`` are a stronger row again: two candidates may settle on the same members."""
     values = clusters[["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence"]].fillna(0)
     found = [Candidate(**each) for each in values.to_dict("records")]
-    kept = set(map(id, distinct(found)))
+    kept = set(map(id, distinct(found, are_twins)))
     return [id(candidate) not in kept for candidate in found]

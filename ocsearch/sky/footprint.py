@@ -31,9 +31,7 @@ class Footprint:
         i, j = ((x - x.min()) / cell).astype(int), ((y - y.min()) / cell).astype(int)
         empty = np.ones((i.max() + 1, j.max() + 1), bool)
         empty[i, j] = False
-        centres = (np.indices(empty.shape).reshape(2, -1).T + 0.5) * cell + (x.min(), y.min())
-        sides = ConvexHull(np.column_stack([x, y]), qhull_options="QJ").equations
-        inside = (centres @ sides[:, :2].T + sides[:, 2] <= 0).all(axis=1).reshape(empty.shape)
+        inside = _in_hull(x - x.min(), y - y.min(), cell, empty.shape)
         # The spacing is taken from the typical place, not the typical star, which may sit in a rich cluster.
         gap = ndimage.distance_transform_edt(empty)
         spacing = np.median(gap[inside]) / np.sqrt(np.log(2)) if inside.any() else 0.0
@@ -65,3 +63,15 @@ class Footprint:
         angle = np.linspace(0, 2 * np.pi, 120, endpoint=False)
         share = self.contains(x + radius * np.cos(angle), y + radius * np.sin(angle)).mean(axis=1)
         return share * np.pi * np.diff(edges_deg**2)
+
+
+def _in_hull(x: Floats, y: Floats, cell: float, shape: tuple[int, ...]) -> Mask:
+    """Which cells have their centres in the points' convex hull: in each column, those between its two crossings."""
+    along_x, along_y, offset = ConvexHull(np.column_stack([x, y]), qhull_options="QJ").equations.T
+    columns, rows = ((np.arange(size) + 0.5) * cell for size in shape)
+    crossings = -(np.outer(columns, along_x) + offset) / np.where(along_y == 0, 1e-30, along_y)
+    low, high = (
+        np.where(along_y < 0, crossings, -np.inf).max(axis=1),
+        np.where(along_y >= 0, crossings, np.inf).min(axis=1),
+    )
+    return (rows >= low[:, None]) & (rows <= high[:, None])

@@ -8,6 +8,10 @@ from ocsearch.stars import KM_S_PER_AU_YR, Floats
 
 #: Gaia's parallaxes are about this much too small, and beyond 12 kpc they say nothing of the distance.
 ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX = 0.025, 0.083
+#: No cluster has half of its members beyond this (Cantat-Gaudin & Anders 2020).
+WIDEST_CLUSTER_PC = 20.0
+#: A group with a smaller parallax may be at any distance, and so of any size: a globular cluster, or a galaxy.
+TELLING_PARALLAX = 0.15
 
 
 def nearness_mas(parallax: Floats | float) -> Floats:
@@ -23,3 +27,8 @@ def angle_deg(size_pc: float, parallax: float) -> float:
 def motion_mas_yr(speed_km_s: float, parallax: float) -> float:
     """The motion that a speed gives at a cluster's distance."""
     return speed_km_s * max(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX) / KM_S_PER_AU_YR
+
+
+def is_diffuse(r50_deg: float, parallax: float) -> bool:
+    """Whether a group is known to be wider than any cluster."""
+    return bool(parallax > TELLING_PARALLAX and r50_deg > angle_deg(WIDEST_CLUSTER_PC, parallax))
