@@ -41,7 +41,7 @@ class Candidate:
     @property
     def is_diffuse(self) -> bool:
         """Whether it is an association, a stream or a spiral arm: part of the field of the clusters within it."""
-        return self.is_envelope or is_diffuse(self.r50_deg, self.parallax)
+        return self.is_envelope or is_diffuse(self.r50_deg, self.parallax, self.dispersion_mas_yr)
 
     @classmethod
     def of(cls, stars: Stars) -> Self:
@@ -69,6 +69,9 @@ class Field:
         x, y = plane.project(stars["ra"], stars["dec"])
         near = np.hypot(x, y) <= radius_deg
         return cls(stars[near].reset_index(drop=True), plane, x[near], y[near])
+
+    def covers(self, ra: float, dec: float) -> bool:
+        return bool(self.footprint.contains(*self.plane.project(ra, dec)))
 
     @cached_property
     def footprint(self) -> Footprint:

@@ -1,5 +1,6 @@
 """Is a cluster in the published lists, and under what name?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import nan
 
@@ -8,13 +9,25 @@ import numpy as np
 from ocsearch.catalogues.lists import Catalogue, name_key
 from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
+from ocsearch.sky.comoving import carried_step, gaps
 from ocsearch.sky.frames import separation_deg, unit_vectors
+from ocsearch.sky.scales import nearness_mas
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask
 
 #: Lists round their centres, and the centres of the most distant clusters differ by this much anyway.
 SMALLEST_R50_DEG = 0.015
 #: From this UTI up, an entry of the UCC is a cluster in its own right.
 ESTABLISHED = 0.5
+#: A listed cluster's corona and inner tails reach this far (Tarricq et al. 2022), or this many half-member radii.
+CORONA_PC, CORONA_RADII = 50.0, 6.0
+#: Their stars keep its velocity to within this, which allows for the Galaxy's shear over that length.
+CORONA_KM_S = 2.0
+#: A galaxy reaches this many half-light radii, and its rotation and the errors of faint stars spread its motions.
+GALAXY_RADII, GALAXY_MAS_YR = 4.0, 0.5
+#: A clump with a larger parallax is in front of any galaxy, whatever cut has raised its mean.
+GALAXY_MAS = 0.3
+#: A neighbour is worth naming within this distance and velocity: the extent of a large association.
+NEIGHBOUR_PC, NEIGHBOUR_KM_S = 250.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -31,19 +44,33 @@ class Sighting:
     pm_dispersion: float = nan
     parallax_dispersion: float = nan
     n_members: int = 1
+    #: Whether the table of stars covers a place (ra, dec), where that is known.
+    covers: Callable[[float, float], bool] = lambda ra, dec: True
 
 
 @dataclass(frozen=True)
 class Match:
     """A cluster's counterpart in the lists."""
 
-    known_name: str = measure("", "Best-established name of the matching listed cluster", "")
-    match_status: str = measure("", "known, possible (by position alone), unmatched or not checked", "not checked")
+    known_name: str = measure(
+        "", "Best-established name of the matching listed object; for outskirts, of the whole", ""
+    )
+    match_status: str = measure(
+        "",
+        "known, outskirts (a piece of another object), possible (by position alone), unmatched or not checked",
+        "not checked",
+    )
     aliases: str = measure("", "Other names of the matching cluster, separated by semicolons", "")
     match_separation_deg: float = measure("deg", "Distance from the listed centre")
     match_catalogue: str = measure("", "List that gave the name", "")
     known_type: str = measure("", "Kind of object that the lists say it is, such as globular", "")
     known_trust: float = measure("", "The UCC's trust index (UTI) of the matching entry, from 0 to 1")
+    known_log_age: float = measure("dex", "The lists' log age of the matching cluster")
+    known_distance_pc: float = measure("pc", "The lists' distance of the matching cluster")
+    known_a_v: float = measure("mag", "The lists' extinction of the matching cluster")
+    nearest_known: str = measure("", "For an unmatched row, the nearest listed cluster that moves like it", "")
+    nearest_known_deg: float = measure("deg", "Distance from the centre of nearest_known")
+    complex_id: str = measure("", "Shared by the groups of one association or pair: the cluster_id of its richest", "")
     flags: tuple[str, ...] = ()
 
 
@@ -95,8 +122,8 @@ class CrossMatch:
         agrees = (separation <= radius) & ~(motion > self.sigmas) & ~(parallax > self.sigmas)
         known = agrees & np.isfinite(motion)
         chosen = known if known.any() else agrees & ~_ruled_out(near, agrees)
-        if not chosen.any():
-            return Match(match_status="unmatched")
+        if not known.any() and ((other := _not_listed(cluster, catalogue)).known_name or not chosen.any()):
+            return other
         # Half the smaller radius, one sigma and a factor of two in size each count as one step.
         steps = [2 * separation / np.minimum(size, sizes), motion, parallax, np.log2(sizes / size)]
         distance = np.nansum(np.square(steps), axis=0)[chosen]
@@ -111,14 +138,18 @@ class CrossMatch:
         for name in ";".join(near.names[same]).split(";"):
             names.setdefault(name_key(name), name)
         name, *aliases = names.values()
+        is_piece = separation[best] > sizes[chosen][best] / 2 and not cluster.covers(near.ra[best], near.dec[best])
         return Match(
             known_name=name,
-            match_status="known" if known.any() else "possible",
+            match_status="possible" if not known.any() else "outskirts" if is_piece else "known",
             aliases="; ".join(aliases),
             match_separation_deg=float(separation[best]),
             match_catalogue=near.catalogue[best],
             known_type=next(filter(None, near.kind[same]), ""),
             known_trust=float(near.trust[best]),
+            known_log_age=_first(near.log_age[same]),
+            known_distance_pc=_first(near.distance_pc[same]),
+            known_a_v=_first(near.a_v[same]),
             flags=("ambiguous_match",) if rivals.any() else (),
         )
 
@@ -149,6 +180,34 @@ class CrossMatch:
         # Two entries that the UCC trusts are two clusters, however close, and each keeps its own namesakes.
         others = (entries.trust >= ESTABLISHED) & ~itself
         return (alike & ~_share_a_name(entries, others) | namesakes) & ~others | itself
+
+
+def _first(values: Floats) -> float:
+    return float(next(iter(values[np.isfinite(values)]), nan))
+
+
+def _not_listed(cluster: Sighting, catalogue: Catalogue) -> Match:
+    """The outskirts of the nearest listed object that reaches it and moves like it; or else unmatched."""
+    within = min(NEIGHBOUR_PC * nearness_mas(cluster.parallax) / 1000, 1.0)
+    is_near = catalogue.directions @ unit_vectors(cluster.ra, cluster.dec) >= np.cos(within)
+    near = catalogue.records[(is_near | (catalogue.records.kind == "galaxy")) & np.isfinite(catalogue.records.pmra)]
+    separation, apart = separation_deg(cluster.ra, cluster.dec, near.ra, near.dec), gaps(cluster, near)
+    corona_pc = np.fmax(CORONA_PC, CORONA_RADII * 1000 * np.radians(near.r50_deg) / nearness_mas(near.parallax))
+    in_corona = (
+        (apart.pc < np.minimum(corona_pc, 2 * CORONA_PC)) & (apart.km_s < CORONA_KM_S) & ~(near.trust < ESTABLISHED)
+    )
+    in_galaxy = (separation < GALAXY_RADII * near.r50_deg) & (carried_step(cluster, near)[1] < GALAXY_MAS_YR)
+    reaches = np.where(near.kind == "galaxy", in_galaxy & (cluster.parallax < GALAXY_MAS), in_corona)
+    is_alike = (apart.pc < NEIGHBOUR_PC) & (apart.km_s < NEIGHBOUR_KM_S)
+    if not (reaches | is_alike).any():
+        return Match(match_status="unmatched")
+    best = int(np.where(reaches if reaches.any() else is_alike, separation, np.inf).argmin())
+    entry, apart_deg = near[best], float(separation[best])
+    name = entry.names.split(";")[0]
+    if not reaches.any():
+        return Match(match_status="unmatched", nearest_known=name, nearest_known_deg=apart_deg)
+    listed = entry.trust, entry.log_age, entry.distance_pc, entry.a_v
+    return Match(name, "outskirts", "", apart_deg, entry.catalogue, entry.kind, *map(float, listed))
 
 
 def _size(cluster: Sighting) -> float:

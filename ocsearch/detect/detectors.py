@@ -20,7 +20,7 @@ from ocsearch.stars import REQUIRED, Stars
 from ocsearch.tiles import Tile, Tiling, separate_fields
 
 #: All that the scan reads.
-SEARCHED = (*REQUIRED, "bp_rp", "pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
+SEARCHED = (*REQUIRED, "bp_rp", "ruwe", "fidelity", "pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 #: Friends-of-friends ignores the errors, so beside the scan it is given only stars whose errors are small.
 FOF_CUTS = replace(NO_CUTS, max_g=19.0)
 #: Tiers overlap by this share of the parallax, so that a cluster on their border is seen whole by one of them.

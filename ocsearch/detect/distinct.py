@@ -7,7 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ocsearch.candidates import Candidate
-from ocsearch.sky.frames import east_north, unit_vectors
+from ocsearch.sky.comoving import carried_step
+from ocsearch.sky.frames import unit_vectors
 from ocsearch.sky.scales import nearness_mas
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers, Mask
 
@@ -58,19 +59,12 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(cls, ranked: list[Candidate], weak: Integers, strong: Integers) -> Self:
-        values = np.array([(c.ra, c.dec, c.pmra, c.pmdec, c.parallax, c.r50_deg, c.evidence) for c in ranked])
-        ra, dec, pmra, pmdec, parallax, r50_deg, evidence = values.reshape(-1, 7).T
-        place, (east, north) = unit_vectors(ra, dec), east_north(ra, dec)
-        velocity = pmra[:, None] * east + pmdec[:, None] * north
-        chord = np.linalg.norm(place[weak] - place[strong], axis=1)
-        # The weak one's motion is carried along the great circle to the strong one.
-        tilt = (velocity[weak] * place[strong]).sum(axis=1) / np.maximum(2 - chord**2 / 2, 1e-12)
-        step = np.linalg.norm(velocity[weak] - tilt[:, None] * (place[weak] + place[strong]) - velocity[strong], axis=1)
-        apart_deg, nearer, size_deg = (
-            np.degrees(chord),
-            np.abs(parallax[weak] - parallax[strong]),
-            r50_deg[strong] + 1e-9,
-        )
+        names = "ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence"
+        table = np.rec.fromarrays([np.array([getattr(c, name) for c in ranked], float) for name in names], names=names)
+        pmra, pmdec, parallax, r50_deg, evidence = (table[name] for name in names[2:])
+        chord, step = carried_step(table[weak], table[strong])
+        apart_deg, nearer = np.degrees(chord), np.abs(parallax[weak] - parallax[strong])
+        size_deg = r50_deg[strong] + 1e-9
         # Across a nearby cluster, depth and perspective change the motion too.
         angle, km_s = np.radians(np.hypot(apart_deg, size_deg)), nearness_mas(parallax[strong]) / KM_S_PER_AU_YR
         speed = np.hypot(np.hypot(pmra, pmdec)[strong], 30 * km_s)

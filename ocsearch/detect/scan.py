@@ -31,6 +31,8 @@ class Pass(NamedTuple):
     #: Of a seed, in mas.
     least_parallax: float
     stars_in_aperture: int
+    #: Half the members of 99% of clusters lie within 12 pc (`model.R50_PC`); the loosest groups need twice that.
+    widest_pc: float = 12.0
 
 
 #: The first three reach about G = 19.3, 18 and 17; the others serve clusters within 1.8 kpc, 770 pc and 250 pc, whose
@@ -38,16 +40,15 @@ class Pass(NamedTuple):
 PASSES = (
     Pass(0.22, 0.45, -np.inf, 250),
     Pass(0.10, 0.20, -np.inf, 700),
-    Pass(0.06, 0.09, -np.inf, 1200),
+    Pass(0.06, 0.09, -np.inf, 1200, 25.0),
     Pass(0.10, 0.20, 0.55, 1200),
     Pass(0.20, 0.45, 1.3, 1500),
     Pass(0.40, 1.00, 4.0, 1500),
 )
 #: The field's colours are taken in cells of this many stars: enough for a smooth diagram, under one cloud.
 STARS_A_CELL = 5000
-#: 99% of clusters have half their members within the first (`model.R50_PC`); the second is a little above their
-#: usual dispersion, since it stands between two stars.
-WIDEST_PC, SPREAD_KM_S = 12.0, 0.7
+#: A little above the usual dispersion of a cluster, since it stands between two stars.
+SPREAD_KM_S = 0.7
 #: The usual speed along the line of sight, which spreads a wide cluster's motions by perspective.
 RECEDING_KM_S = 25.0
 #: Gaia's systematic errors between two stars, in mas and mas/yr.
@@ -83,7 +84,7 @@ def scan(
     usual = _usual_colours(sample, background)
     kinematics = (*sample.values, *sample.errors[:3], background.density)
     table = Table._make((sample.x, sample.y, *kinematics, sample.g_mag, sample.colour, usual))
-    for seed_error, neighbour_error, least_parallax, stars_in_aperture in PASSES:
+    for seed_error, neighbour_error, least_parallax, stars_in_aperture, widest_pc in PASSES:
         seeding = wanted & (error < seed_error) & (sample.values[2] > least_parallax)
         if not seeding.any():
             continue
@@ -91,9 +92,9 @@ def scan(
         stars = measured[sample.values[2, measured] > 0.75 * least_parallax]
         widest = min(
             math.sqrt(stars_in_aperture * sample.footprint.area_deg2 / (math.pi * len(stars))),
-            angle_deg(WIDEST_PC, float(np.quantile(sample.values[2, seeding], 0.99))),
+            angle_deg(widest_pc, float(np.quantile(sample.values[2, seeding], 0.99))),
         )
-        seeds, found = _pass(sample, table, measured, stars, seeding, widest)
+        seeds, found = _pass(sample, table, measured, stars, seeding, (widest, widest_pc))
         better = found[0] > np.maximum(best[0, seeds], 0)
         best[:, seeds[better]] = found[:, better]
     peaks = np.flatnonzero((best[0] > least_score) | (best[0] == max(best[0].max(), 0)))
@@ -113,9 +114,10 @@ def _usual_colours(sample: Sample, background: Background) -> Floats:
 
 
 def _pass(
-    sample: Sample, table: Table, measured: Integers, stars: Integers, seeding: Mask, widest: float
+    sample: Sample, table: Table, measured: Integers, stars: Integers, seeding: Mask, aperture: tuple[float, float]
 ) -> tuple[Integers, Floats]:
     """The seeds among ``stars``, and for each its best score, the radius that gave it and the clump's centre."""
+    widest, widest_pc = aperture
     i = ((sample.x[stars] - sample.x.min()) / widest).astype(int) + 1
     j = ((sample.y[stars] - sample.y[0]) / widest).astype(int) + 1
     columns = int(i.max()) + 2
@@ -127,7 +129,7 @@ def _pass(
 
     table = Table(*(values[stars] for values in table))
     nearness = nearness_mas(table.parallax[seeds])
-    radius = np.minimum(widest, np.degrees(WIDEST_PC * nearness / 1000))
+    radius = np.minimum(widest, np.degrees(widest_pc * nearness / 1000))
     # A nearby cluster's depth, of 3 pc at most, and its perspective spread its motions too.
     depth = np.minimum(np.radians(radius) / 2, 3 * nearness / 1000)
     speed = np.hypot(np.hypot(table.u[seeds], table.v[seeds]), RECEDING_KM_S * nearness / KM_S_PER_AU_YR)

@@ -61,6 +61,7 @@ class Search:
         others = [Model.of(proposal, field.plane) for proposal in proposals]
         taken: Floats = np.zeros(len(sample))
         seeds, allowed = is_seed(sample), np.ones(len(sample), bool) if seeding is None else seeding[sample.rows]
+        allowed &= ~sample.is_suspect
         for _ in range(3):
             background = Background.fit(sample, taken)
             peaks = scan(sample, background, self.least_score, parallaxes, allowed)

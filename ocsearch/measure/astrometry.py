@@ -63,7 +63,9 @@ class Astrometry:
     depth: float = 0.0
 
 
-def measure_astrometry(members: Stars, weights: Floats | None = None, release: Release = DR3) -> Astrometry:
+def measure_astrometry(
+    members: Stars, weights: Floats | None = None, release: Release = DR3, centre: tuple[Plane, float] | None = None
+) -> Astrometry:
     """Measure a cluster from its members.
 
     Parameters
@@ -74,13 +76,15 @@ def measure_astrometry(members: Stars, weights: Floats | None = None, release: R
         Membership probabilities; all 1 by default. Every row counts in ``n_members``.
     release
         Gives the angular covariance and the errors' inflation.
+    centre
+        The plane about the centre and its error in degrees, where they are better known than from the members' mean.
     """
     weights = np.ones(len(members)) if weights is None else np.asarray(weights, float)
     n_members, n_faint = len(members), int((column(members, "phot_g_mean_mag") >= 19).sum())
     if np.count_nonzero(weights) < MIN_STARS:
         return Astrometry(n_members=n_members, n_members_g19=n_faint, flags=("too_few_members",))
     weights = weights / weights.max()
-    plane, centre_error = _centre(members, weights)
+    plane, centre_error = centre or _centre(members, weights)
     radius = separation_deg(plane.ra, plane.dec, members["ra"], members["dec"])
     lon, lat = to_galactic(plane.ra, plane.dec)
 

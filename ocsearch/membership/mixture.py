@@ -10,16 +10,18 @@ from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.core.errors import InputError
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
-from ocsearch.mixture.cone import REACH
-from ocsearch.mixture.fit import fit_cluster
+from ocsearch.mixture.cone import REACH, Cone
+from ocsearch.mixture.fit import fit_cluster, fit_cone
 from ocsearch.mixture.model import Model
 from ocsearch.mixture.pairs import beside, shared_out, without
-from ocsearch.mixture.sample import Sample
+from ocsearch.mixture.sample import BINS, Sample
 from ocsearch.mixture.student import density
 from ocsearch.sky.scales import angle_deg
 from ocsearch.stars import Floats
 
+#: The cluster is fitted to so many of the brightest stars that move like it; the others are then judged by that fit.
 MOST_STARS = 40_000
+#: Among the precise half of the stars, a cluster with this share would draw the field's components onto itself.
 DOMINANT_SHARE = 0.4
 
 
@@ -67,6 +69,10 @@ class Mixture:
         fit = fit_cluster(replace(fits[-1].model, is_held=False), sample, rest, MOST_STARS)
         if candidate.dispersion_mas_yr > 0 and _has_slid(fit.model, models[-1], bool(rivals)):
             fit = fit_cluster(fits[-1].model, sample, rest, MOST_STARS)
+        if fit.cone.bins < BINS:
+            fit = fit_cone(
+                replace(fit.model, is_held=True), Cone.around(fit.model, sample, rest, len(sample)), steps=10
+            )
         fit = with_colours(fit, sample, rest, rounds=3)
         probability = np.zeros(len(sample))
         probability[sample.rows[fit.cone.stars]] = fit.probability

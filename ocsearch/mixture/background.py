@@ -2,6 +2,9 @@
 
 A mixture of Student t components, each widened by the star's own errors (extreme deconvolution, Bovy et al. 2011).
 No component may be as cold as a cluster, so a cluster stands out even where it fills the field.
+
+The last component is the spurious solutions: distant stars' motions, with parallaxes scattered widely about zero. It
+is even in the parallax's sign, so the negative tail fixes its rate in each bin of G, apart for the suspect stars.
 """
 
 from dataclasses import dataclass
@@ -9,8 +12,10 @@ from typing import Self
 
 import numpy as np
 
-from ocsearch.mixture.sample import BINS, Sample
+from ocsearch.gaia.quality import FAINT_G
+from ocsearch.mixture.sample import BINS, G_CENTRES, Sample
 from ocsearch.mixture.student import PACK, UNPACK, density, derivatives
+from ocsearch.mixture.window import Window
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers
 
 #: Least width of a component: the youngest disc stars still differ by 6 km/s, and lie at all distances.
@@ -23,6 +28,13 @@ STARS_A_SLAB = 500
 MOST_SLABS = 7
 #: The fit need not converge, since the twin takes up what is left; a fixed count keeps its cost known.
 STEPS = 30
+#: Spurious parallaxes scatter by at least this, and their stars' mean motion is a distant star's (Rybizki et al. 2022).
+SPURIOUS_MAS, SPURIOUS_MAS_YR = 3.0, 10.0
+#: Their largest share among the bright stars, which keeps that component from describing a slow, nearby cluster.
+MOST_SPURIOUS_IF_BRIGHT = 1e-4
+#: Each bin of G has its own shares of the components, and so have its suspect stars.
+KINDS = 2 * BINS
+_IS_BRIGHT = np.tile(G_CENTRES < FAINT_G, 2)
 
 
 @dataclass(frozen=True)
@@ -37,13 +49,15 @@ class Background:
     @classmethod
     def fit(cls, sample: Sample, taken: Floats | None = None) -> Self:
         """Model the field of a sample; ``taken`` is each star's probability of being in any cluster."""
-        chosen = np.concatenate([_thinned(np.flatnonzero(sample.g_bin == index), sample) for index in range(BINS)])
+        kind = sample.g_bin + BINS * sample.is_suspect
+        chosen = np.concatenate([_thinned(np.flatnonzero(kind == index), sample) for index in range(KINDS)])
         weights = np.ones(len(chosen)) if taken is None else 1 - taken[chosen]
         values, errors = sample.values.take(chosen, 1), sample.errors.take(chosen, 1)
-        shares, means, spreads = _fit(values, errors, sample.g_bin[chosen], np.maximum(weights, 1e-6))
+        shares, means, spreads = _fit(values, errors, kind[chosen], np.maximum(weights, 1e-6), sample.window)
         total = np.zeros(len(sample))
         for share, mean, spread in zip(shares, means, spreads, strict=True):
-            total += share[sample.g_bin] * density(sample.values, sample.errors, mean, spread)[0]
+            inside = sample.window.share(mean, spread, sample.errors)
+            total += share[kind] * density(sample.values, sample.errors, mean, spread)[0] / inside
         return cls(total, np.ones(len(sample)))
 
     def without(self, stars: Integers, probability: Floats) -> Self:
@@ -60,32 +74,43 @@ def _thinned(stars: Integers, sample: Sample) -> Integers:
     return stars[:: len(stars) // STARS_A_BIN + 1]
 
 
-def _fit(values: Floats, errors: Floats, g_bin: Integers, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Shares (components, bins), means and packed spreads, by expectation-maximisation."""
+def _fit(
+    values: Floats, errors: Floats, kind: Integers, weights: Floats, window: Window
+) -> tuple[Floats, Floats, Floats]:
+    """Shares (components, kinds), means and packed spreads, by expectation-maximisation within the window."""
     means, matrices = _first_guess(values, errors, weights)
-    shares = np.full((len(means), BINS), 1 / len(means))
-    in_bin = (g_bin[:, None] == np.arange(BINS)).astype(float)
+    shares = np.full((len(means), KINDS), 1 / len(means))
+    shares[-1] = MOST_SPURIOUS_IF_BRIGHT
+    in_kind = (kind[:, None] == np.arange(KINDS)).astype(float)
+    usual_errors = np.exp(np.log(errors[:3]) @ in_kind / np.maximum(in_kind.sum(axis=0), 1)).T
     parts = np.empty((len(means), len(weights)))
     for _ in range(STEPS):
-        spreads = _warm(means, matrices)
-        for index, (mean, spread) in enumerate(zip(means, spreads, strict=True)):
-            np.multiply(shares[index].take(g_bin), density(values, errors, mean, spread)[0], out=parts[index])
+        means, spreads = _allowed(means, matrices, window)
+        inside, by_mean, by_variance = window.inside(means[:, None], spreads[:, None, :3] + usual_errors)
+        for index, (share, mean, spread) in enumerate(zip(shares / inside.prod(axis=2), means, spreads, strict=True)):
+            np.multiply(share.take(kind), density(values, errors, mean, spread)[0], out=parts[index])
         parts *= weights / parts.sum(axis=0)
         each = [derivatives(values, errors, *component) for component in zip(means, spreads, parts, strict=True)]
         gradient, information, spread_gradient, _ = map(np.array, zip(*each, strict=True))
-        counts = parts @ in_bin
+        counts = parts @ in_kind
+        gradient -= np.einsum("ck,cka->ca", counts, by_mean)
+        spread_gradient -= np.einsum("ck,cka->ca", counts, by_variance)[..., None] * np.eye(3)
         held = counts.sum(axis=1) + 1e-9
         # Five stars' worth of the overall shares keeps a nearly empty bin from ruling anything out.
         shares = counts + 5 * (held / held.sum())[:, None] + 1e-3
+        shares[-1] = np.where(_IS_BRIGHT, MOST_SPURIOUS_IF_BRIGHT * shares[:-1].sum(axis=0), shares[-1])
         shares /= shares.sum(axis=0)
         means = means + np.linalg.solve(information + 1e-9 * np.eye(3), gradient[..., None])[..., 0]
         matrices = spreads[:, UNPACK]
         matrices = matrices + matrices @ (spread_gradient / (held + 1)[:, None, None]) @ matrices
-    return shares, means, _warm(means, matrices)
+    return shares, *_allowed(means, matrices, window)
 
 
 def _first_guess(values: Floats, errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Three components in each slab of parallax: one to either side along the motions' long axis, and a wide one."""
+    """Three components in each slab of parallax: one to either side along the motions' long axis, and a wide one.
+
+    The spurious one comes last.
+    """
     usable = np.flatnonzero((errors[2] <= np.quantile(errors[2], 0.7)) & (weights >= np.median(weights).clip(max=0.5)))
     usable = usable[np.argsort(values[2, usable], kind="stable")]
     means, matrices = [], []
@@ -99,15 +124,25 @@ def _first_guess(values: Floats, errors: Floats, weights: Floats) -> tuple[Float
         step = np.append(0.7 * np.sqrt(abs(variances[1])) * axes[:, 1], 0)
         means += [centre - step, centre + step, centre]
         matrices += [0.6 * matrix, 0.6 * matrix, 6 * matrix]
-    return np.array(means), np.array(matrices)
+    centre = np.median(values[:2], axis=1)
+    widths = np.median(abs(values[:2] - centre[:, None]), axis=1) / 0.6745
+    return np.array([*means, [*centre, 0]]), np.array([*matrices, np.diag([*widths**2, (2 * SPURIOUS_MAS) ** 2])])
 
 
-def _warm(means: Floats, matrices: Floats) -> Floats:
-    """Packed spreads, each raised to the least width along every axis."""
+def _allowed(means: Floats, matrices: Floats, window: Window) -> tuple[Floats, Floats]:
+    """Means within the window, and packed spreads that are raised to the least width along every axis."""
+    means = means.clip(window.low, window.high)
+    means[-1] = *means[-1, :2].clip(-SPURIOUS_MAS_YR, SPURIOUS_MAS_YR), 0.0
     parallax = np.maximum(means[:, 2], 0)
     motion = np.hypot(LEAST_KM_S * parallax / KM_S_PER_AU_YR, LEAST_MAS_YR)
     least = np.column_stack([motion, motion, np.hypot(LEAST_DEPTH * parallax, LEAST_MAS)])
+    least[-1, 2] = SPURIOUS_MAS
+    # The window's shares are taken axis by axis, so two axes that it cuts cannot be correlated.
+    is_cut = window.inside(means, np.maximum(np.einsum("cii->ci", matrices), least**2))[0] < 0.8
+    is_free = ~(is_cut[:, :, None] & is_cut[:, None, :])
+    is_free[-1, 2, :] = is_free[-1, :, 2] = False
+    matrices = matrices * (is_free | np.eye(3, dtype=bool))
     scale = least[:, :, None] * least[:, None, :]
     variances, axes = np.linalg.eigh(matrices / scale)
     warmed = (axes * np.maximum(variances, 1)[:, None, :]) @ axes.transpose(0, 2, 1) * scale
-    return np.ascontiguousarray(warmed[:, *PACK])
+    return means, np.ascontiguousarray(warmed[:, *PACK])

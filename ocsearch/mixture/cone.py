@@ -39,6 +39,7 @@ class Cone:
     offsets: Floats
     values: Floats
     errors: Floats
+    #: Times the cluster's share within the table's window, which normalises the cluster's density there.
     field_density: Floats
     free: Floats
     g_mag: Floats
@@ -77,6 +78,7 @@ class Cone:
         covered = sample.footprint.contains(model.x + points[0], model.y + points[1])
         # A ring that holds a star is never wholly outside the footprint, whatever the grid says.
         rays = np.maximum(covered.sum(axis=1), 0.5 * in_ring) + 1e-9
+        errors = sample.errors.take(stars, 1)
         return cls(
             x=model.x,
             y=model.y,
@@ -84,8 +86,8 @@ class Cone:
             stars=stars,
             offsets=np.array([x - model.x, y - model.y]),
             values=values,
-            errors=sample.errors.take(stars, 1),
-            field_density=background.density[stars],
+            errors=errors,
+            field_density=background.density[stars] * sample.window.share(model.mean, spread, errors),
             free=background.free[stars],
             g_mag=sample.g_mag[stars],
             g_bin=g_bin,

@@ -115,7 +115,9 @@ def groups(fit: Fit) -> list[Model]:
     if len(mixture.models) > 2:
         mixture = _Mixture.fitted(mixture.models, mixture.counts, stars, per_density)
         mixture = _with_knots(_with_halves(mixture, stars, per_density), stars, per_density)
-    mixture = _Mixture.fitted(*_united(mixture, np.median(stars.errors, axis=1)), stars, per_density)
+    # A warm cluster is not parted in motion more finely than its own dispersion.
+    blur_mas_yr = max(motion_mas_yr(BLUR_KM_S, whole.mean[2]), whole.dispersion_mas_yr * (not whole.is_diffuse))
+    mixture = _Mixture.fitted(*_united(mixture, np.median(stars.errors, axis=1), blur_mas_yr), stars, per_density)
     if sum(not model.is_diffuse for model in mixture.models) < (1 if whole.is_diffuse else 2):
         return []
     return [replace(_with_own_motion(model, whole), family=fit.evidence) for model in mixture.models]
@@ -164,12 +166,12 @@ def _with_halves(mixture: _Mixture, stars: Points, per_density: Floats) -> _Mixt
     return mixture
 
 
-def _united(mixture: _Mixture, errors: Floats) -> tuple[list[Model], Floats]:
+def _united(mixture: _Mixture, errors: Floats, blur_mas_yr: float) -> tuple[list[Model], Floats]:
     """The components and their counts, once each that is no peak has joined the nearest peak with no dip before it.
 
     One that is far wider than that peak, and is not simply its halo, stays apart as an envelope.
     """
-    models = [_blurred(model) for model in mixture.models]
+    models = [_blurred(model, blur_mas_yr) for model in mixture.models]
     places = np.array([(model.x, model.y, *model.mean) for model in models])
 
     def total(points: Floats) -> Floats:
@@ -197,9 +199,9 @@ def _united(mixture: _Mixture, errors: Floats) -> tuple[list[Model], Floats]:
     return list(kept.values()), counts[list(kept)]
 
 
-def _blurred(model: Model) -> Model:
+def _blurred(model: Model, blur_mas_yr: float) -> Model:
     r50_deg = math.hypot(model.r50_deg, angle_deg(BLUR_PC, model.mean[2]))
-    dispersion = math.hypot(model.dispersion_mas_yr, motion_mas_yr(BLUR_KM_S, model.mean[2]))
+    dispersion = math.hypot(model.dispersion_mas_yr, blur_mas_yr)
     return replace(model, r50_deg=r50_deg, dispersion_mas_yr=dispersion)
 
 

@@ -81,7 +81,7 @@ class Model:
 
     @property
     def is_diffuse(self) -> bool:
-        return self.is_envelope or is_diffuse(self.r50_deg, self.mean[2])
+        return self.is_envelope or is_diffuse(self.r50_deg, self.mean[2], self.dispersion_mas_yr)
 
     def spread(self) -> Floats:
         """The packed intrinsic covariance. The cluster is as deep as it is wide, and depth scales all three values."""

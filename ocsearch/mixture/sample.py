@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 
 from ocsearch.candidates import Field
+from ocsearch.gaia.quality import is_suspect
 from ocsearch.mixture.student import CENTRAL_WIDTH
+from ocsearch.mixture.window import Window
 from ocsearch.sky.footprint import Footprint
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, column
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, Mask, column
 
 #: Cluster and field each have their own share of every bin of G.
 G_EDGES = np.array([11.0, 13.0, 14.0, 15.0, 16.0, 17.0, 18.0, 18.7, 19.3, 19.8, 20.3])
@@ -33,6 +35,9 @@ class Sample:
     g_bin: Integers
     #: BP - RP, or NaN.
     colour: Floats
+    #: Whether its solution may be spurious.
+    is_suspect: Mask
+    window: Window
 
     @classmethod
     def of(cls, field: Field) -> Self:
@@ -56,7 +61,8 @@ class Sample:
         )
         g_mag, colour = column(stars, "phot_g_mean_mag")[rows], column(stars, "bp_rp")[rows]
         x, y, values, errors = field.x[rows], field.y[rows], values.take(rows, 1), errors.take(rows, 1)
-        return cls(field.footprint, rows, x, y, values, errors, g_mag, G_EDGES.searchsorted(g_mag), colour)
+        photometry = g_mag, G_EDGES.searchsorted(g_mag), colour
+        return cls(field.footprint, rows, x, y, values, errors, *photometry, is_suspect(stars)[rows], Window.of(values))
 
     def radius_holding(self, stars: int) -> float:
         """The radius, in degrees, of a circle that holds this many at the mean density."""

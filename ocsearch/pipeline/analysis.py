@@ -14,6 +14,7 @@ from ocsearch.identify import Features, measure_features
 from ocsearch.measure.astrometry import Astrometry, comoving, measure_astrometry
 from ocsearch.measure.coverage import cut_at_the_bright_end, cut_on_the_sky
 from ocsearch.measure.dynamics import measure_dynamics
+from ocsearch.measure.edges import centre_within_edges
 from ocsearch.measure.king import King, fit_king
 from ocsearch.measure.profile import Structure
 from ocsearch.membership.sanders import sanders_probabilities
@@ -128,6 +129,8 @@ class Analysis:
         config, known = self.config, references(self.config.inputs)
         members, weights = field.stars[membership.is_member], membership.probability[membership.is_member]
         astrometry = measure_astrometry(members, weights, field.release)
+        if has_field and (shifted := centre_within_edges(field, membership.probability, astrometry)):
+            astrometry = measure_astrometry(members, weights, field.release, shifted)
         g_limit = float(np.quantile(column(field.stars, "phot_g_mean_mag"), 0.998))
         sightline = Sightline(
             astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
@@ -148,7 +151,7 @@ class Analysis:
             flags += cut_on_the_sky(field, astrometry)
         return ClusterInField(
             label=label,
-            match=config.crossmatch(_sighting(astrometry), known.catalogue),
+            match=config.crossmatch(_sighting(astrometry, field if has_field else None), known.catalogue),
             detection=replace(detection, flags=flags),
             astrometry=astrometry,
             parameters=parameters,
@@ -199,8 +202,9 @@ def _with_parallax_distance(fitted: Parameters, astrometry: Astrometry) -> Param
     return replace(fitted, distance_pc=distance, distance_pc_error=error, distance_pc_p16=near, distance_pc_p84=far)
 
 
-def _sighting(found: Astrometry) -> Sighting:
+def _sighting(found: Astrometry, field: Field | None) -> Sighting:
     """A measured cluster as a list would give it: with Gaia's own parallax, and the errors left in the spreads."""
     motion_std = float(np.hypot(found.pmra_std, found.pmdec_std) / np.sqrt(2))
     centre = found.ra, found.dec, found.pmra, found.pmdec, found.parallax
-    return Sighting(*centre, found.r50_deg, motion_std, found.parallax_std, found.n_members)
+    seen = Sighting(*centre, found.r50_deg, motion_std, found.parallax_std, found.n_members)
+    return replace(seen, covers=field.covers) if field else seen

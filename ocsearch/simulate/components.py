@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocsearch.gaia.instrument import completeness
+from ocsearch.gaia.quality import dwarf_colour
 from ocsearch.sky.frames import unit_vectors
 from ocsearch.sky.galaxy import SUN_RADIUS_PC, galactocentric
 from ocsearch.stars import Floats
@@ -79,9 +80,7 @@ def census(lon: float, lat: float) -> tuple[Floats, Floats]:
 
 def intrinsic_colour(magnitude: Floats, is_giant: ArrayLike) -> Floats:
     """The mean BP - RP of disc stars of each absolute G."""
-    dwarf = np.interp(
-        magnitude, [-3, 0, 1.5, 3, 4.7, 6, 8, 10, 12, 15], [-0.3, -0.1, 0.12, 0.55, 0.82, 1.1, 1.8, 2.45, 3.05, 4.2]
-    )
+    dwarf = dwarf_colour(magnitude)
     return np.where(is_giant, np.interp(magnitude, [-2.7, -1, 0.5, 2.5, 3.7], [2.2, 1.55, 1.2, 1.12, 0.95]), dwarf)
 
 

@@ -10,6 +10,8 @@ from ocsearch.stars import KM_S_PER_AU_YR, Floats
 ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX = 0.025, 0.083
 #: No cluster has half of its members beyond this (Cantat-Gaudin & Anders 2020).
 WIDEST_CLUSTER_PC = 20.0
+#: Stars cross a globular cluster's half-member radius in 1 to 3 Myr, and an association's in 10 or more.
+CROSSING_YR = 5e6
 #: A group with a smaller parallax may be at any distance, and so of any size: a globular cluster, or a galaxy.
 TELLING_PARALLAX = 0.15
 
@@ -29,6 +31,7 @@ def motion_mas_yr(speed_km_s: float, parallax: float) -> float:
     return speed_km_s * max(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX) / KM_S_PER_AU_YR
 
 
-def is_diffuse(r50_deg: float, parallax: float) -> bool:
-    """Whether a group is known to be wider than any cluster."""
-    return bool(parallax > TELLING_PARALLAX and r50_deg > angle_deg(WIDEST_CLUSTER_PC, parallax))
+def is_diffuse(r50_deg: float, parallax: float, dispersion_mas_yr: float) -> bool:
+    """Whether a group is known to be wider than any open cluster, and too cold to be a globular one."""
+    crossed_deg = dispersion_mas_yr * CROSSING_YR / 3.6e6
+    return bool(parallax > TELLING_PARALLAX and r50_deg > max(angle_deg(WIDEST_CLUSTER_PC, parallax), crossed_deg))

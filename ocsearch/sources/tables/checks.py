@@ -77,7 +77,9 @@ def check_field(stars: Stars, left_out: Mapping[str, int], probabilities: Floats
         raise InputError(f"too few stars: a search needs {MIN_STARS} (usable: {len(stars)}{lost}); {fix}")
     if np.quantile(np.abs(stars.parallax), 0.9) < 0.02:
         raise InputError("its parallaxes are too small to be in mas: convert them, or declare their unit")
-    if (probabilities is not None and (probabilities >= 0.05).all()) or comoving_share(stars) > MEMBERS_ONLY:
+    is_boxed = is_cut_in_motion(stars)
+    moves_together = not is_boxed and comoving_share(stars) > MEMBERS_ONLY
+    if (probabilities is not None and (probabilities >= 0.05).all()) or moves_together:
         raise InputError(
             "it holds only the members of a cluster, with no field stars to test them against: "
             "give it as --members, or download a whole, wider cone"
@@ -89,7 +91,7 @@ def check_field(stars: Stars, left_out: Mapping[str, int], probabilities: Floats
         notes["cone_incomplete"] = f"Part of the cone is missing: about {1 - share:.0%} of it, or more, has no stars."
     if cuts := _cuts(stars, "parallax"):
         notes["parallax_cut"] = f"The table was already cut at {cuts} mas, so members beyond that are missing."
-    if cuts := " and ".join(filter(None, (_cuts(stars, "pmra"), _cuts(stars, "pmdec")))):
+    if cuts := " and ".join(filter(None, (_cuts(stars, "pmra", is_boxed), _cuts(stars, "pmdec", is_boxed)))):
         notes["motion_cut"] = f"The table was already cut at {cuts} mas/yr, so members beyond that are missing."
     return notes
 
@@ -112,6 +114,17 @@ def comoving_share(stars: Stars) -> float:
     return float(np.mean(((values[one] - values[other]) ** 2 / variance).sum(axis=1) < 14))
 
 
+def is_cut_in_motion(stars: Stars) -> bool:
+    """Whether the motions end at a box or a circle, as in a download around a cluster's motion, and not in tails.
+
+    The outermost stars on each side then span about as much as the next ones: 1 to 1.7 times, against 4 for a Gaussian.
+    """
+    motions, few = np.sort(columns(stars, ("pmra", "pmdec")), axis=0), min(20, len(stars) // 8)
+    ends = np.hstack([motions[[0, few, 2 * few]], -motions[[-1, -1 - few, -1 - 2 * few]]])
+    outermost, following = np.diff(ends, axis=0).sum(axis=1)
+    return bool(outermost < 2 * following)
+
+
 def covered_share(x: Floats, y: Floats) -> float:
     """The stars' footprint over the area of the smallest cone or box that holds them."""
     points = np.column_stack([x, y])
@@ -123,7 +136,7 @@ def covered_share(x: Floats, y: Floats) -> float:
     return min(Footprint.of(x, y).area_deg2 / max(whole, 1e-12), 1.0)
 
 
-def _cuts(stars: Stars, name: str) -> str:
+def _cuts(stars: Stars, name: str, is_known_cut: bool = False) -> str:
     """Where a column ends at an edge rather than in a tail, as "parallax = 1.00 and 5.00"."""
     values = np.sort(stars[name].to_numpy(np.float64))
     few = max(20, len(values) // 500)
@@ -131,5 +144,6 @@ def _cuts(stars: Stars, name: str) -> str:
     span = (values[3 * len(values) // 4] - values[len(values) // 4]) * 2 * few / len(values)
     ends = [(values[0], values[few]), (values[-1], values[-1 - few])]
     # With fewer stars a tail is shorter, and so less unlike an edge.
-    edges = [f"{end:.2f}" for end, inner in ends if abs(end - inner) < min(10, np.sqrt(len(values)) / 6) * span]
+    longest = np.inf if is_known_cut else min(10, np.sqrt(len(values)) / 6) * span
+    edges = [f"{end:.2f}" for end, inner in ends if abs(end - inner) < longest]
     return f"{name} = {' and '.join(edges)}" if edges else ""

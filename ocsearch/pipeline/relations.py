@@ -1,0 +1,81 @@
+"""What only all the rows of a search together can show: which are pieces of others, and which form one complex."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from ocsearch.measure.dynamics import BOUND, MOVING_GROUP, UNDETERMINED
+from ocsearch.sky.comoving import gaps
+from ocsearch.sky.frames import unit_vectors
+from ocsearch.sky.scales import nearness_mas
+
+#: Neighbouring groups of an association lie and move within about this of each other (Ratzenboeck et al. 2023).
+COMPLEX_PC, COMPLEX_KM_S = 40.0, 3.5
+#: Tidal tails are seen this far out, and their velocity drifts by this much for each parsec (Jerabkova et al. 2021).
+TAIL_PC, TAIL_KM_S, TAIL_DRIFT = 200.0, 1.0, 0.02
+#: A cluster needs 50 Myr to grow tails; a younger one's loose neighbours were born beside it.
+TAIL_LOG_AGE = 7.7
+#: A piece of a tail is this much wider than its cluster, at least.
+TAIL_WIDTH = 1.3
+#: Ages agree within this many dex, beyond twice their errors.
+AGE_SLACK = 0.4
+_COPIED = [
+    "known_name",
+    "match_catalogue",
+    "known_type",
+    "known_trust",
+    "known_log_age",
+    "known_distance_pc",
+    "known_a_v",
+]
+
+
+def related(clusters: pd.DataFrame) -> pd.DataFrame:
+    """The rows of one search, with ``complex_id``, and with ``outskirts`` for each that is a piece of another."""
+    rows = clusters.sort_values(["n_members", "evidence", "ra"], ascending=False, kind="stable")
+    rows = rows[rows["ra"].notna()].copy()
+    if not len(rows):
+        return clusters
+    is_known = rows["match_status"] == "known"
+    # Of the rows that match one name, the cluster is the one with the most evidence.
+    again = rows[is_known].sort_values("evidence", ascending=False, kind="stable")["known_name"].duplicated()
+    rows.loc[again.index[again], "match_status"] = "outskirts"
+
+    values = rows[["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "log_age", "log_age_error"]].to_records(
+        index=False
+    )
+    rich, poor = _neighbours(values)
+    apart, first, second = gaps(values[poor], values[rich]), values[rich], values[poor]
+    doubt = 2 * np.hypot(np.nan_to_num(first.log_age_error), np.nan_to_num(second.log_age_error))
+    both_young = np.maximum(first.log_age, second.log_age) < TAIL_LOG_AGE
+    same_age = both_young | ~(abs(first.log_age - second.log_age) > AGE_SLACK + doubt)
+    is_tail = same_age & (apart.pc < TAIL_PC) & (apart.km_s < TAIL_KM_S + TAIL_DRIFT * apart.pc)
+    is_tail &= ~(first.log_age < TAIL_LOG_AGE) & (rows["match_status"].to_numpy()[poor] != "known")
+    is_tail &= second.r50_deg / nearness_mas(second.parallax) > TAIL_WIDTH * first.r50_deg / nearness_mas(
+        first.parallax
+    )
+    pieces, nearest = np.unique(poor[is_tail], return_index=True)
+    for piece, whole in zip(rows.index[pieces], rows.index[rich[is_tail][nearest]], strict=True):
+        if rows.at[piece, "match_status"] != "outskirts":
+            rows.loc[piece, _COPIED] = rows.loc[whole, _COPIED]
+            rows.loc[piece, ["match_status", "aliases", "nearest_known"]] = "outskirts", "", ""
+            rows.loc[piece, ["match_separation_deg", "nearest_known_deg"]] = np.nan
+    rows.loc[(rows["match_status"] == "outskirts") & rows["object_type"].isin([BOUND, MOVING_GROUP]), "object_type"] = (
+        UNDETERMINED
+    )
+
+    linked = is_tail | (same_age & (apart.pc < COMPLEX_PC) & (apart.km_s < COMPLEX_KM_S))
+    links = coo_array((np.ones(linked.sum()), (rich[linked], poor[linked])), (len(rows),) * 2)
+    groups = rows["cluster_id"].groupby(connected_components(links, directed=False)[1])
+    rows["complex_id"] = groups.transform("first").where(groups.transform("size") > 1, "")
+    return pd.concat([rows, clusters.drop(index=rows.index)]).loc[clusters.index]
+
+
+def _neighbours(values: np.recarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of rows within `TAIL_PC` across the sky, the earlier row first, in order of that row."""
+    directions = unit_vectors(values.ra, values.dec)
+    near = KDTree(directions).query_ball_point(directions, TAIL_PC * nearness_mas(values.parallax) / 1000)
+    first, second = np.repeat(np.arange(len(near)), list(map(len, near))), np.concatenate(near).astype(int)
+    return first[first < second], second[first < second]
