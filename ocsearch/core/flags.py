@@ -234,6 +234,11 @@ REASONS = (
     Flag("fewer than ... stars around it", "its surroundings are too empty to choose members from"),
     Flag("fewer than ... members", "the membership method found too few"),
     Flag("fewer than ... of the listed members are usable...", "too few stars of your list can be measured"),
+    Flag(
+        "wider than any cluster",
+        "an association, a stream or an envelope",
+        "Its compact groups have rows of their own.",
+    ),
     Flag("the identification forest doubts it", "cluster_probability is under min_cluster_probability"),
     Flag("its members are those of a stronger cluster", "two candidates settled on one cluster"),
     # The method of Cui et al.

@@ -3,19 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from math import inf, isfinite, isnan, nan
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
+from ocsearch.core.measures import published
 from ocsearch.detect.search import tested
 from ocsearch.pipeline.analysis import Analysis, Outcome, rejection
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
+from ocsearch.pipeline.relations import related
 from ocsearch.pipeline.surroundings import Lead, analyse
 from ocsearch.results.cluster import ClusterInField, Label, row
 from ocsearch.sky.frames import separation_deg
@@ -53,9 +55,16 @@ class FieldSearch:
     def everything(self) -> list[Outcome]:
         """A blind search, strongest candidate first."""
         outcomes = [self._analyse(*pair, number) for number, pair in enumerate(self._found, 1)]
-        found = [index for index, outcome in enumerate(outcomes) if isinstance(outcome, ClusterInField)]
-        for index in compress(found, repeats(pd.DataFrame([row(outcomes[index]) for index in found])) if found else ()):
-            outcomes[index] = rejection(self._found[index][0], outcomes[index].label, REPEAT)
+        rows = pd.DataFrame.from_dict(
+            {index: row(each) for index, each in enumerate(outcomes) if isinstance(each, ClusterInField)}, "index"
+        )
+        if rows.empty:
+            return outcomes
+        rows = related(rows[~np.array(repeats(rows))])
+        for index, outcome in enumerate(outcomes):
+            if isinstance(outcome, ClusterInField):
+                repeat = rejection(self._found[index][0], outcome.label, REPEAT)
+                outcomes[index] = _as_related(outcome, rows.loc[index]) if index in rows.index else repeat
         return outcomes
 
     def at(self, hint: Candidate) -> Outcome:
@@ -88,6 +97,12 @@ class FieldSearch:
 
     def _label(self, number: int) -> Label:
         return replace(self.label, cluster_id=f"{self.label.cluster_id}c{number}")
+
+
+def _as_related(cluster: ClusterInField, values: pd.Series) -> ClusterInField:
+    """A cluster with what `related` has made of its row."""
+    match, dynamics = ({name: values[name] for name in published(part)} for part in (cluster.match, cluster.dynamics))
+    return replace(cluster, match=replace(cluster.match, **match), dynamics=replace(cluster.dynamics, **dynamics))
 
 
 def checked_target(given: Mapping[str, Any]) -> Target:

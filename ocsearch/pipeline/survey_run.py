@@ -24,12 +24,12 @@ from ocsearch.jobs.folder import Folder
 from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Task
 from ocsearch.pipeline import survey_tasks, writing
-from ocsearch.pipeline.analysis import weak_rejection
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.detection import REPEAT, is_weak, repeats, rivals
+from ocsearch.pipeline.detection import REPEAT, repeats, rivals
 from ocsearch.pipeline.ids import cluster_ids, place_of
 from ocsearch.pipeline.references import references
-from ocsearch.pipeline.surroundings import Lead, cover_of, most_around
+from ocsearch.pipeline.relations import related
+from ocsearch.pipeline.surroundings import Lead, cover_of, dismissed, most_around
 from ocsearch.pipeline.survey_tasks import Reading, candidates_in
 from ocsearch.regions import Region
 from ocsearch.results import outputs
@@ -120,7 +120,7 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         weak, leads = _leads(found, config, run)
         tables, ranks = _analyse(leads, read, run), {lead.label.cluster_id: k for k, lead in enumerate(leads)}
         clusters, again = _without_repeats(_ranked(joined(tables("clusters"), Cluster), ranks))
-        clusters = _flagged_where_partial(clusters, leads, store, config)
+        clusters = _flagged_where_partial(related(clusters), leads, store, config)
         _refuse_a_loss(clusters["cluster_id"].tolist(), run)
         rejected = _ranked(joined([*tables("rejected"), again, *weak], Rejection), ranks)
         run.failures |= lacking
@@ -200,7 +200,8 @@ def _flagged_where_partial(clusters: pd.DataFrame, leads: list[Lead], store: Sto
     """The clusters, with a flag on those around which the store may lack stars."""
     if not store.missing:
         return clusters
-    covers = ((lead.label.cluster_id, cover_of(lead.candidate, config)) for lead in leads)
+    radius_deg = config.membership_method.radius_deg
+    covers = ((lead.label.cluster_id, cover_of(lead.candidate, radius_deg(lead.candidate))) for lead in leads)
     edges = np.concatenate([entry.edges for entry in store.manifest.missing])
     near = {name for name, cover in covers if cover.touches(edges[::2], edges[1::2] - 1).any()}
     flags = clusters["flags"].map(lambda text: ",".join(sorted({*text.split(","), "partial_store"} - {""})))
@@ -232,15 +233,16 @@ def _source(store: Store, read: Reading, run: Run) -> SourceRecord:
 
 
 def _leads(found: list[Candidate], config: Config, run: Run) -> tuple[list[pd.DataFrame], list[Lead]]:
-    """Of the candidates in the area: the rows of those that are too weak to analyse, and the rest."""
+    """Of the candidates in the area: the rows of those that need no analysis, and the rest."""
     inside = np.flatnonzero(config.area.contains([each.ra for each in found], [each.dec for each in found]))
     near, ids = rivals(found, config), cluster_ids([found[index] for index in inside], run.memory.get("ids", {}))
     weak, leads = [], []
     for cluster_id, index in zip(ids, inside, strict=True):
-        if is_weak(found[index], config):
-            weak.append(row(weak_rejection(found[index], Label(cluster_id), config)))
+        lead = Lead(Label(cluster_id), found[index], tuple(near[index]))
+        if rejection := dismissed(lead, config):
+            weak.append(row(rejection))
         else:
-            leads.append(Lead(Label(cluster_id), found[index], tuple(near[index])))
+            leads.append(lead)
     if not run.failures:  # So a retry gives the ids of a run that never failed.
         run.memory["ids"] = {lead.label.cluster_id: place_of(lead.candidate) for lead in leads}
     return [pd.DataFrame(weak)] if weak else [], leads

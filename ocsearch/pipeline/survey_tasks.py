@@ -1,6 +1,6 @@
 """What a survey's workers do: search a region, count what the cuts drop, and analyse candidates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,8 +17,6 @@ from ocsearch.sources.store import Store
 from ocsearch.sources.store.manifest import Manifest, Shard, tally
 from ocsearch.stars import KINEMATICS, REQUIRED, Provenance, Stars
 from ocsearch.tiles import Tile
-
-_VALUES = ("ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Reading:
         columns = (*KINEMATICS, "phot_g_mean_mag")
         return self.store.read(Cover.run(shard.start, shard.stop), columns=columns, inside=self.config.area.contains)
 
-    def leads(self, leads: list[Lead]) -> list[tuple[Lead, Stars, Provenance]]:
+    def leads(self, leads: list[Lead]) -> list[tuple[Lead, Stars, Provenance, float]]:
         return [(lead, *self._around(lead.candidate)) for lead in leads]
 
     def _around(self, candidate: Candidate) -> tuple[Stars, Provenance]:
@@ -73,7 +71,7 @@ def count(config: Config, stars: Stars) -> dict[str, pd.DataFrame]:
 
 
 def analyse(
-    config: Config, figures: Path | None, given: list[tuple[Lead, Stars, Provenance]]
+    config: Config, figures: Path | None, given: list[tuple[Lead, Stars, Provenance, float]]
 ) -> dict[str, pd.DataFrame]:
     """The rows, members and figures of some leads."""
     return writing.tables((analyse_among(*each, config) for each in given), figures, config)
@@ -85,14 +83,11 @@ def _open(path: Path, snapshot: Path, _version: str) -> Store:
 
 
 def _table(candidates: list[Candidate]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        [[getattr(each, name) for name in _VALUES] for each in candidates], columns=_VALUES, dtype=float
-    )
-    return table.assign(source_ids=pd.Series([each.source_ids for each in candidates], dtype=object))
+    return pd.DataFrame([vars(each) for each in candidates], columns=[item.name for item in fields(Candidate)])
 
 
 def candidates_in(table: pd.DataFrame) -> list[Candidate]:
-    """The candidates that `SurveyTasks.search` stored."""
+    """The candidates that `search` stored."""
     return [
         Candidate(**{**row, "source_ids": np.asarray(row["source_ids"], np.int64)}) for row in table.to_dict("records")
     ]
