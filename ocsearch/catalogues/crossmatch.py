@@ -22,6 +22,8 @@ ESTABLISHED = 0.5
 CORONA_PC, CORONA_RADII = 50.0, 6.0
 #: Their stars keep its velocity to within this, which allows for the Galaxy's shear over that length.
 CORONA_KM_S = 2.0
+#: The same for a globular cluster, whose stars have a dispersion of up to 15 km/s.
+GLOBULAR_KM_S = 15.0
 #: A galaxy reaches this many half-light radii, and its rotation and the errors of faint stars spread its motions.
 GALAXY_RADII, GALAXY_MAS_YR = 4.0, 0.5
 #: A clump with a larger parallax is in front of any galaxy, whatever cut has raised its mean.
@@ -188,15 +190,18 @@ def _first(values: Floats) -> float:
 
 def _not_listed(cluster: Sighting, catalogue: Catalogue) -> Match:
     """The outskirts of the nearest listed object that reaches it and moves like it; or else unmatched."""
-    within = min(NEIGHBOUR_PC * nearness_mas(cluster.parallax) / 1000, 1.0)
+    within = np.minimum(NEIGHBOUR_PC * nearness_mas(cluster.parallax) / 1000, 1.0)
     is_near = catalogue.directions @ unit_vectors(cluster.ra, cluster.dec) >= np.cos(within)
     near = catalogue.records[(is_near | (catalogue.records.kind == "galaxy")) & np.isfinite(catalogue.records.pmra)]
     separation, apart = separation_deg(cluster.ra, cluster.dec, near.ra, near.dec), gaps(cluster, near)
     corona_pc = np.fmax(CORONA_PC, CORONA_RADII * 1000 * np.radians(near.r50_deg) / nearness_mas(near.parallax))
+    corona_km_s = np.where(near.kind == "globular", GLOBULAR_KM_S, CORONA_KM_S)
     in_corona = (
-        (apart.pc < np.minimum(corona_pc, 2 * CORONA_PC)) & (apart.km_s < CORONA_KM_S) & ~(near.trust < ESTABLISHED)
+        (apart.pc < np.minimum(corona_pc, 2 * CORONA_PC)) & (apart.km_s < corona_km_s) & ~(near.trust < ESTABLISHED)
     )
-    in_galaxy = (separation < GALAXY_RADII * near.r50_deg) & (carried_step(cluster, near)[1] < GALAXY_MAS_YR)
+    in_galaxy = (separation < GALAXY_RADII * near.r50_deg) & (
+        np.linalg.norm(carried_step(cluster, near)[1], axis=-1) < GALAXY_MAS_YR
+    )
     reaches = np.where(near.kind == "galaxy", in_galaxy & (cluster.parallax < GALAXY_MAS), in_corona)
     is_alike = (apart.pc < NEIGHBOUR_PC) & (apart.km_s < NEIGHBOUR_KM_S)
     if not (reaches | is_alike).any():
@@ -206,8 +211,8 @@ def _not_listed(cluster: Sighting, catalogue: Catalogue) -> Match:
     name = entry.names.split(";")[0]
     if not reaches.any():
         return Match(match_status="unmatched", nearest_known=name, nearest_known_deg=apart_deg)
-    listed = entry.trust, entry.log_age, entry.distance_pc, entry.a_v
-    return Match(name, "outskirts", "", apart_deg, entry.catalogue, entry.kind, *map(float, listed))
+    listed = {f"known_{column}": entry[column].item() for column in ("trust", "log_age", "distance_pc", "a_v")}
+    return Match(name, "outskirts", "", apart_deg, entry.catalogue, entry.kind, **listed)
 
 
 def _size(cluster: Sighting) -> float:

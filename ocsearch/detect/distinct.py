@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from ocsearch.candidates import Candidate
@@ -48,7 +49,8 @@ class Pairs(NamedTuple):
     #: How far apart they lie and the weak one's size, both in half-member radii of the strong one.
     apart: Floats
     size: Floats
-    #: How far their motions and parallaxes differ, in what one cluster's stars would; and their parallaxes, in mas.
+    #: How far their motions and parallaxes differ, in what one cluster's stars would; and their parallaxes,
+    #: in mas for a distant pair and as a share for a near one.
     unlike: Floats
     nearer: Floats
     #: The weak one's evidence over the strong one's.
@@ -59,29 +61,40 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(cls, ranked: list[Candidate], weak: Integers, strong: Integers) -> Self:
-        names = "ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence"
-        table = np.rec.fromarrays([np.array([getattr(c, name) for c in ranked], float) for name in names], names=names)
-        pmra, pmdec, parallax, r50_deg, evidence = (table[name] for name in names[2:])
-        chord, step = carried_step(table[weak], table[strong])
+        names = ["ra", "dec", "pmra", "pmdec", "parallax", "r50_deg", "evidence", "dispersion_mas_yr"]
+        table = pd.DataFrame(
+            [[getattr(c, name) for name in names] for c in ranked], columns=names, dtype=float
+        ).to_records()
+        pmra, pmdec, parallax, r50_deg, evidence, dispersion = (table[name].astype(float) for name in names[2:])
+        chord, step = np.linalg.norm(carried_step(table[weak], table[strong]), axis=-1)
         apart_deg, nearer = np.degrees(chord), np.abs(parallax[weak] - parallax[strong])
         size_deg = r50_deg[strong] + 1e-9
         # Across a nearby cluster, depth and perspective change the motion too.
         angle, km_s = np.radians(np.hypot(apart_deg, size_deg)), nearness_mas(parallax[strong]) / KM_S_PER_AU_YR
         speed = np.hypot(np.hypot(pmra, pmdec)[strong], 30 * km_s)
-        motion = np.hypot(np.hypot(0.06, km_s), 0.7 * angle * speed)
+        motion = np.hypot(np.hypot(0.06, np.fmax(km_s, dispersion[strong])), 0.7 * angle * speed)
         unlike = np.hypot(step / motion, nearer / np.hypot(0.04, (0.02 + angle) * parallax[strong]))
         share = np.maximum(evidence[weak], 0) / np.maximum(evidence[strong], 1)
         is_diffuse, family = np.array([c.is_diffuse for c in ranked], bool), np.array([c.family for c in ranked])
         kinds = is_diffuse[weak], is_diffuse[strong], family[weak] == family[strong]
-        return cls(apart_deg / size_deg, r50_deg[weak] / size_deg, unlike, nearer, share, *kinds)
+        return cls(
+            apart_deg / size_deg,
+            r50_deg[weak] / size_deg,
+            unlike,
+            nearer / (1 + 0.4 * abs(parallax[strong])),
+            share,
+            *kinds,
+        )
 
 
 def are_parts(pairs: Pairs) -> Mask:
     """Whether the weak candidate belongs to the strong one. A far more compact one is a peak of its own."""
     is_same = (pairs.apart < 1.2 * (1 + pairs.size)) & (pairs.unlike < 2.5) & (pairs.size > 0.25)
-    is_outskirts = (pairs.apart < OUTSKIRTS) & (pairs.unlike < 2) & (pairs.share < 0.15) & (pairs.size > 0.4)
+    is_outskirts = (
+        (pairs.apart < OUTSKIRTS) & (pairs.unlike < 2) & (pairs.share < np.where(pairs.size > 0.4, 0.15, 0.05))
+    )
     # Crowding spoils the astrometry of some stars in a rich core, and several may err in the same way.
-    is_core = (np.maximum(pairs.apart, pairs.size / 2) < 1) & (pairs.nearer < 0.3) & (pairs.share < 0.04)
+    is_core = (np.maximum(pairs.apart, pairs.size / 2) < 1) & (pairs.nearer < 0.3) & (pairs.share < 0.05)
     is_part = is_same | (~pairs.strong_is_diffuse & (is_outskirts | is_core))
     return is_part & (pairs.weak_is_diffuse == pairs.strong_is_diffuse) & ~pairs.are_family
 

@@ -23,7 +23,7 @@ def centre_within_edges(field: Field, probability: Floats, naive: Astrometry) ->
         return None
     origin, size = np.array(field.plane.project(naive.ra, naive.dec)), naive.r50_deg
     edges = np.linspace(0, REACH * size, 13)
-    if field.footprint.ring_areas(*origin.tolist(), edges).sum() > (1 - LOST_SHARE) * np.pi * edges[-1] ** 2:
+    if field.footprint.ring_areas(origin[0], origin[1], edges).sum() > (1 - LOST_SHARE) * np.pi * edges[-1] ** 2:
         return None
     grid = np.array(np.meshgrid(_NODES, _NODES)).reshape(2, -1)
     covered = field.footprint.contains(*(origin[:, None] + size * grid))

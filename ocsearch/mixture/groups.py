@@ -31,6 +31,9 @@ LEAST_PROMISE, MOST_FAILURES = 2.5, 4
 DIP = 0.5
 #: Dips are sought after this much smoothing, below which binaries and misjudged errors make lumps of their own.
 BLUR_PC, BLUR_KM_S = 1.5, 0.7
+#: A compact cluster is parted only if its other groups together hold this share of its main one. Less than that
+#: comes of binaries' astrometry, of dust, and of Gaia's uneven completeness in a crowded core.
+LEAST_COMPANIONS = 0.2
 #: Between Plummer's slope, which lets one group hide its neighbours in its wings, and the usual fitted one.
 SLOPE = 2.5
 #: A knot is proposed with these half-member radii in parsecs, and these numbers of stars.
@@ -117,8 +120,11 @@ def groups(fit: Fit) -> list[Model]:
         mixture = _with_knots(_with_halves(mixture, stars, per_density), stars, per_density)
     # A warm cluster is not parted in motion more finely than its own dispersion.
     blur_mas_yr = max(motion_mas_yr(BLUR_KM_S, whole.mean[2]), whole.dispersion_mas_yr * (not whole.is_diffuse))
-    mixture = _Mixture.fitted(*_united(mixture, np.median(stars.errors, axis=1), blur_mas_yr), stars, per_density)
-    if sum(not model.is_diffuse for model in mixture.models) < (1 if whole.is_diffuse else 2):
+    errors = np.median(stars.errors, axis=1)
+    for _ in range(2):  # A group that has taken in its halo may no longer be a peak.
+        mixture = _Mixture.fitted(*_united(mixture, errors, blur_mas_yr), stars, per_density)
+    sizes = sorted(count for model, count in zip(mixture.models, mixture.counts, strict=True) if not model.is_diffuse)
+    if not sizes or not (whole.is_diffuse or sum(sizes[:-1]) > LEAST_COMPANIONS * sizes[-1]):
         return []
     return [replace(_with_own_motion(model, whole), family=fit.evidence) for model in mixture.models]
 
@@ -179,7 +185,8 @@ def _united(mixture: _Mixture, errors: Floats, blur_mas_yr: float) -> tuple[list
         there = Points(x, y, np.array(values), np.repeat(errors[:, None], len(x), axis=1))
         return mixture.counts @ np.array([_shape(model, there) for model in models])
 
-    kept, counts, peaks = dict(enumerate(mixture.models)), mixture.counts.copy(), []
+    kept, counts = dict(enumerate(mixture.models)), mixture.counts.copy()
+    peaks: list[int] = []
     for index in np.argsort(-total(places), kind="stable").tolist():
         if (model := kept[index]).is_diffuse:
             continue

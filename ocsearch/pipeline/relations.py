@@ -52,21 +52,22 @@ def related(clusters: pd.DataFrame) -> pd.DataFrame:
     both_young = np.maximum(first.log_age, second.log_age) < TAIL_LOG_AGE
     same_age = both_young | ~(abs(first.log_age - second.log_age) > AGE_SLACK + doubt)
     is_tail = same_age & (apart.pc < TAIL_PC) & (apart.km_s < TAIL_KM_S + TAIL_DRIFT * apart.pc)
-    is_tail &= ~(first.log_age < TAIL_LOG_AGE) & (rows["match_status"].to_numpy()[poor] != "known")
+    is_tail &= ~(first.log_age < TAIL_LOG_AGE) & ~rows["match_status"].isin(["known", "outskirts"]).to_numpy()[poor]
     is_tail &= second.r50_deg / nearness_mas(second.parallax) > TAIL_WIDTH * first.r50_deg / nearness_mas(
         first.parallax
     )
-    pieces, nearest = np.unique(poor[is_tail], return_index=True)
-    for piece, whole in zip(rows.index[pieces], rows.index[rich[is_tail][nearest]], strict=True):
-        if rows.at[piece, "match_status"] != "outskirts":
-            rows.loc[piece, _COPIED] = rows.loc[whole, _COPIED]
-            rows.loc[piece, ["match_status", "aliases", "nearest_known"]] = "outskirts", "", ""
-            rows.loc[piece, ["match_separation_deg", "nearest_known_deg"]] = np.nan
+    # A piece belongs to the richest of the clusters that could have lost it.
+    tails = np.flatnonzero(is_tail)[np.unique(poor[is_tail], return_index=True)[1]]
+    for piece, whole in zip(rows.index[poor[tails]], rows.index[rich[tails]], strict=True):
+        rows.loc[piece, _COPIED] = rows.loc[whole, _COPIED]
+        rows.loc[piece, ["match_status", "aliases", "nearest_known"]] = "outskirts", "", ""
+        rows.loc[piece, ["match_separation_deg", "nearest_known_deg"]] = np.nan
     rows.loc[(rows["match_status"] == "outskirts") & rows["object_type"].isin([BOUND, MOVING_GROUP]), "object_type"] = (
         UNDETERMINED
     )
 
-    linked = is_tail | (same_age & (apart.pc < COMPLEX_PC) & (apart.km_s < COMPLEX_KM_S))
+    linked = same_age & (apart.pc < COMPLEX_PC) & (apart.km_s < COMPLEX_KM_S)
+    linked[tails] = True
     links = coo_array((np.ones(linked.sum()), (rich[linked], poor[linked])), (len(rows),) * 2)
     groups = rows["cluster_id"].groupby(connected_components(links, directed=False)[1])
     rows["complex_id"] = groups.transform("first").where(groups.transform("size") > 1, "")

@@ -44,13 +44,13 @@ class Reading:
     def leads(self, leads: list[Lead]) -> list[tuple[Lead, Stars, Provenance, float]]:
         return [(lead, *self._around(lead.candidate)) for lead in leads]
 
-    def _around(self, candidate: Candidate) -> tuple[Stars, Provenance]:
+    def _around(self, candidate: Candidate) -> tuple[Stars, Provenance, float]:
         """With the notes of only those sources that have stars there."""
-        store, cover = self.store, cover_of(candidate, self.config)
+        store, cover = self.store, cover_of(candidate, self.config.membership_method.radius_deg(candidate))
         _, notes = tally(entry for entry in store.manifest.sources if entry.notes and entry.reaches(cover))
         known = replace(store.provenance, left_out={}, notes=notes)
-        stars, known = stars_around(candidate, store, known, self.config)
-        return _without_blank_columns(stars), known
+        stars, known, radius_deg = stars_around(candidate, store, known, self.config)
+        return _without_blank_columns(stars), known, radius_deg
 
 
 def _without_blank_columns(stars: Stars) -> Stars:

@@ -27,19 +27,18 @@ class Gaps(NamedTuple):
 
 
 def carried_step(one: Any, other: Any, scale: Floats | float = 1.0) -> tuple[Floats, Floats]:
-    """The chord between two places, and how far ``scale`` times one's motion, carried to the other, is from its own.
+    """The chord from one place to another, and how ``scale`` times one's motion, carried there, differs from its own.
 
-    Both have ``ra``, ``dec``, ``pmra`` and ``pmdec``, as numbers or as arrays that broadcast.
+    Both have ``ra``, ``dec``, ``pmra`` and ``pmdec``, as numbers or as arrays that broadcast. The results are vectors.
     """
     places, motions = [], []
     for each in (one, other):
         east, north = east_north(each.ra, each.dec)
         places.append(unit_vectors(each.ra, each.dec))
         motions.append(np.asarray(each.pmra)[..., None] * east + np.asarray(each.pmdec)[..., None] * north)
-    chord = np.linalg.norm(places[0] - places[1], axis=-1)
-    tilt = (motions[0] * places[1]).sum(axis=-1) / np.maximum(2 - chord**2 / 2, 1e-12)
+    tilt = np.vecdot(motions[0], places[1]) / np.maximum(1 + np.vecdot(*places), 1e-12)
     carried = motions[0] - tilt[..., None] * (places[0] + places[1])
-    return chord, np.linalg.norm(np.asarray(scale)[..., None] * carried - motions[1], axis=-1)
+    return places[1] - places[0], np.asarray(scale)[..., None] * carried - motions[1]
 
 
 def gaps(one: Any, other: Any) -> Gaps:
@@ -47,5 +46,10 @@ def gaps(one: Any, other: Any) -> Gaps:
     first, second = nearness_mas(np.asarray(one.parallax)), nearness_mas(np.asarray(other.parallax))
     nearer = np.sign(first - second) * np.maximum(abs(first - second) - PARALLAX_SLACK_MAS, 0)
     chord, step = carried_step(one, other, 1 - nearer / first)
-    km_s = np.maximum(step - MOTION_SLACK_MAS_YR, 0) * KM_S_PER_AU_YR / second - RECEDING_KM_S * chord
-    return Gaps(1000 * chord / np.sqrt(first * second), 1000 * abs(nearer) / (first * second), np.maximum(km_s, 0))
+    angle, in_km_s = np.linalg.norm(chord, axis=-1), KM_S_PER_AU_YR / second
+    # Perspective changes a motion only along the line between the two.
+    along = abs(np.vecdot(step, chord)) / np.maximum(angle, 1e-12)
+    left = np.maximum(along - RECEDING_KM_S * angle / in_km_s, 0)
+    unexplained = np.sqrt(np.maximum(np.vecdot(step, step) - along**2, 0) + left**2)
+    km_s = np.maximum(unexplained - MOTION_SLACK_MAS_YR, 0) * in_km_s
+    return Gaps(1000 * angle / np.sqrt(first * second), 1000 * abs(nearer) / (first * second), km_s)
