@@ -13,6 +13,8 @@ from pathlib import Path
 from ocsearch.training.run import OUTPUTS
 
 MODELS = Path(__file__).resolve().parents[1] / "models"
+#: What the lists of members call the scoreboard's Pleiades, Hyades and NGC 2451.
+OTHER_NAMES = ("Melotte 22", "Melotte 25", "NGC 2451A")
 
 
 def hosts(shared: Path) -> tuple[list[Path], list[Path]]:
@@ -22,8 +24,10 @@ def hosts(shared: Path) -> tuple[list[Path], list[Path]]:
 
 
 def train(shared: Path, fields: list[Path], out: Path, extra: list[str]) -> None:
-    members, scored = sorted((shared / "data/members").glob("*.parquet")), shared / "scoreboard/data/real_clusters.csv"
-    arguments = ["--members", *members, "--fields", *fields, "--leave-out", scored, "--out", out, *extra]
+    # The list of tails holds only ids, and is an answer of the scoreboard.
+    members = [file for file in sorted((shared / "data/members").glob("*.parquet")) if file.stem != "nearby_with_tails"]
+    scored = [shared / f"scoreboard/data/{part}_clusters.csv" for part in ("real", "sky")]
+    arguments = ["--members", *members, "--fields", *fields, "--leave-out", *scored, *OTHER_NAMES, "--out", out, *extra]
     subprocess.run([sys.executable, "-m", "ocsearch", "train", *arguments], check=True)
 
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from ocsearch.candidates import Field
 from ocsearch.core.measures import measure
+from ocsearch.gaia.quality import between_sequences, is_suspect
 from ocsearch.measure.astrometry import Astrometry, measure_astrometry
 from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR
 from ocsearch.sky.frames import Plane
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Mask, Stars, column, columns
+from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, Mask, Stars, column, columns
 
 #: Fewer members show no dispersion and no sequence; more than the most add nothing but time.
 LEAST_MEMBERS, MOST_MEMBERS = 5, 400
@@ -23,11 +24,13 @@ LEAST_MEMBERS, MOST_MEMBERS = 5, 400
 CORE, SHELL = 6.0, (12.0, 36.0)
 #: The depths to which comoving stars are counted, as shares of the members.
 DEPTHS = (0.15, 0.3, 0.5, 0.8)
+#: The Galaxy's tide and passing stars leave hardly a multiple star wider than this.
+KNOT_PC = 0.5
 
 
 @dataclass(frozen=True)
 class Features:
-    """A change to the meaning of any of these needs a new `forest.FORMAT_VERSION`."""
+    """Stored models use these by their place, so none may move or change its meaning; new ones go at the end."""
 
     feature_evidence: float = measure("", "ln of the likelihood ratio against there being no cluster")
     feature_members: float = measure("", "Number of members")
@@ -44,6 +47,11 @@ class Features:
     feature_sequence_width: float = measure("mag", "Scatter in BP - RP among members of like G")
     feature_sequence_ratio: float = measure("", "That scatter over the one of field stars of like G and parallax")
     feature_colour_offset: float = measure("", "Gap in BP - RP between members and those field stars, in their scatter")
+    feature_suspect_share: float = measure("", "Share of the members whose astrometry may be spurious")
+    feature_mirror: float = measure("", "Stars like the members but for the sign of their parallax, over the members")
+    feature_knot_share: float = measure("", "Largest share of the members within 0.5 pc of one of them")
+    feature_outside_knot: float = measure("", "Number of members outside that knot that are measured as well as it is")
+    feature_rest_sigmas: float = measure("", "Distance of the mean motion and parallax from a quasar's, in sigmas")
 
 
 FEATURES = tuple(item.name for item in fields(Features))
@@ -56,7 +64,7 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
         return Features(evidence, float(len(rows)))
     g_mag = column(field.stars, "phot_g_mean_mag")
     sample = rows[np.argsort(g_mag[rows], kind="stable")][:: len(rows) // MOST_MEMBERS + 1]
-    cluster = measure_astrometry(field.stars.take(sample))
+    cluster = measure_astrometry(field.stars.take(sample), release=field.release)
     x, y = map(float, field.plane.project(cluster.ra, cluster.dec))
     motion, parallax, plain_motion = _chi_squares(field.stars, is_member, cluster)
     radius, motion = np.hypot(field.x - x, field.y - y), np.where(parallax < CORE, motion, np.inf)
@@ -77,6 +85,14 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
         *max(_contrasts(chi2, inner, outer, radius < 2 * cluster.r50_deg, scale) for chi2 in depths),
         scale * _area_ratio(field, (x, y), cluster.r50_deg, radius[outer]),
         *_sequence(g_mag, column(field.stars, "bp_rp"), is_member, ~is_member & (parallax < SHELL[0])),
+        *_spurious(
+            field.stars,
+            rows,
+            cluster,
+            (plain_motion < 4 * np.median(plain_motion[rows]) + SHELL[0]) & (radius < 2 * cluster.r50_deg),
+        ),
+        *_knot(field, sample, len(rows), cluster),
+        _rest_sigmas(cluster),
     )
 
 
@@ -92,6 +108,32 @@ def _chi_squares(stars: Stars, is_member: Mask, cluster: Astrometry) -> tuple[Fl
     own = cluster.pm_dispersion**2 + (width * hypot(cluster.pmra, cluster.pmdec, cluster.radial_motion)) ** 2
     spread = squares / (variances + np.array([own, own, (width * cluster.parallax) ** 2]))
     return spread[:, :2].sum(axis=1), spread[:, 2], (squares / variances)[:, :2].sum(axis=1)
+
+
+def _spurious(stars: Stars, rows: Integers, cluster: Astrometry, is_alike: Mask) -> tuple[float, float]:
+    """The suspect share, and the mirror. Spurious parallaxes are as often negative; true ones never far below zero."""
+    members, (parallax, error) = stars.take(rows), columns(stars, ("parallax", "parallax_error")).T
+    g_mag, colour = columns(members, ("phot_g_mean_mag", "bp_rp")).T
+    is_misplaced = between_sequences(g_mag, colour, cluster.parallax - 3 * cluster.parallax_error)
+    suspect_share = float((is_suspect(members) | is_misplaced).mean())
+    if cluster.parallax < 4 * np.median(error[rows]) or parallax.min() > 0:
+        return suspect_share, nan
+    is_mirrored = (abs(parallax + cluster.parallax) < 0.3 * cluster.parallax) & (parallax < -4 * error)
+    return suspect_share, float((is_mirrored & is_alike).sum() / len(rows))
+
+
+def _knot(field: Field, sample: Integers, members: int, cluster: Astrometry) -> tuple[float, float]:
+    """A wide multiple star is one tight knot, to which chance adds a few poorly measured stars."""
+    x, y, error = field.x[sample], field.y[sample], column(field.stars, "pmra_error")[sample]
+    together = np.hypot(x - x[:, None], y - y[:, None]) < angle_deg(KNOT_PC, cluster.parallax)
+    knot = together[together.sum(axis=1).argmax()]
+    return float(knot.mean()), float(members * (~knot & (error < 2 * np.median(error[knot]))).mean())
+
+
+def _rest_sigmas(cluster: Astrometry) -> float:
+    sigmas = cluster.pmra / cluster.pmra_error, cluster.pmdec / cluster.pmdec_error
+    # Beyond this it would only tell the distance.
+    return min(hypot(*sigmas, cluster.parallax_corrected / cluster.parallax_corrected_error), 10.0)
 
 
 def _zones(radius: Floats, r50_deg: float) -> tuple[Mask, Mask]:

@@ -13,7 +13,9 @@ from ocsearch.identify.features import FEATURES, Features
 from ocsearch.jobs.atomic import atomic_write
 from ocsearch.stars import Floats, Integers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: How many of `FEATURES`, from the first, the models of each format know.
+FEATURES_BY_VERSION = {1: 13, 2: len(FEATURES)}
 FILE_NAME = "forest.npz"
 #: Stands for a feature that was not measured. It lies below every real value, so a tree can set such cases apart.
 BLANK = -1e6
@@ -66,7 +68,8 @@ class Forest:
         path = path / FILE_NAME if path.is_dir() else path
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-                if (stored["format_version"].tolist(), stored["features"].tolist()) != (FORMAT_VERSION, [*FEATURES]):
+                known = FEATURES_BY_VERSION.get(stored["format_version"].item())
+                if not known or stored["features"].tolist() != [*FEATURES[:known]]:
                     raise InputError(f"{path} is a model of another version of ocsearch: train it again with this one.")
                 forest = cls(*(stored[item.name] for item in fields(cls)))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):

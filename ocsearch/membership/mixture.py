@@ -34,11 +34,11 @@ class Mixture:
     member_probability
         Above this a star is a member.
     min_members
-        With fewer members the candidate is rejected (Chi et al. 2023).
+        With fewer members the candidate is rejected as a multiple star. A shallow table shows few of any cluster.
     """
 
     member_probability: float = 0.5
-    min_members: int = 10
+    min_members: int = 6
     finds_its_cluster: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

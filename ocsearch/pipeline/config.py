@@ -82,7 +82,7 @@ class Config:
     #: Whether to draw figures.
     figures: bool = True
     #: The scan's candidates under this many sigma are rejected; docs/accuracy.md gives the false ones to expect.
-    min_significance: float = 5.4
+    min_significance: float = 5.0
     #: Clusters to which the identification forest gives less are rejected.
     min_cluster_probability: Annotated[float, Field(ge=0, le=1)] = 0.5
     #: Where a name that no list holds is looked up; empty for nowhere.

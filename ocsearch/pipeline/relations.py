@@ -17,8 +17,10 @@ COMPLEX_PC, COMPLEX_KM_S = 40.0, 3.5
 TAIL_PC, TAIL_KM_S, TAIL_DRIFT = 200.0, 1.0, 0.02
 #: A cluster needs 50 Myr to grow tails; a younger one's loose neighbours were born beside it.
 TAIL_LOG_AGE = 7.7
-#: A piece of a tail is this much wider than its cluster, at least.
-TAIL_WIDTH = 1.3
+#: A piece of a tail is wider than its cluster, and than nine clusters in ten.
+TAIL_WIDTH_PC = 5.0
+#: Farther out, parallaxes cannot place two groups within a tail's length of each other.
+TAIL_PARALLAX = 0.35
 #: Ages agree within this many dex, beyond twice their errors.
 AGE_SLACK = 0.4
 _COPIED = [
@@ -53,9 +55,8 @@ def related(clusters: pd.DataFrame) -> pd.DataFrame:
     same_age = both_young | ~(abs(first.log_age - second.log_age) > AGE_SLACK + doubt)
     is_tail = same_age & (apart.pc < TAIL_PC) & (apart.km_s < TAIL_KM_S + TAIL_DRIFT * apart.pc)
     is_tail &= ~(first.log_age < TAIL_LOG_AGE) & ~rows["match_status"].isin(["known", "outskirts"]).to_numpy()[poor]
-    is_tail &= second.r50_deg / nearness_mas(second.parallax) > TAIL_WIDTH * first.r50_deg / nearness_mas(
-        first.parallax
-    )
+    whole_pc, piece_pc = (1000 * np.radians(each.r50_deg) / nearness_mas(each.parallax) for each in (first, second))
+    is_tail &= (piece_pc > np.maximum(whole_pc, TAIL_WIDTH_PC)) & (first.parallax > TAIL_PARALLAX)
     # A piece belongs to the richest of the clusters that could have lost it.
     tails = np.flatnonzero(is_tail)[np.unique(poor[is_tail], return_index=True)[1]]
     for piece, whole in zip(rows.index[poor[tails]], rows.index[rich[tails]], strict=True):

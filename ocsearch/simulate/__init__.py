@@ -1,9 +1,22 @@
-"""Simulated Gaia tables: the Galactic field, planted clusters and the demo sky."""
+"""Simulated Gaia tables: the Galactic field, planted clusters, false ones and the demo sky."""
 
 from ocsearch.simulate.cluster import ClusterModel, random_cluster
 from ocsearch.simulate.components import sky_density
 from ocsearch.simulate.field import field_stars
 from ocsearch.simulate.gaia import PARALLAX_ZERO_POINT
+from ocsearch.simulate.hazards import association, multiples, quasars, with_spurious
 from ocsearch.simulate.scene import combine, demo_sky
 
-__all__ = ["PARALLAX_ZERO_POINT", "ClusterModel", "combine", "demo_sky", "field_stars", "random_cluster", "sky_density"]
+__all__ = [
+    "PARALLAX_ZERO_POINT",
+    "ClusterModel",
+    "association",
+    "combine",
+    "demo_sky",
+    "field_stars",
+    "multiples",
+    "quasars",
+    "random_cluster",
+    "sky_density",
+    "with_spurious",
+]

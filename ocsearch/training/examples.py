@@ -15,13 +15,23 @@ from ocsearch.membership.upmask import Upmask
 from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import RECIPES, Config
 from ocsearch.pipeline.detection import detect, rivals
+from ocsearch.pipeline.surroundings import FIELD_STARS, WIDEST_DEG
 from ocsearch.sky.frames import mean_position
 from ocsearch.sources.loaded import Loaded
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATICS, Provenance, Stars, columns
 from ocsearch.training.scenes import ID_STEP, Scene
 
-LEAST_STARS, MOST_CANDIDATES = 8, 14
+LEAST_STARS, MOST_CANDIDATES = 6, 14
+#: The limits in G to which a scene is cut, by its kind.
+DEPTHS = {
+    "wide": (14, 18, 22),
+    "nearby": (14, 18, 22),
+    "association": (10, 13, 17),
+    "bright": (10, 10, 12),
+    "quasars": (22,),
+    "spurious": (22,),
+}
 DEFAULT, _CHI, _CUI = (RECIPES[name] for name in ("default", "chi2023", "cui2026"))
 #: Few false candidates pass the recipes' own limits, so each method is run well below them.
 SCAN = replace(
@@ -76,20 +86,24 @@ Case = tuple[str, Analysis, Field, Membership, float]
 
 
 def _cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
-    is_fof = rng.random() < 0.25 and scene.kind != "nearby"
-    depths = [14, 18, 22] if scene.kind in ("wide", "nearby") else [16, 18, 22, 22, 22]
-    stars = scene.stars(rng, FOF.cuts.max_g if is_fof else rng.choice(depths))
+    is_fof = rng.random() < 0.25 and scene.kind in ("listed", "simulated", "empty", "wide", "extreme")
+    stars = scene.stars(rng, FOF.cuts.max_g if is_fof else rng.choice(DEPTHS.get(scene.kind, (16, 18, 22, 22, 22))))
     stars = FOF.cuts(stars)[0] if is_fof else stars
     if len(stars) < 100:
         return
     found = detect(Loaded(stars), FOF if is_fof else SCAN)
     found = found[:MOST_CANDIDATES]
     for candidate, near in zip(found, rivals(found, DEFAULT), strict=True):
+        if candidate.is_diffuse:
+            continue
         yield _judged(FOF if is_fof else MIXTURE, stars, candidate, near, rng)
         if is_fof:
             yield _given("fof", stars, stars[stars["source_id"].isin(candidate.source_ids)])
         elif rng.random() < 0.3:
             yield _judged(SANDERS, stars, candidate, near, rng)
+    if scene.kind == "spurious" and len(near_stars := stars.query("source_id < @ID_STEP and parallax > 3")) > 60:
+        # The search hardly ever proposes these, but a hint or another detector may.
+        yield from (_given("ball", stars, _ball(near_stars, rng)) for _ in range(3))
     ball = _ball(stars, rng)
     if rng.random() < 0.5:
         yield _judged(FOF if is_fof else MIXTURE, stars, Candidate.of(ball), [], rng)
@@ -110,7 +124,9 @@ def _paper_cases(scene: Scene, rng: np.random.Generator) -> Iterator[Case]:
 def _judged(
     config: Config, stars: Stars, candidate: Candidate, near: list[Candidate], rng: np.random.Generator
 ) -> Case:
-    analysis = Analysis(config, Provenance())
+    field = Field.around(stars, candidate.ra, candidate.dec)
+    enough_deg = float(np.sort(np.hypot(field.x, field.y))[:FIELD_STARS][-1])
+    analysis = Analysis(config, Provenance(), min(enough_deg, WIDEST_DEG))
     return config.membership, analysis, *analysis.members(stars, candidate, near, rng), candidate.evidence
 
 

@@ -15,7 +15,16 @@ import pandas as pd
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
 from ocsearch.gaia.release import DR3
-from ocsearch.simulate import combine, field_stars, random_cluster, sky_density
+from ocsearch.simulate import (
+    association,
+    combine,
+    field_stars,
+    multiples,
+    quasars,
+    random_cluster,
+    sky_density,
+    with_spurious,
+)
 from ocsearch.sky.frames import from_galactic, mean_position, to_galactic
 from ocsearch.sky.scales import angle_deg
 from ocsearch.stars import KINEMATICS, Stars, column, columns
@@ -28,7 +37,10 @@ ID_STEP = 10**9
 #: A listed cluster wider than this keeps its own place and motion, and so its perspective, in a simulated field.
 WIDE_DEG = 0.2
 #: Kinds of scene, in the shares in which they come. An empty one gives only about one false candidate.
-KINDS = (*("listed", "empty", "simulated", "empty") * 2, "wide", "empty", "nearby", "empty", "extreme")
+KINDS: tuple[str, ...] = (*("listed", "empty", "simulated", "empty") * 2, "wide", "empty", "nearby", "empty", "extreme")
+KINDS += ("spurious", "multiples", "association", "bright", "quasars", "multiples", "bright")
+#: How many simulated clusters each kind holds. Those beside spurious stars must not be lost with them.
+PLANTED = {"simulated": 4, "bright": 5, "spurious": 2, "nearby": 1, "extreme": 1}
 
 
 @dataclass(frozen=True)
@@ -50,17 +62,22 @@ class Scene:
     def stars(self, rng: np.random.Generator, depth: float) -> Stars:
         """Draw it, no deeper than G = ``depth``. A star's ``source_id // ID_STEP`` numbers its cluster; 0 is none."""
         depth = min([depth, *(each.depth for each in self.like)])
-        distance_pc = _log_uniform(rng, 45, 700)
+        distance_pc = _log_uniform(rng, *{"association": (130, 1500), "bright": (100, 1200)}.get(self.kind, (45, 700)))
         stars = _real_field(self.host, depth, rng) if self.host else self._simulated_field(depth, distance_pc, rng)
         if len(stars) < 100:
             return stars.iloc[:0].assign(source_id=0)
         field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
+        stars = self._with_hazards(field, rng).query("phot_g_mean_mag < @depth")
         parts = [stars.assign(source_id=np.arange(len(stars)))]
         for number, members in enumerate(self._clusters(field, distance_pc, rng), 1):
             seen = field.footprint.contains(*field.plane.project(members["ra"], members["dec"]))
             members = members[seen & (members["phot_g_mean_mag"] < depth)]
-            parts.append(members.assign(source_id=number * ID_STEP + np.arange(len(members))))
+            # An association's diffuse population is no cluster, so a chance knot of it is a false example.
+            first_id = ID_STEP // 2 if self.kind == "association" and number == 1 else number * ID_STEP
+            parts.append(members.assign(source_id=first_id + np.arange(len(members))))
         stars = combine(*parts).drop(columns=["phot_bp_mean_mag", "phot_rp_mean_mag"], errors="ignore")
+        if rng.random() < 0.4:
+            stars = stars.drop(columns="ruwe", errors="ignore")
         if rng.random() < 0.1:
             stars = stars[stars["parallax"] > rng.uniform(0, 0.6)]
         if rng.random() < 0.12 or not all(each.has_colours for each in self.like):
@@ -69,6 +86,29 @@ class Scene:
             # As the reader would estimate them. A DR2 table that names no release looks this much worse than they say.
             usual = DR3.typical_errors(column(stars, "phot_g_mean_mag"))
             stars = stars.assign(**{name: each / rng.choice([1, 1, 1.8]) for name, each in usual.items()})
+        return stars
+
+    def _with_hazards(self, field: Field, rng: np.random.Generator) -> Stars:
+        """The field's stars, with what is no cluster but may look like one."""
+        stars, first_id = field.stars, int(field.stars["source_id"].max()) + 1
+        if self.kind == "spurious":
+            for clump_deg in (np.inf, *rng.uniform(0.01, 0.08, 3)):
+                stars = with_spurious(stars, _log_uniform(rng, 0.003, 0.03), rng, clump_deg)
+        elif self.kind == "multiples":
+            size_pc, each = _log_uniform(rng, 0.01, 0.25), int(rng.choice([4, 5, 5, 6, 6]))
+            stars = combine(stars, multiples(stars, 80, size_pc, rng, first_id, each))
+        elif self.kind == "quasars":
+            clumps = (
+                quasars(
+                    *_place(field, rng),
+                    _log_uniform(rng, 0.004, 0.04),
+                    round(_log_uniform(rng, 15, 150)),
+                    rng,
+                    first_id + 1000 * number,
+                )
+                for number in range(3)
+            )
+            stars = combine(stars, *clumps)
         return stars
 
     def _simulated_field(self, depth: float, distance_pc: float, rng: np.random.Generator) -> Stars:
@@ -80,6 +120,8 @@ class Scene:
             ra, dec, radius = centre.ra, centre.dec, centre.r50_deg * _log_uniform(rng, 1.2, 8)
         elif self.kind == "nearby":
             radius = angle_deg(_log_uniform(rng, 3, 20), 1000 / distance_pc)
+        elif self.kind in ("association", "bright"):
+            radius = angle_deg(70, 1000 / distance_pc)
         density = float(sky_density(*to_galactic(ra, dec))) * 10 ** (0.28 * (min(depth, 21) - 21))
         radius = radius or np.clip(np.sqrt(MOST_STARS / (np.pi * density)), 0.12, 0.5)
         count = int(np.clip(np.pi * radius**2 * density, 300, MOST_STARS))
@@ -90,9 +132,13 @@ class Scene:
             centre = listed.centre if self.kind == "wide" else _like_the_field(listed.centre, field, rng)
             members = listed.planted(field.stars, centre, rng)
             yield members.sample(min(len(members), rng.choice([14, 20, 35, 5000])), random_state=rng)
-        for _ in range({"simulated": 4, "nearby": 1, "extreme": 1}.get(self.kind, 0)):
-            ra, dec = _place(field, rng) if self.kind == "simulated" else (field.plane.ra, field.plane.dec)
-            depth = float(field.stars["phot_g_mean_mag"].max())
+        depth = float(field.stars["phot_g_mean_mag"].max())
+        if self.kind == "association":
+            traits = {"log_age": rng.uniform(6.7, 7.5), "n": round(_log_uniform(rng, 80, 900)), "g_limit": depth}
+            whole = random_cluster(field.plane.ra, field.plane.dec, rng, distance_pc=distance_pc, **traits)
+            yield from (model.stars(rng, field.stars) for model in association(whole, 4, rng))
+        for _ in range(PLANTED.get(self.kind, 0)):
+            ra, dec = _place(field, rng) if PLANTED[self.kind] > 1 else (field.plane.ra, field.plane.dec)
             model = random_cluster(ra, dec, rng, g_limit=depth, **_traits(self.kind, distance_pc, rng))
             try:
                 yield model.stars(rng, field.stars)
@@ -116,7 +162,7 @@ def plan(count: int, hosts: Sequence[str], listed: Sequence[Listed], kinds: Sequ
             own = [narrow.pop(index) for index in reversed(alike[:3])]
         if not own:
             kind = {"wide": "nearby", "listed": "simulated"}.get(kind, kind)
-        is_real = hosts and kind in ("listed", "simulated", "empty") and number % 7 > 1
+        is_real = hosts and kind in ("listed", "simulated", "empty", "spurious", "multiples") and number % 7 > 1
         host = hosts[sum(bool(each.host) for each in scenes) % len(hosts)] if is_real else ""
         like = scenes[-1].listed if kind == "empty" and scenes else tuple(own)
         scenes.append(Scene(f"{number:05}", kind, host, tuple(own), like))
@@ -165,12 +211,27 @@ def _traits(kind: str, distance_pc: float, rng: np.random.Generator) -> dict[str
     if kind == "simulated":
         traits = {"n": round(_log_uniform(rng, 10, 70)), "distance_pc": _log_uniform(rng, 800, 10_000)}
         return traits | (young if rng.random() < 0.1 else {})
+    if kind == "spurious":
+        return {"n": round(_log_uniform(rng, 15, 100)), "distance_pc": _log_uniform(rng, 300, 3000)}
+    if kind == "bright":
+        # Heavy stars sink, so the few bright members of a cluster may lie close together.
+        size = {"n": round(_log_uniform(rng, 6, 40)), "core_radius_pc": _log_uniform(rng, 0.3, 5)}
+        return size | {
+            "distance_pc": distance_pc * rng.uniform(0.8, 1.25),
+            "log_age": rng.uniform(6.8, 8.9),
+            "a_v": 0.4,
+        }
     if kind == "nearby":
         traits = {"n": round(_log_uniform(rng, 15, 900)), "distance_pc": distance_pc}
         return traits | (young if rng.random() < 0.3 else {})
     rich = {"n": round(_log_uniform(rng, 150, 5000)), "distance_pc": _log_uniform(rng, 2000, 15_000)}
     globular = {"log_age": 10.05, "metallicity": -0.9, "dispersion_km_s": rng.uniform(2, 12), "tidal_radius_pc": 35}
     motion = {"pmra": rng.normal(-2, 3), "pmdec": rng.normal(-4, 3)}
+    if rng.random() < 0.3:
+        # A satellite galaxy moves hardly more than a quasar, but has a giant branch.
+        rich |= {"distance_pc": _log_uniform(rng, 3e4, 9e4), "a_v": 0.1, "core_radius_pc": 40}
+        motion, globular["tidal_radius_pc"] = {"pmra": rng.normal(0, 0.15), "pmdec": rng.normal(0, 0.15)}, 200
+        return rich | globular | motion | {"n": round(_log_uniform(rng, 60, 1000))}
     return rich | (globular | motion if rng.random() < 0.7 else {})
 
 

@@ -1,0 +1,77 @@
+"""What the real sky holds besides lone clusters and a smooth field, and what a search may take for a cluster."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ocsearch.simulate.cluster import ClusterModel
+from ocsearch.simulate.gaia import observe, photometry
+from ocsearch.sky.frames import Plane, separation_deg
+from ocsearch.sky.scales import angle_deg, motion_mas_yr
+from ocsearch.stars import KINEMATICS, Floats, Stars, column
+
+
+def with_spurious(stars: Stars, share: float, rng: np.random.Generator, clump_deg: float = np.inf) -> Stars:
+    """The table with the solutions of about a share of its stars spoilt, mostly faint ones, as crowding does.
+
+    Their parallaxes are off by several mas in either sense, their motions by less, and most have a high RUWE. With
+    ``clump_deg``, they gather within about that of one star.
+    """
+    centre = stars.iloc[rng.integers(len(stars))]
+    near = np.exp(-((separation_deg(centre["ra"], centre["dec"], stars["ra"], stars["dec"]) / clump_deg) ** 2) / 2)
+    chance = near * 10 ** (0.3 * column(stars, "phot_g_mean_mag"))
+    spoilt = rng.random(len(stars)) < share * chance / chance.mean()
+    scale = rng.uniform(2, 9)
+    shift = rng.choice([-1, 1], len(stars)) * abs(rng.normal(rng.choice([0, 1.5]) * scale, scale, len(stars)))
+    shifts = (*rng.normal(0, rng.choice([0, 0.3]) * scale, (2, len(stars))), shift)
+    values = {name: column(stars, name) + spoilt * each for name, each in zip(KINEMATICS, shifts, strict=True)}
+    ruwe = np.where(spoilt & (rng.random(len(stars)) < 0.8), rng.uniform(1.4, 8, len(stars)), column(stars, "ruwe", 1))
+    return stars.assign(ruwe=ruwe, **values)
+
+
+def multiples(host: Stars, count: int, size_pc: float, rng: np.random.Generator, first_id: int, each: int = 5) -> Stars:
+    """The companions that make ``count`` of a table's stars into wide multiple systems of ``each`` stars."""
+    primaries = host[host["parallax_error"] < host["parallax_error"].median()]
+    primaries = primaries.take(np.repeat(rng.integers(len(primaries), size=count), each - 1))
+    n, parallax = len(primaries), column(primaries, "parallax")
+    east, north = rng.normal(0, [angle_deg(size_pc, value) for value in parallax], (2, n))
+    orbit = rng.normal(0, [motion_mas_yr(0.2, value) for value in parallax], (2, n))
+    fainter = rng.uniform(-1, 2.5, n)
+    colour = column(primaries, "bp_rp", 1.2) + 0.17 * fainter + rng.normal(0, rng.choice([0.03, 0.2]), n)
+    truth = {
+        "ra": (column(primaries, "ra") + east / np.cos(np.radians(column(primaries, "dec")))) % 360,
+        "dec": column(primaries, "dec") + north,
+        "pmra": column(primaries, "pmra") + orbit[0],
+        "pmdec": column(primaries, "pmdec") + orbit[1],
+        "parallax": parallax,
+    }
+    return _observed(truth, column(primaries, "phot_g_mean_mag") + fainter, colour, host, rng, first_id)
+
+
+def quasars(ra: float, dec: float, radius_deg: float, n: int, rng: np.random.Generator, first_id: int) -> Stars:
+    """A Gaussian clump of faint sources that neither move nor have a parallax, and follow no sequence."""
+    place = Plane(ra, dec).deproject(*rng.normal(0, radius_deg, (2, n)))
+    truth = dict(zip(("ra", "dec"), place, strict=True)) | dict.fromkeys(KINEMATICS, np.zeros(n))
+    g_mag = np.maximum(20.7 - rng.exponential(rng.uniform(0.7, 2), n), 15)
+    return _observed(truth, g_mag, rng.normal(rng.uniform(0.5, 1.1), rng.uniform(0.15, 0.35), n), None, rng, first_id)
+
+
+def association(centre: ClusterModel, groups: int, rng: np.random.Generator) -> list[ClusterModel]:
+    """A young, diffuse population about ``centre``, which comes first, and compact groups of its kin within it."""
+    parent = replace(centre, core_radius_pc=25, tidal_radius_pc=90, dispersion_km_s=rng.uniform(1, 3), elongation=1.6)
+    models, parallax = [parent], 1000 / centre.distance_pc
+    for number in range(1, groups + 1):
+        ra, dec = Plane(centre.ra, centre.dec).deproject(*rng.normal(0, angle_deg(15, parallax), 2))
+        east, north = rng.normal(0, motion_mas_yr(1.0, parallax), 2)
+        group = replace(centre, ra=float(ra), dec=float(dec), pmra=centre.pmra + east, pmdec=centre.pmdec + north)
+        n = max(round(centre.n * rng.uniform(0.04, 0.25)), 6)
+        distance_pc = centre.distance_pc + rng.normal(0, 12)
+        models.append(replace(group, n=n, distance_pc=distance_pc, first_id=centre.first_id + number * centre.n))
+    return models
+
+
+def _observed(
+    truth: dict[str, Floats], g_mag: Floats, colour: Floats, host: Stars | None, rng: np.random.Generator, first_id: int
+) -> Stars:
+    unknown = {"radial_velocity": np.full(len(g_mag), np.nan)}
+    return observe(truth | unknown | photometry(g_mag, colour, rng), rng, first_id, host)
