@@ -32,13 +32,21 @@ ISLAND_STARS = 5
 class Tier:
     """The clusters of one range of parallax (mas), and the stars, margin and coarsest order that their search needs."""
 
+    #: Begins the keys of its tiles.
     name: str
+    #: The lowest parallax of its clusters.
     min_parallax: float
+    #: The parallax from which clusters belong to the next tier.
     max_parallax: float
+    #: How far beyond its core a tile reads; further where stars are sparse.
     margin_deg: float
+    #: The HEALPix order of its widest tiles, unless stars are sparse.
     order: int
+    #: It reads only stars of a higher parallax.
     min_star_parallax: float = -np.inf
+    #: It reads only stars whose parallax has a smaller error.
     max_parallax_error: float = np.inf
+    #: It reads only stars whose parallax is more than this many errors.
     min_parallax_over_error: float = -np.inf
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from ocsearch.core.errors import InputError
 from ocsearch.jobs import parallel
 from ocsearch.sky import frames, pixels
 from ocsearch.sky.area import Area
+from ocsearch.sources.loaded import Loaded
 from ocsearch.sources.store import Store
 from ocsearch.tiles import Tiling
 
@@ -158,3 +159,12 @@ def test_a_tier_with_no_stars_has_no_tiles(tmp_path):
     assert [(tile.min_parallax, tile.max_parallax) for tile in Tiling()(store)] == [(-np.inf, 1.2)]
     with pytest.raises(InputError):
         replace(Tiling().tiers[0], order=10)
+
+
+def test_a_sparse_sky_has_few_tiles_and_each_star_one_owner():
+    stars = toy_stars(20_000, radius_deg=180)
+    tiles = Tiling()(Loaded(stars))
+    assert len(tiles) <= 36
+    far = [tile for tile in tiles if tile.tier.name == "far"]
+    assert (sum(tile.owns(stars.ra, stars.dec).astype(int) for tile in far) == 1).all()
+    assert min(len(tile.read(Loaded(stars))) for tile in far) > 1000

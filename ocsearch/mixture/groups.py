@@ -38,8 +38,12 @@ LEAST_COMPANIONS = 0.2
 SLOPE = 2.5
 #: A knot is proposed with these half-member radii in parsecs, and these numbers of stars.
 KNOT_PC, KNOT_STARS = (1.2, 3.0, 7.5), (4.0, 12.0, 40.0)
+#: A proposal counts the stars out to where 1 + r²/a² is this, and its profile has fallen 300-fold.
+FARTHEST = 10.0
+#: Each fit starts near its optimum, and a fixed number of steps keeps its cost known.
 STEPS = 12
-_WIDTH = 2 ** (1 / (SLOPE - 1)) - 1
+#: r50² / a² of the profile.
+WIDTH = 2 ** (1 / (SLOPE - 1)) - 1
 
 
 class Points(NamedTuple):
@@ -93,7 +97,7 @@ class _Mixture:
     def fitted(cls, models: list[Model], counts: Floats, stars: Points, per_density: Floats) -> Self:
         """Expectation-maximisation; ``per_density`` is each star's odds for a unit of cluster density."""
         for step in range(STEPS + 1):
-            odds = counts[:, None] * np.array([_shape(model, stars) for model in models]) * per_density
+            odds = counts[:, None] * np.array([shape(model, stars) for model in models]) * per_density
             if step < STEPS:
                 shares = odds / (1 + odds.sum(axis=0))
                 models = [_stepped(model, stars, share) for model, share in zip(models, shares, strict=True)]
@@ -110,7 +114,7 @@ def groups(fit: Fit) -> list[Model]:
         return []
     x, y = cone.offsets[:, rows] + np.array([[cone.x], [cone.y]])
     stars = Points(x, y, cone.values.take(rows, 1), cone.errors.take(rows, 1))
-    per_density = fit.odds[rows] / (members * _shape(whole, stars))
+    per_density = fit.odds[rows] / (members * shape(whole, stars))
     mixture = _Mixture.fitted(
         [replace(whole, slope=SLOPE, counts=None, twin=0.0)], np.array([members]), stars, per_density
     )
@@ -147,7 +151,7 @@ def _with_knots(mixture: _Mixture, stars: Points, per_density: Floats) -> _Mixtu
         host = int(mixture.odds[:, seed].argmax())
         counts = np.array([mixture.counts[host], KNOT_STARS[count]])
         before, mixture = mixture, mixture.tried([host], [mixture.models[host], knot], counts, stars, per_density)
-        near = _shape(knot, stars)[seeds]
+        near = shape(knot, stars)[seeds]
         far = near < 0.1 * near[best]
         seeds, gains = seeds[far], gains[..., far] if mixture is before else None
         failures += mixture is before
@@ -183,7 +187,7 @@ def _united(mixture: _Mixture, errors: Floats, blur_mas_yr: float) -> tuple[list
     def total(points: Floats) -> Floats:
         x, y, *values = np.ascontiguousarray(points.T)
         there = Points(x, y, np.array(values), np.repeat(errors[:, None], len(x), axis=1))
-        return mixture.counts @ np.array([_shape(model, there) for model in models])
+        return mixture.counts @ np.array([shape(model, there) for model in models])
 
     kept, counts = dict(enumerate(mixture.models)), mixture.counts.copy()
     peaks: list[int] = []
@@ -212,7 +216,7 @@ def _blurred(model: Model, blur_mas_yr: float) -> Model:
     return replace(model, r50_deg=r50_deg, dispersion_mas_yr=dispersion)
 
 
-def _shape(model: Model, stars: Points) -> Floats:
+def shape(model: Model, stars: Points) -> Floats:
     """A model's density in five dimensions, which integrates to 1."""
     squared = ((stars.x - model.x) ** 2 + (stars.y - model.y) ** 2) / model.r50_deg**2
     height = (2 ** (1 / (model.slope - 1)) - 1) * (model.slope - 1) / (math.pi * model.r50_deg**2)
@@ -221,7 +225,7 @@ def _shape(model: Model, stars: Points) -> Floats:
 
 def _stepped(model: Model, stars: Points, share: Floats) -> Model:
     """One step in the centre, in ln of the size under its prior, and in the kinematics."""
-    squared = _WIDTH * ((stars.x - model.x) ** 2 + (stars.y - model.y) ** 2) / model.r50_deg**2
+    squared = WIDTH * ((stars.x - model.x) ** 2 + (stars.y - model.y) ** 2) / model.r50_deg**2
     pull, count = share * SLOPE / (1 + squared) + 1e-30, share.sum()
     excess = math.log(model.r50_deg / angle_deg(R50_PC[0], model.mean[2]))
     gradient = 2 * (pull @ squared - count) - excess / R50_PC[1] ** 2
@@ -249,12 +253,12 @@ def promises(stars: Points, unexplained: Floats, seeds: np.ndarray, r50_deg: flo
     """
     x, y, values, errors = stars
     gains, odds = np.empty((len(KNOT_STARS), len(seeds))), np.empty(len(x))
-    height = PEAK * _WIDTH * (SLOPE - 1) / (math.pi * r50_deg**2)
+    height = PEAK * WIDTH * (SLOPE - 1) / (math.pi * r50_deg**2)
     for s, seed in enumerate(seeds):
         found = 0
         for i in range(len(x)):
-            wide = 1 + _WIDTH * ((x[i] - x[seed]) ** 2 + (y[i] - y[seed]) ** 2) / r50_deg**2
-            if wide < 10 and i != seed:
+            wide = 1 + WIDTH * ((x[i] - x[seed]) ** 2 + (y[i] - y[seed]) ** 2) / r50_deg**2
+            if wide < FARTHEST and i != seed:
                 chi2, volume = 0.0, wide
                 for axis in range(3):
                     variance = errors[axis, i] + errors[axis, seed] + spread[axis]

@@ -66,10 +66,7 @@ def test_members_ignore_a_rotation_of_the_sky(centre):
     "other",
     [
         replace(CLUSTER, pmra=-1.9, pmdec=2.9, n=150, log_age=9.2),
-        pytest.param(
-            replace(CLUSTER, ra=RA + 0.25, n=150, log_age=8.0),
-            marks=pytest.mark.xfail(reason="the poorer of such a pair is lost in about half of the draws"),
-        ),
+        replace(CLUSTER, ra=RA + 0.25, n=150, log_age=8.0),
         replace(CLUSTER, ra=RA + 0.03, distance_pc=6000, n=150, log_age=9.2),
     ],
     ids=["same place", "same motion", "same place and motion, far behind"],
