@@ -65,7 +65,8 @@ def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int) 
         field = _refined(field, g_mag, colour, left * closely, (3.0, 1.3), prior_stars=8.0)
         ratio, odds = np.ones(len(cone.stars)), (fit.odds / fit.colour_ratio)[judged]
         ratio[judged] = colour_ratios(g_mag[place], colour[place], field[place], odds, probability)
-        fit = fit_cone(fit.model, cone, 4, ratio)
+        # Neighbours that compete for a star were mostly born with the cluster, and its colour does not part them.
+        fit = fit_cone(fit.model, cone, 4, ratio / (cone.free + (1 - cone.free) * ratio))
     return fit
 
 
