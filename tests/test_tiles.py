@@ -110,19 +110,19 @@ def test_each_star_has_one_owner_whose_tile_holds_its_surroundings(uneven):
     for tier in tiling.tiers:
         chosen = stars[tier.selection.keeps(stars)]
         vectors, owners = frames.unit_vectors(chosen.ra, chosen.dec), np.zeros(len(chosen), int)
-        for k, tile in enumerate(tile for tile in tiles if tile.tier == tier):
+        for k, tile in enumerate(tile for tile in tiles if tile.tier.name == tier.name):
             owned = tile.owns(chosen.ra, chosen.dec)
             owners += owned
             assert owned.any()
             if k % 5:
                 continue
             read = chosen.source_id.isin(tile.read(uneven, ["ra"]).source_id).to_numpy()
-            reach = 2 * np.radians(tier.margin_deg)
+            reach = 2 * np.radians(tile.tier.margin_deg)
             away = frames.chord_to_deg(KDTree(vectors[owned]).query(vectors, distance_upper_bound=reach)[0])
-            assert read[away <= tier.margin_deg].all()
-            assert tile.owns(chosen.ra[read], chosen.dec[read], 1.3 * tier.margin_deg).all()
+            assert read[away <= tile.tier.margin_deg].all()
+            assert tile.owns(chosen.ra[read], chosen.dec[read], 1.3 * tile.tier.margin_deg).all()
             assert read.sum() == pytest.approx(tile.cost, rel=0.25, abs=100)
-            assert tile.cost <= 5000 or pixels.size_deg(tile.order) <= tier.margin_deg
+            assert tile.cost <= 5000 or pixels.size_deg(tile.order) <= tile.tier.margin_deg
         assert (owners == 1).all()
 
 

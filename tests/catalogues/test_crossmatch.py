@@ -57,22 +57,47 @@ def test_a_famous_name_does_not_swallow_its_neighbours(catalogue):
     assert match.flags == ("ambiguous_match",)
 
 
-@pytest.mark.parametrize("change", [{"pmra": -4.0}, {"parallax": 0.6}, {"dec": 10.7}])
-def test_one_disagreement_is_enough_even_beside_an_old_entry_of_that_cluster(change, catalogue):
-    assert CrossMatch()(replace(FAMOUS, **change), catalogue) == Match(match_status="unmatched")
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [({"pmra": -4.0}, "unmatched"), ({"parallax": 0.6}, "unmatched"), ({"dec": 10.7}, "outskirts")],
+)
+def test_one_disagreement_is_enough_even_beside_an_old_entry_of_that_cluster(change, status, catalogue):
+    assert CrossMatch()(replace(FAMOUS, **change), catalogue).match_status == status
 
 
 def test_the_radius_scales_with_both_sizes(catalogue):
     aside = Sighting(200, -39, 3, 3, 1, 2.0)
     assert CrossMatch()(aside, catalogue).known_name == "Wide 7"
-    assert CrossMatch()(replace(aside, r50_deg=0.05), catalogue).match_status == "unmatched"
+    assert CrossMatch()(replace(aside, r50_deg=0.05), catalogue).match_status == "outskirts"
+
+
+def test_beyond_a_clusters_corona_it_is_only_the_nearest_that_moves_alike(catalogue):
+    match = CrossMatch()(replace(FAMOUS, dec=4), catalogue)
+    assert (match.match_status, match.known_name, match.nearest_known) == ("unmatched", "", "Famous 1")
+    assert match.nearest_known_deg == pytest.approx(6)
+    assert CrossMatch()(replace(FAMOUS, dec=4, pmra=-9), catalogue) == Match(match_status="unmatched")
+
+
+def test_a_cluster_whose_centre_the_table_misses_is_outskirts(catalogue):
+    aside = replace(FAMOUS, dec=10.15)
+    assert CrossMatch()(aside, catalogue).match_status == "known"
+    match = CrossMatch()(replace(aside, covers=lambda ra, dec: dec > 10.12), catalogue)
+    assert (match.match_status, match.known_name) == ("outskirts", "Famous 1")
+
+
+def test_a_clump_in_a_galaxy_takes_its_name_and_one_in_front_does_not(tmp_path):
+    galaxies = catalogue_of(tmp_path, a="name,ra,dec,pmra,pmdec,plx,r50_deg,type\nCloud,13,-73,0.7,-1.2,0,1.5,galaxy\n")
+    clump = Sighting(13, -69.5, 0.5, -1.2, 0.02, 0.1)
+    match = CrossMatch()(clump, galaxies)
+    assert (match.match_status, match.known_name, match.known_type) == ("outskirts", "Cloud", "galaxy")
+    assert CrossMatch()(replace(clump, parallax=0.8), galaxies).match_status == "unmatched"
 
 
 @pytest.mark.parametrize(
     ("change", "status"),
     [
         ({"dec": -39.51}, "known"),
-        ({"dec": -39.49}, "unmatched"),
+        ({"dec": -39.49}, "outskirts"),
         ({"pmra": 4.49}, "known"),
         ({"pmra": 4.51}, "unmatched"),
         ({"pmra": 3.5, "pm_dispersion": 0.0}, "known"),
