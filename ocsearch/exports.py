@@ -32,6 +32,15 @@ MEMBER_DESCRIPTIONS = {
     "upmask_probability": ("", "Probability of membership from UPMASK"),
     "p_mu": ("", "Vasilevskis-Sanders probability from the proper motion"),
     "p_parallax": ("", "Vasilevskis-Sanders probability from the parallax"),
+    "mass": ("solMass", "A member's mass, or its primary's; empty for a white dwarf"),
+    "mass_error": ("solMass", "1-sigma uncertainty of mass, with those of the cluster's parameters and the models"),
+    "binary_probability": (
+        "",
+        "Probability of an unresolved companion of mass ratio above 0.6; empty off the isochrone",
+    ),
+    "mass_ratio": ("", "The companion's mass over the primary's, where binary_probability is above 0.5"),
+    "mass_ratio_error": ("", "1-sigma uncertainty of mass_ratio"),
+    "star_type": ("", "pre-main sequence, main sequence, giant, blue straggler or white dwarf; empty if none fits"),
     "ra": ("deg", "Right ascension (ICRS)"),
     "dec": ("deg", "Declination (ICRS)"),
     "pmra": ("mas/yr", "Proper motion in right ascension, times cos(dec)"),
@@ -125,7 +134,7 @@ def _members(file: Path, warnings: list[str]) -> Table:
     table = Table(meta={"warnings": warnings})
     for name, values in outputs.read_members(file).items():
         unit, description = MEMBER_DESCRIPTIONS.get(name, ("", name))
-        data = values.to_numpy(str if name == "cluster_id" else None)
+        data = values.to_numpy(str if values.dtype == "str" else None)
         table[name] = Column(data, unit=unit or None, description=description)
     return table
 

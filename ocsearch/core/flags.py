@@ -120,7 +120,17 @@ _PROFILE = (
     Flag(
         "king_tidal_unconstrained",
         "the King tidal radius is not constrained, and left empty",
-        "It is unbounded, lies beyond the field or is smaller than its error.",
+        "A profile with no edge fits within 1 sigma, or the radius is smaller than its error.",
+    ),
+    Flag(
+        "king_tidal_extrapolated",
+        "the King tidal radius is over 1.5 times the reach of the stars at hand",
+        "It follows from the curve of the profile within them. A wider field would test it.",
+    ),
+    Flag(
+        "core_exceeds_cluster",
+        "a core radius is larger than the cluster's radius",
+        "r_c or king_core_radius exceeds r_clu or, without one, the farthest member. The contrast is too low for both.",
     ),
 )
 

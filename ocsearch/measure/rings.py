@@ -1,11 +1,14 @@
 """Stars counted in rings, with the area of each ring that the table covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from ocsearch.candidates import Field
+from ocsearch.sky.footprint import CELLS_ACROSS, Footprint
 from ocsearch.stars import Floats, Integers, Mask
 
 #: Fewer stars than this make no profile.
@@ -21,6 +24,34 @@ def radii_arcmin(field: Field, centre: tuple[float, float]) -> Floats:
 def parsecs_per_arcmin(distance_pc: float) -> float:
     """NaN where the distance is unknown."""
     return distance_pc * np.pi / 10800 if 0 < distance_pc < np.inf else np.nan
+
+
+@dataclass(frozen=True)
+class Listed(Field):
+    """Members alone, of whom it is not known over what sky they were sought.
+
+    Whatever convex area that was, the stars inside their convex hull are a fair sample of the cluster within the hull.
+    """
+
+    @classmethod
+    def of(cls, field: Field, is_member: Mask) -> Self:
+        return cls(field.stars[is_member], field.plane, field.x[is_member], field.y[is_member], field.release)
+
+    @cached_property
+    def inside(self) -> Mask:
+        """The stars that are not the hull's corners."""
+        corners = ConvexHull(np.column_stack([self.x, self.y]), qhull_options="QJ").vertices
+        return ~np.isin(np.arange(len(self.x)), corners)
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        """The hull, in which a gap between members is no hole."""
+        x, y = self.x[~self.inside], self.y[~self.inside]
+        cell = max(float(np.ptp(x)), float(np.ptp(y)), 1e-6) / CELLS_ACROSS
+        box = Footprint(np.ones((CELLS_ACROSS, CELLS_ACROSS), bool), float(x.min()), float(y.min()), cell)
+        sides = ConvexHull(np.column_stack([x, y]), qhull_options="QJ").equations
+        covered = (sides[:, :2] @ np.array(box.points()) + sides[:, 2:] <= 0).all(axis=0)
+        return replace(box, covered=covered.reshape(box.covered.shape))
 
 
 @dataclass(frozen=True)

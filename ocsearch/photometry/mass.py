@@ -7,6 +7,7 @@ import numpy as np
 from ocsearch.core.measures import measure
 from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.isochrones import G, Isochrones
+from ocsearch.photometry.members.mass_function import MassFunction, tilt
 from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
 from ocsearch.photometry.parameters import MIN_STARS, Parameters
 from ocsearch.stars import Floats, Stars, column
@@ -33,9 +34,14 @@ class Mass:
 
 
 def measure_mass(
-    members: Stars, weights: Floats, parameters: Parameters, isochrones: Isochrones, g_limit: float
+    members: Stars,
+    weights: Floats,
+    parameters: Parameters,
+    isochrones: Isochrones,
+    g_limit: float,
+    slopes: tuple[tuple[float, ...], ...] = MassFunction().slopes,
 ) -> Mass:
-    """Weigh the bright members by their G, and add the rest of Kroupa's mass function in proportion to their number.
+    """Weigh the bright members by their G, and add the rest of the mass function in proportion to their number.
 
     Parameters
     ----------
@@ -45,6 +51,8 @@ def measure_mass(
         The isochrone fit. Without one the result is empty.
     g_limit
         The G down to which the table holds stars.
+    slopes
+        As in `MassFunction`; Kroupa's by default.
     """
     if not np.isfinite([parameters.log_age, parameters.distance_pc, parameters.a_v]).all():
         return Mass()
@@ -58,17 +66,19 @@ def measure_mass(
         return Mass(flags=("too_few_for_mass",))
 
     parameters = _with_defaults(parameters)
-    counted, unseen = _masses(g_mag, limit, parameters, isochrones)
+    counted, unseen = _masses(g_mag, limit, parameters, isochrones, slopes[0])
     mass = weights @ counted + weights.sum() * unseen
     if np.isnan(mass):
         return Mass(flags=("too_few_for_mass",))
     # The unseen mass follows from a Poisson count and comes in lumps of about 0.5; G gives a star's mass to a fifth.
     variance = weights.sum() * unseen * (unseen + 0.5) + (weights * (1.04 - weights)) @ counted**2
+    variants = [(parameters, each) for each in slopes[1:]]
     for name in ("log_age", "distance_pc", "a_v", "metallicity", "binary_fraction"):
         if (error := getattr(parameters, f"{name}_error")) > 0:
-            moved = replace(parameters, **{name: getattr(parameters, name) + error})
-            moved_counted, moved_unseen = _masses(g_mag, limit, moved, isochrones)
-            variance += (weights @ moved_counted + weights.sum() * moved_unseen - mass) ** 2
+            variants.append((replace(parameters, **{name: getattr(parameters, name) + error}), slopes[0]))
+    for moved, moved_slopes in variants:
+        moved_counted, moved_unseen = _masses(g_mag, limit, moved, isochrones, moved_slopes)
+        variance += (weights @ moved_counted + weights.sum() * moved_unseen - mass) ** 2
     flags = ("mass_extrapolated",) if weights @ counted < 0.2 * mass else ()
     return Mass(float(mass), float(np.sqrt(variance)), float(weights @ counted), flags)
 
@@ -80,7 +90,9 @@ def _with_defaults(parameters: Parameters) -> Parameters:
     return replace(parameters, metallicity=float(np.nan_to_num(parameters.metallicity)))
 
 
-def _masses(g_mag: Floats, limit: float, parameters: Parameters, isochrones: Isochrones) -> tuple[Floats, float]:
+def _masses(
+    g_mag: Floats, limit: float, parameters: Parameters, isochrones: Isochrones, slopes: tuple[float, ...]
+) -> tuple[Floats, float]:
     """The mean mass of a system at each G, and the mass that goes unseen for each system brighter than ``limit``."""
     isochrone = isochrones.at(parameters.log_age, parameters.metallicity)
     born = isochrone.initial_mass
@@ -89,6 +101,7 @@ def _masses(g_mag: Floats, limit: float, parameters: Parameters, isochrones: Iso
     companion = primary * np.repeat([0, *_RATIOS], len(edges) - 1)
     fraction = min(parameters.binary_fraction, 1)
     systems = np.outer([1 - fraction, *[fraction / len(_RATIOS)] * len(_RATIOS)], -np.diff(imf_above(edges))).ravel()
+    systems *= tilt(primary, slopes)
     mass = sum(part * np.interp(part, born, isochrone.mass / born) for part in (primary, companion))
     model_g = apparent(system_magnitudes(isochrone, primary, companion), parameters.distance_pc, parameters.a_v)[G]
     # The limit is softened over the spacing of the models, so that the mass changes smoothly with the distance.

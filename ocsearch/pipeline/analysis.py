@@ -23,6 +23,7 @@ from ocsearch.photometry.infrared import fit_infrared
 from ocsearch.photometry.mass import measure_mass
 from ocsearch.photometry.parameters import Parameters, Sightline
 from ocsearch.photometry.populations import Population
+from ocsearch.pipeline import portrait
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import is_weak
 from ocsearch.pipeline.references import references
@@ -139,7 +140,8 @@ class Analysis:
         fitted = replace(fitted, flags=(*fitted.flags, *cut_at_the_bright_end(field, membership.is_member)))
         parameters = _with_parallax_distance(fitted, astrometry) if config.distance == "parallax" else fitted
         distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
-        mass = measure_mass(members, weights, fitted, known.isochrones, g_limit)
+        census, mass_function = portrait.population(field, membership, astrometry, fitted, known.isochrones)
+        mass = measure_mass(members, weights, fitted, known.isochrones, g_limit, mass_function.slopes)
         centre = astrometry.ra, astrometry.dec
         dynamics = measure_dynamics(
             members, weights, *centre, distance_pc, astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass
@@ -149,7 +151,9 @@ class Analysis:
         if has_field:
             structure, king = self._shape(field, membership, astrometry, distance_pc, rng)
             flags += cut_on_the_sky(field, astrometry)
-        return ClusterInField(
+        else:
+            king = portrait.king_of_a_list(field, membership, astrometry, distance_pc)
+        cluster = ClusterInField(
             label=label,
             match=config.crossmatch(_sighting(astrometry, field if has_field else None), known.catalogue),
             detection=replace(detection, flags=flags),
@@ -160,6 +164,8 @@ class Analysis:
             structure=structure,
             king=king,
             mass=mass,
+            mass_function=mass_function,
+            census=census,
             dynamics=dynamics,
             population=(
                 config.population_check(members, weights, fitted, sightline, known.isochrones, rng)
@@ -170,6 +176,7 @@ class Analysis:
             membership=membership,
             fitted=fitted,
         )
+        return portrait.completed(cluster, config.potential)
 
     def _shape(
         self, field: Field, membership: Membership, astrometry: Astrometry, distance_pc: float, rng: np.random.Generator
@@ -178,7 +185,10 @@ class Analysis:
         centre = astrometry.ra, astrometry.dec
         own = membership.profiled or (comoving(field.stars, astrometry, field.release), centre, distance_pc)
         structure, (selected, centre, _) = self.config.profile(field, *own, rng), own
-        return structure, fit_king(field, selected, centre, distance_pc)
+        # Only the mixture's probabilities add up to the number of members out to the field's edge.
+        is_counted = self.config.membership == "mixture" and "members_given" not in membership.flags
+        background = float((1 - membership.probability[selected]).sum()) if is_counted else np.nan
+        return structure, fit_king(field, selected, centre, distance_pc, background)
 
 
 def rejection(candidate: Candidate, label: Label, reason: str) -> Rejection:

@@ -15,9 +15,13 @@ from ocsearch.measure.dynamics import Dynamics
 from ocsearch.measure.king import King
 from ocsearch.measure.orbit import Orbit
 from ocsearch.measure.profile import Structure
+from ocsearch.measure.relaxation import Relaxation
+from ocsearch.measure.shape import Segregation, Shape
 from ocsearch.photometry.classes import CmdClass
 from ocsearch.photometry.infrared import InfraredParameters
 from ocsearch.photometry.mass import Mass
+from ocsearch.photometry.members.census import STAR_COLUMNS, Census
+from ocsearch.photometry.members.mass_function import MassFunction
 from ocsearch.photometry.parameters import Parameters
 from ocsearch.photometry.populations import Population
 from ocsearch.stars import OPTIONAL, REQUIRED
@@ -32,6 +36,7 @@ MEMBER_COLUMNS = {
     "probability": "float64",
     "is_member": "bool",
     **dict.fromkeys(("hybrid_probability", "upmask_probability", "p_mu", "p_parallax"), "float32"),
+    **STAR_COLUMNS,
     **REQUIRED,
     "parallax_corrected": "float32",
     **OPTIONAL,
@@ -89,7 +94,12 @@ class Cluster:
     infrared: InfraredParameters = field(default_factory=InfraredParameters)
     structure: Structure = field(default_factory=Structure)
     king: King = field(default_factory=King)
+    shape: Shape = field(default_factory=Shape)
     mass: Mass = field(default_factory=Mass)
+    mass_function: MassFunction = field(default_factory=MassFunction)
+    census: Census = field(default_factory=Census)
+    segregation: Segregation = field(default_factory=Segregation)
+    relaxation: Relaxation = field(default_factory=Relaxation)
     dynamics: Dynamics = field(default_factory=Dynamics)
     orbit: Orbit = field(default_factory=Orbit)
     population: Population = field(default_factory=Population)
@@ -119,7 +129,8 @@ class ClusterInField(Cluster):
         table = self.field.stars.assign(
             cluster_id=self.label.cluster_id, probability=verdict.probability, is_member=verdict.is_member
         ).assign(**verdict.columns)
-        table = table.reindex(columns=list(MEMBER_COLUMNS))
+        table = table.join(self.census.members).reindex(columns=list(MEMBER_COLUMNS))
+        table["star_type"] = table["star_type"].astype("str").fillna("")
         listed = np.fmax(table["probability"], table["hybrid_probability"]) >= LEAST_LISTED
         return table[listed | verdict.is_member].astype(MEMBER_COLUMNS).reset_index(drop=True)
 

@@ -19,6 +19,9 @@ from ocsearch.stars import KM_S_PER_AU_YR, Floats, Stars
 #: 2MASS's errors reach about 0.15 mag at these magnitudes, and fainter stars are left blank.
 _INFRARED_LIMITS = {J: 16.5, KS: 15.3}
 _MOST_ROUNDS = 20
+#: Another mass function is drawn from among this many times more stars of Kroupa's.
+_SPARE = 20
+_TRUTH = ("mass", "companion_mass")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class ClusterModel:
         Of the velocities along one axis.
     differential_a_v
         Standard deviation of A_V from star to star.
+    mf_slope
+        Of the mass function above 0.5 solar masses; below, it is 1 less.
+    segregation
+        A star's distance from the centre is multiplied by its mass to the power of minus this.
     infrared
         Whether to add 2MASS's J and Ks.
     first_id
@@ -65,6 +72,8 @@ class ClusterModel:
     g_limit: float = 21.0
     infrared: bool = False
     first_id: int = 10**10
+    mf_slope: float = 2.3
+    segregation: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("n", "distance_pc", "core_radius_pc", "tidal_radius_pc", "elongation"):
@@ -73,13 +82,19 @@ class ClusterModel:
 
     def stars(self, rng: np.random.Generator, host: Stars | None = None, isochrones: Isochrones | None = None) -> Stars:
         """Draw and observe the ``n`` stars. With a ``host``, each borrows the errors of a star of like G in it."""
+        return self.stars_and_truth(rng, host, isochrones)[0]
+
+    def stars_and_truth(
+        self, rng: np.random.Generator, host: Stars | None = None, isochrones: Isochrones | None = None
+    ) -> tuple[Stars, pd.DataFrame]:
+        """`stars`, and in the same order each one's initial ``mass`` and ``companion_mass``."""
         seen = self._visible(isochrones or Isochrones.bundled(), rng)
         speed = KM_S_PER_AU_YR * self.distance_pc / 1000
         bulk = np.array([self.pmra * speed, self.pmdec * speed, self.radial_velocity])
         velocity = bulk + self.dispersion_km_s * rng.standard_normal((self.n, 3))
-        position = seen.pop("position")
+        position, truth = seen.pop("position"), pd.DataFrame({name: seen.pop(name) for name in _TRUTH})
         axes = Plane(self.ra, self.dec).axes
-        return observe(astrometry(position @ axes, velocity @ axes) | seen, rng, self.first_id, host)
+        return observe(astrometry(position @ axes, velocity @ axes) | seen, rng, self.first_id, host), truth
 
     def _visible(self, isochrones: Isochrones, rng: np.random.Generator) -> dict[str, Floats]:
         """The photometry and ``position`` (east, north and along the line of sight, in pc) of the stars seen."""
@@ -91,8 +106,18 @@ class ClusterModel:
         batch, rounds, found = 3 * self.n + 100, [], 0
         for _ in range(_MOST_ROUNDS):
             born = synthetic_stars(
-                isochrone, batch, self.distance_pc, self.a_v, rng, self.binary_fraction, self.differential_a_v, min_mass
+                isochrone,
+                batch * (1 if self.mf_slope == ClusterModel.mf_slope else _SPARE),
+                self.distance_pc,
+                self.a_v,
+                rng,
+                self.binary_fraction,
+                self.differential_a_v,
+                min_mass,
             )
+            if self.mf_slope != ClusterModel.mf_slope:
+                odds = born["mass"].to_numpy() ** (ClusterModel.mf_slope - self.mf_slope)
+                born = born.iloc[rng.choice(len(born), batch, p=odds / odds.sum())]
             rounds.append(self._detected(born, rng))
             found += len(rounds[-1][G])
             if found >= self.n:
@@ -101,10 +126,13 @@ class ClusterModel:
         raise InputError(f"hardly a star of this cluster is brighter than G = {self.g_limit}: move it nearer")
 
     def _detected(self, born: pd.DataFrame, rng: np.random.Generator) -> dict[str, Floats]:
-        position = self._offsets(len(born), rng) + np.array([0, 0, self.distance_pc])
+        truth = {name: born[name].to_numpy() for name in _TRUTH}
+        position = self._offsets(len(born), rng) * truth["mass"][:, None] ** -self.segregation + np.array(
+            [0, 0, self.distance_pc]
+        )
         depth = 5 * np.log10(np.linalg.norm(position, axis=1) / self.distance_pc)
         g_mag = born[G].to_numpy() + depth
-        measured = photometry(g_mag, born["bp_rp"].to_numpy(), rng) | {"position": position}
+        measured = photometry(g_mag, born["bp_rp"].to_numpy(), rng) | {"position": position} | truth
         for band, limit in _INFRARED_LIMITS.items() if self.infrared else ():
             true = born[band].to_numpy() + depth
             noise = (0.02 + 0.13 * 10 ** (0.4 * (true - limit))) * rng.standard_normal(len(true))

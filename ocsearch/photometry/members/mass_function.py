@@ -1,0 +1,151 @@
+"""The present-day mass function of the primaries, from the members' counts in G.
+
+The counts are compared with those of `Systems`, so binaries need no correction afterwards. What the table or the list
+has lost at its faint end is fitted too.
+"""
+
+from dataclasses import dataclass
+from math import hypot, sqrt
+
+import numpy as np
+from scipy.special import expit
+
+from ocsearch.core.measures import measure
+from ocsearch.gaia.instrument import completeness
+from ocsearch.photometry.isochrones import Isochrones
+from ocsearch.photometry.members.systems import USUAL_BINARY_FRACTION, Systems, ratio_shares
+from ocsearch.photometry.models.synthetic import imf_above
+from ocsearch.photometry.parameters import Parameters
+from ocsearch.stars import Floats
+
+#: Kroupa's break in solar masses, and his slopes above and below it.
+BREAK, KROUPA = 0.5, np.array([2.3, 1.3])
+#: The slope below the break is the other less 1, to within this.
+LIGHT_SCATTER = 0.4
+#: For the total mass, a slope is Kroupa's to within the first. Old clusters lose light stars, so it may be shallower
+#: by the second, which grows between these log ages.
+STEEPER, SHALLOWER, AGEING = 0.2, (0.25, 0.9), (8.0, 9.3)
+#: No slope is given with fewer stars, or a larger error.
+MIN_STARS, MAX_ERROR = 15, 1.0
+#: What the fitted isochrone and binary fraction leave unsure of a slope.
+MODEL_ERROR = 0.1
+BIN_MAG = 0.4
+#: Stars count down to this G, and to the magnitude at which members are on average this sure.
+FAINTEST_G, LEAST_PURITY = 20.2, 0.5
+#: Stars may fade out of the sample: half of them this far above its faintest, over so many magnitudes.
+_FADES = np.array([(above, width) for above in (0.0, 0.4, 0.8, 1.2, 1.7) for width in (0.15, 0.4)])
+#: The chance that they do.
+FADING_CHANCE = 0.3
+_SLOPES, _LIGHT_OFFSETS = np.arange(-3, 7.01, 0.05), LIGHT_SCATTER * np.linspace(-3, 3, 13)
+#: Masses are gathered in cells this wide in their logarithm.
+_LN_STEP = 0.04
+
+
+@dataclass(frozen=True)
+class MassFunction:
+    """dN/dm as a power of the mass."""
+
+    mf_slope: float = measure("", "Of the primaries, as dN/dm ~ m^-slope above 0.5 solar masses; Salpeter's is 2.35")
+    mf_slope_error: float = measure("", "1-sigma uncertainty of mf_slope")
+    mf_min_mass: float = measure("solMass", "The lightest star behind mf_slope")
+    mf_max_mass: float = measure("solMass", "The heaviest star behind mf_slope")
+    #: What the total mass assumes, above and below the break: the measured slopes, drawn to Kroupa's where unsure.
+    #: The first row is the best; each of the others is one sigma away from it, independently.
+    slopes: tuple[tuple[float, ...], ...] = (tuple(KROUPA),)
+
+
+def mean_mass(slopes: tuple[float, ...], heaviest: float) -> float:
+    """That of the living primaries, from the hydrogen-burning limit up."""
+    edges = np.geomspace(0.08, max(heaviest, BREAK), 100)
+    mass = np.sqrt(edges[1:] * edges[:-1])
+    return float(np.average(mass, weights=-np.diff(imf_above(edges)) * tilt(mass, slopes)))
+
+
+def tilt(mass: Floats, slopes: tuple[float, ...]) -> Floats:
+    """The number of stars of each mass under these two slopes, over that under Kroupa's."""
+    heavy, light = KROUPA - slopes
+    return (mass / BREAK) ** np.where(mass > BREAK, heavy, light)
+
+
+def measure_mass_function(
+    g_mag: Floats, probability: Floats, parameters: Parameters, isochrones: Isochrones
+) -> MassFunction:
+    """Fit the main sequence's counts. Doubtful stars must be among those given, or the faint ones would be too few."""
+    if not np.isfinite([parameters.log_age, parameters.distance_pc, parameters.a_v]).all():
+        return MassFunction()
+    systems = Systems.of(parameters, isochrones, 0.06)
+    edges = _edges(g_mag, probability, systems)
+    counts, sure = (np.histogram(g_mag, edges, weights=probability**power)[0] for power in (1, 2))
+    ln_likelihood: Floats = np.zeros((len(_SLOPES), len(_LIGHT_OFFSETS)))
+    if counts.sum() >= MIN_STARS and len(counts) > 1:
+        fraction = float(np.nan_to_num(parameters.binary_fraction, nan=USUAL_BINARY_FRACTION))
+        middles, faintest = (edges[1:] + edges[:-1]) / 2, g_mag[probability >= probability.max() / 2].max()
+        kept = np.vstack([np.ones(len(middles)), expit((faintest - _FADES[:, :1] - middles) / _FADES[:, 1:])])
+        purity = (sure + 0.5) / (counts + 0.5)
+        ln_likelihood = _likelihood(counts, purity, _expected(systems, fraction, edges), kept * completeness(middles))
+    posterior = np.exp(ln_likelihood - ln_likelihood.max() - (_LIGHT_OFFSETS / LIGHT_SCATTER) ** 2 / 2)
+    shares = posterior.sum(axis=1) / posterior.sum()
+    low, slope, high = np.interp([0.1587, 0.5, 0.8413], np.cumsum(shares) - shares / 2, _SLOPES).tolist()
+    slopes = _assumed(posterior, parameters.log_age)
+    heaviest, lightest = systems.dwarf_mass(edges[[0, -1]]).tolist()
+    if high - low > 2 * MAX_ERROR or heaviest < 1.2 * BREAK:
+        return MassFunction(slopes=slopes)
+    return MassFunction(slope, hypot((high - low) / 2, MODEL_ERROR), max(lightest, BREAK), heaviest, slopes)
+
+
+def _edges(g_mag: Floats, probability: Floats, systems: Systems) -> Floats:
+    """Bins of G from below the turn-off, where the counts tell of the age, to where the members become unsure."""
+    order = np.argsort(g_mag)
+    g_mag, probability = g_mag[order], probability[order]
+    likely = g_mag[probability >= probability.max() / 2]
+    # The brightest and the faintest member mark the sample's ends, and so are not themselves a draw from it.
+    first = max(likely[0] + 1e-3, systems.g_mag[systems.dwarfs[0]] + 0.5)
+    last = min(likely[-1] - 1e-3, FAINTEST_G, systems.g_mag[systems.dwarfs[-1]] - 1)
+    levels = np.arange(first, last, 0.1)
+    near = np.exp(-0.5 * ((levels[:, None] - g_mag) / 0.4) ** 2)
+    sure = near @ probability**2 >= LEAST_PURITY * near @ probability
+    last = last if sure[-1:].all() else levels[sure].max(initial=first)
+    return np.linspace(first, max(last, first + 1e-3), max(round((last - first) / BIN_MAG), 1) + 1)
+
+
+def _expected(systems: Systems, binary_fraction: float, edges: Floats) -> Floats:
+    """Counts with the axes (slope, offset of the lighter stars' slope, bin)."""
+    cell = np.round(np.log(systems.initial_mass / BREAK) / _LN_STEP).astype(int)
+    ln_mass = _LN_STEP * np.arange(cell.min(), cell.max() + 1)
+    number, width = systems.number * ratio_shares(binary_fraction)[systems.ratio_bin], edges[1] - edges[0]
+    table = np.zeros((len(ln_mass), len(edges) + 1))
+    # Each point is spread over the gap to its neighbours.
+    for shift in (-0.02, 0, 0.02):
+        bins = np.clip(np.floor((systems.g_mag + shift - edges[0]) / width) + 1, 0, len(edges)).astype(int)
+        table += np.bincount((cell - cell.min()) * table.shape[1] + bins, number, table.size).reshape(table.shape)
+    heavy, light = (
+        np.exp(np.outer(KROUPA[0] - _SLOPES, ln_mass)),
+        np.exp(-np.outer(_LIGHT_OFFSETS, ln_mass.clip(max=0))),
+    )
+    return (heavy[:, None] * light) @ table[:, 1:-1] + 1e-30
+
+
+def _likelihood(counts: Floats, purity: Floats, expected: Floats, kept: Floats) -> Floats:
+    """Poisson's, with each bin weighted by how sure its members are, summed over the ways in which stars fade out.
+
+    Where the counts scatter about the best model by more than chance, as the models' faults make them, it is widened.
+    """
+    seen = purity * counts
+    totals = expected @ (purity * kept).T
+    ln_likelihood = (np.log(expected) @ seen)[..., None] + np.log(kept) @ seen - seen.sum() * np.log(totals)
+    *slopes, fade = best = np.unravel_index(ln_likelihood.argmax(), ln_likelihood.shape)
+    model = expected[*slopes] * kept[fade] * seen.sum() / totals[best]
+    scatter = (purity @ ((counts - model) ** 2 / (model + 0.5)) + 4) / (len(counts) + 2)
+    chances = np.append(1 - FADING_CHANCE, np.full(len(_FADES), FADING_CHANCE / len(_FADES)))
+    return np.log(np.exp((ln_likelihood - ln_likelihood[best]) / max(scatter, 1)) @ chances + 1e-300)
+
+
+def _assumed(posterior: Floats, log_age: float) -> tuple[tuple[float, ...], ...]:
+    width = np.where(KROUPA[0] < _SLOPES, STEEPER, np.interp(log_age, AGEING, SHALLOWER))
+    # The prior's tails are heavy, so that a well measured slope is followed however strange it is.
+    shares = (posterior * ((1 + ((_SLOPES - KROUPA[0]) / width) ** 2 / 8) ** -4.5)[:, None]).ravel()
+    pairs = np.array(np.broadcast_arrays(_SLOPES[:, None], _SLOPES[:, None] - 1 + _LIGHT_OFFSETS)).reshape(2, -1)
+    best = np.average(pairs, axis=1, weights=shares)
+    variances, axes = np.linalg.eigh(np.cov(pairs, aweights=shares, ddof=0))
+    steps = [sqrt(max(variance, 0)) * axis for variance, axis in zip(variances, axes.T, strict=True)]
+    return tuple(tuple((best + step).tolist()) for step in (0, *steps))

@@ -1,0 +1,84 @@
+"""Every single star and binary that a fitted cluster can hold, as a cloud of points in its colour-magnitude diagram."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ocsearch.gaia.instrument import measured_bands
+from ocsearch.photometry.isochrones import G, Isochrone, Isochrones
+from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
+from ocsearch.photometry.parameters import Parameters
+from ocsearch.stars import Floats, Integers, Mask
+
+#: The edges of the bins of mass ratio. The first holds the single stars too, since so light a companion does not show.
+RATIO_EDGES = np.array([MIN_MASS_RATIO, 0.3, 0.4, *np.linspace(0.5, 1, 11)])
+RATIOS = np.append(0, (RATIO_EDGES[1:-1] + RATIO_EDGES[2:]) / 2)
+#: Taken where the fit gives none.
+USUAL_BINARY_FRACTION = 0.35
+#: Points lie this many magnitudes apart along each sequence, or a quarter as many in colour.
+SPACING = 0.04
+#: A subgiant counts as a giant once it is this much redder than the end of the main sequence.
+GIANT_COLOUR = 0.1
+
+
+def ratio_shares(binary_fraction: float) -> Floats:
+    """The share of the systems in each of `RATIOS`."""
+    shares = binary_fraction * np.diff(RATIO_EDGES) / (1 - MIN_MASS_RATIO)
+    return np.append(1 - shares[1:].sum(), shares[1:])
+
+
+def fitted_isochrone(parameters: Parameters, isochrones: Isochrones) -> Isochrone:
+    """A fit that gives no [M/H] has the Sun's."""
+    return isochrones.at(parameters.log_age, float(np.nan_to_num(parameters.metallicity)))
+
+
+@dataclass(frozen=True, eq=False)
+class Systems:
+    """In order of G. Masses are the primary's, and ``number`` follows Kroupa's mass function for each of `RATIOS`."""
+
+    g_mag: Floats
+    colour: Floats
+    number: Floats
+    initial_mass: Floats
+    mass: Floats
+    phase: Integers
+    is_giant: Mask
+    ratio_bin: Integers
+
+    @classmethod
+    def of(cls, parameters: Parameters, isochrones: Isochrones, spacing: float = SPACING) -> Self:
+        isochrone = fitted_isochrone(parameters, isochrones)
+        born, places = isochrone.initial_mass, np.arange(len(isochrone.phase))
+        # No star lies on a jump, and the bright giants are too few, and too unsure, to need many points.
+        steps = np.hypot(np.diff(isochrone.magnitudes[G]), 4 * np.diff(isochrone.bp_rp)) * (np.diff(born) > 0)
+        along = np.append(0, np.cumsum(steps / np.where(isochrone.phase[1:] > 2, 2, 1) + 1e-9))
+        edges = np.interp(np.linspace(0, along[-1], int(along[-1] / spacing) + 2), along, places)
+        middles = (edges[1:] + edges[:-1]) / 2
+        primary = np.interp(middles, places, born)
+        light = system_magnitudes(isochrone, primary, RATIOS[:, None] * primary)
+        seen = apparent(light, parameters.distance_pc, parameters.a_v)
+        bp, rp = measured_bands(seen[G], seen["bp_rp"])
+        reddened = isochrone.bp_rp > isochrone.bp_rp[isochrone.phase == 1][-1] + GIANT_COLOUR
+        is_giant = (isochrone.phase > 2) | ((isochrone.phase == 2) & reddened)
+        columns = np.broadcast_arrays(
+            seen[G],
+            bp - rp,
+            np.maximum(-np.diff(imf_above(np.interp(edges, places, born))), 0),
+            primary,
+            np.interp(middles, places, isochrone.mass),
+            isochrone.phase[middles.astype(int)],
+            is_giant[middles.astype(int)],
+            np.arange(len(RATIOS))[:, None],
+        )
+        order = np.argsort(seen[G], axis=None)
+        return cls(*(values.ravel()[order] for values in columns))
+
+    @property
+    def dwarfs(self) -> Integers:
+        """The single stars of the main sequence, from the brightest to the faintest."""
+        return np.flatnonzero((self.ratio_bin == 0) & (self.phase == 1))
+
+    def dwarf_mass(self, g_mag: Floats) -> Floats:
+        """The mass of a single dwarf of each G; the turn-off's for a brighter star."""
+        return np.interp(g_mag, self.g_mag[self.dwarfs], self.initial_mass[self.dwarfs])

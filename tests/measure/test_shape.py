@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from toy_clusters import sky
+
+from ocsearch.candidates import Field
+from ocsearch.measure.king import fit_king
+from ocsearch.measure.relaxation import measure_relaxation
+from ocsearch.measure.rings import Listed
+from ocsearch.measure.shape import _profile, measure_segregation, measure_shape
+from ocsearch.simulate import ClusterModel
+from ocsearch.sky.frames import Plane
+
+CENTRE = (100.0, 10.0)
+
+
+def listed(stars, centre=CENTRE):
+    return Listed.of(Field.around(stars, *centre), np.ones(len(stars), bool))
+
+
+def shape_of(stars, centre=CENTRE):
+    field = listed(stars, centre)
+    return measure_shape(field, 1.0 * field.inside, centre, float(np.median(np.hypot(field.x, field.y))))
+
+
+def test_the_profiles_derivatives_are_its_differences():
+    trial, points = np.array([1, 0.1, -0.2, 0.3, 0.2, 0.4, -0.3]), np.random.default_rng(0).normal(size=(2, 20))
+    moved = [
+        (_profile(trial + step, points)[0] - _profile(trial - step, points)[0]) / 2e-5 for step in 1e-5 * np.eye(7)
+    ]
+    assert _profile(trial, points)[1] == pytest.approx(np.array(moved), abs=1e-4)
+
+
+@pytest.mark.parametrize(("centre", "angle"), [(CENTRE, 30.0), ((0.0, 89.99), 120.0)])
+def test_an_elongation_and_its_direction_are_found(centre, angle):
+    model = ClusterModel(*centre, 1000, 1, 1, 3000, elongation=1.6, position_angle_deg=angle)
+    shape = shape_of(model.stars(np.random.default_rng(0)), centre)
+    assert abs(shape.ellipticity - 0.375) < 3 * shape.ellipticity_error < 0.1
+    assert abs(shape.position_angle - angle) < 3 * shape.position_angle_error < 10
+
+
+def test_a_narrow_strip_of_sky_does_not_stretch_a_round_cluster():
+    rng = np.random.default_rng(1)
+    strips = (stars[abs(stars.dec - 10) < 0.02] for stars in (sky(rng, 600, 0) for _ in range(40)))
+    pulls = np.array([shape.ellipticity / shape.ellipticity_error for shape in map(shape_of, strips)])
+    assert 0.5 < (pulls < 1).mean() < 0.9 and (pulls > 2).mean() < 0.15
+
+
+def test_round_probabilities_do_not_hide_an_elongation():
+    rng = np.random.default_rng(2)
+    # A Plummer sphere, twice as long as wide, under a heavy field.
+    radius, angle = np.sqrt(1 / rng.random(3000) - 1), rng.uniform(0, 2 * np.pi, 3000)
+    own = radius * np.array([np.cos(angle) * 2**0.5, np.sin(angle) / 2**0.5])
+    x, y = np.hstack([own[:, abs(own).max(axis=0) < 8], rng.uniform(-8, 8, (2, 25_600))])
+    odds = 3000 / np.pi / (1 + x**2 + y**2) ** 2 / 100
+    stars = sky(rng, 0, len(x))
+    stars["ra"], stars["dec"] = Plane(*CENTRE).deproject(x / 60, y / 60)
+    shape = measure_shape(Field.around(stars, *CENTRE), odds / (1 + odds), CENTRE, 1 / 60)
+    assert shape.ellipticity == pytest.approx(0.5, abs=0.07) and shape.position_angle == pytest.approx(90, abs=5)
+
+
+def test_segregation_is_found_only_where_it_is():
+    rng = np.random.default_rng(3)
+    g_mag, radius = rng.uniform(10, 18, 400), rng.rayleigh(1, (300, 400))
+    none = [measure_segregation(each, g_mag, np.ones(400)) for each in radius]
+    assert 0.6 < np.mean([abs(each.segregation_ratio - 1) < each.segregation_ratio_error for each in none]) < 0.76
+    found = measure_segregation(radius[0] * np.where(g_mag < 12, 0.5, 1), g_mag, np.ones(400))
+    assert abs(found.segregation_ratio - 2) < 3 * found.segregation_ratio_error < 0.6
+    assert np.isnan(measure_segregation(radius[0, :12], g_mag[:12], np.ones(12)).segregation_ratio)
+
+
+@pytest.mark.parametrize("cone", [20.0, 4.0])
+def test_a_list_has_king_radii_wherever_it_was_cut(cone):
+    field = listed(sky(np.random.default_rng(4), 2000, 0, cone=cone))
+    king = fit_king(field, field.inside, CENTRE, 1000.0, background=0.0)
+    assert abs(king.king_core_radius - 0.8) < 3 * king.king_core_radius_error < 0.2
+    assert abs(king.king_tidal_radius - 6) < 3 * king.king_tidal_radius_error < 2.5
+
+
+def test_a_counted_background_shows_the_tidal_radius_of_a_cluster_that_fills_its_field():
+    stars = sky(np.random.default_rng(5), 4000, 200, cone=8.0, core=2.0, tidal=16.0)
+    king = fit_king(Field.around(stars, *CENTRE), np.ones(len(stars), bool), CENTRE, 1000.0, background=200.0)
+    assert abs(king.king_tidal_radius - 16) < 3 * king.king_tidal_radius_error < 12
+    assert king.flags == ("king_tidal_extrapolated",)
+
+
+def test_the_relaxation_time_is_spitzers():
+    # Binney & Tremaine's 0.78 Gyr / ln(0.1 N) for 100,000 suns within 1 pc has 0.17 in place of 0.138.
+    time = measure_relaxation(1e5, 0.3, 1.0, 0.75, 0.0)
+    assert time.relaxation_time_myr == pytest.approx(780 / np.log(1.1e4) * 0.138 / 0.17, rel=0.04)
+    assert np.isnan(measure_relaxation(10, 0.3, 1.0, 0.75, 0.0).relaxation_time_myr)
