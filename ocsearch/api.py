@@ -114,7 +114,8 @@ def search_field(
     config
         A TOML file of settings.
     **settings
-        Any key of ``run.toml``, a table as a dict: ``seed=1``, ``populations=True``, ``archive={"with_2mass": True}``.
+        Any key of ``run.toml``, a table as a dict: ``seed=1``, ``populations=True``, ``archive={"with_2mass": True}``,
+        ``priors={"metallicity": 0.1, "log_age": {"value": 8.1, "error": 0.05}, "a_v": {"max": 1}}``.
 
     Raises
     ------

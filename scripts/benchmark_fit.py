@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from ocsearch.core.measures import published
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
@@ -36,9 +37,10 @@ def trial(fit: IsochroneFit, n: int, seed: int) -> tuple[Parameters, list[float]
 
 def report(fit: IsochroneFit, n: int, count: int) -> None:
     results, truths, seconds = zip(*(trial(fit, n, seed) for seed in range(count)), strict=True)
+    found = pd.DataFrame(map(published, results))
     truth = pd.DataFrame(truths, columns=NAMES)
-    gaps = (pd.DataFrame(results)[NAMES] - truth).abs().fillna(np.inf)
-    errors = pd.DataFrame(results)[[f"{name}_error" for name in NAMES]].set_axis(NAMES, axis=1)
+    gaps = (found[NAMES] - truth).abs().fillna(np.inf)
+    errors = found[[f"{name}_stat_error" for name in NAMES]].set_axis(NAMES, axis=1)
     covered = (gaps <= errors).mean().where(errors.notna().any())
     gaps["distance_pc"] /= truth.distance_pc
     cost = np.mean(seconds)

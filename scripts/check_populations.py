@@ -1,4 +1,4 @@
-"""Measure the population check, the masses and the object types, on simulated and on real clusters.
+"""Measure the population check on simulated and on real clusters, and the masses on simulated ones.
 
 python scripts/check_populations.py {simulated,young,rotation,real,masses} [--clusters N] [--shared DIR]
 """
@@ -13,8 +13,6 @@ import pandas as pd
 
 from ocsearch import simulate
 from ocsearch.core.measures import published
-from ocsearch.measure.astrometry import measure_astrometry
-from ocsearch.measure.dynamics import measure_dynamics
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrones
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.mass import measure_mass
@@ -169,40 +167,9 @@ def simulated_masses(count):
         parameters = LikelihoodFit()(members, weights, sightline_of(model, rng), isochrones)
         mass = measure_mass(members, weights, parameters, isochrones, model.g_limit)
         ratios.append(mass.mass / truth)
-        pulls.append((mass.mass - truth) / mass.mass_error)
+        pulls.append((mass.mass - truth) / mass.mass_stat_error)
     spread("simulated mass over the truth", ratios)
     print(f"within one error: {np.mean(np.abs(pulls) < 1):.0%} of {count}")
-
-
-def real_masses(shared, count):
-    isochrones, rows = Isochrones.bundled(), []
-    for _, members, weights, sightline, hunt in published_lists(shared, count):
-        parameters, place = (
-            LikelihoodFit()(members, weights, sightline, isochrones),
-            measure_astrometry(members, weights),
-        )
-        start = time.process_time()
-        mass = measure_mass(members, weights, parameters, isochrones, sightline.g_limit)
-        found = measure_dynamics(
-            members,
-            weights,
-            place.ra,
-            place.dec,
-            parameters.distance_pc,
-            place.pm_dispersion,
-            place.r50_deg,
-            parameters,
-            mass,
-        )
-        seconds = time.process_time() - start
-        rows.append(
-            (mass.mass / hunt.MassTot, found.jacobi_radius_pc / hunt.rJpc, found.object_type, hunt.Type, seconds)
-        )
-    table = pd.DataFrame(rows, columns=["mass", "jacobi", "object_type", "hunt_type", "seconds"])
-    spread("mass over Hunt & Reffert's", table.mass)
-    spread("Jacobi radius over theirs", table.jacobi)
-    print(pd.crosstab(table.hunt_type, table.object_type))
-    print(f"CPU seconds for mass and dynamics: median {table.seconds.median():.3f}")
 
 
 def main():
@@ -222,7 +189,6 @@ def main():
         real_populations(options.shared, count)
     else:
         simulated_masses(count)
-        real_masses(options.shared, count)
 
 
 if __name__ == "__main__":

@@ -44,11 +44,13 @@ def columns():
 
 
 def flags_and_reasons():
-    yield from ["", "Every cluster of an input table or a store carries its flags. A flag with the prefix"]
-    yield f"`{flags.INFRARED}` is the [isochrone fit's](#isochrone-fit) of that name, raised by the infrared fit."
-    for title, group in {**flags.STEPS, "Reasons for rejection": flags.REASONS}.items():
-        rows = [(f"`{flag.name}`", flag.words, flag.advice) for flag in group]
-        yield from ["", f"## {title}", *table(("name", "meaning", "what follows"), rows)]
+    yield from ["", "A flag is a doubt to act on; a note is a fact about the input or the method. Every cluster"]
+    yield f"carries those of its table. A note with the prefix `{flags.INFRARED}` is the infrared fit's."
+    for title, group in flags.STEPS.items():
+        rows = [(f"`{flag.name}`", "notes" if flag.is_note else "flags", flag.words, flag.advice) for flag in group]
+        yield from ["", f"## {title}", *table(("name", "column", "meaning", "what follows"), rows)]
+    rows = [(f"`{reason.name}`", reason.words, reason.advice) for reason in flags.REASONS]
+    yield from ["", "## Reasons for rejection", *table(("name", "meaning", "what follows"), rows)]
 
 
 def meanings(kind):

@@ -24,7 +24,12 @@ Catalogues = Annotated[
 ]
 Model = Annotated[Path | None, Option(help="A model from `ocsearch train`.", rich_help_panel=METHOD)]
 IsochroneFile = Annotated[
-    Path | None, Option("--isochrones", help="PARSEC output in Gaia EDR3 or DR4 bands.", rich_help_panel=METHOD)
+    Path | None,
+    Option(
+        "--isochrones",
+        help="PARSEC, MIST or BaSTI output in Gaia EDR3 or DR4 bands: a file or a folder.",
+        rich_help_panel=METHOD,
+    ),
 ]
 Populations = Annotated[
     bool, Option("--populations", help="Also fit synthetic stellar populations.", rich_help_panel=METHOD)

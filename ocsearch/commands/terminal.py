@@ -1,8 +1,9 @@
 """All that the commands print. Text from users' files is never read as markup, and cannot steer the terminal."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite
+from math import isfinite, nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from typer import Exit
 
-from ocsearch.core.flags import explain
+from ocsearch.core.flags import FLAGS, explain
 
 if TYPE_CHECKING:
     from ocsearch.results.summary import SourceRecord, Summary
@@ -30,6 +31,8 @@ NUMBERS = {
     "pc": ("distance_pc", 0),
     "A_V": ("a_v", 2),
 }
+#: These are shown with their total errors, or as the limits that stand in for them.
+WITH_ERRORS = ("log_age", "distance_pc", "a_v")
 
 
 def _console(stderr: bool = False) -> Console:
@@ -124,27 +127,43 @@ def _show_clusters(clusters: Any, with_field: bool) -> None:
             else {}
         ),
         "name": [form.format(name) for form, name in zip(names, shown["known_name"], strict=True)],
-        **{title: [_number(value, digits) for value in shown[name]] for title, (name, digits) in NUMBERS.items()},
+        **{title: [_cell(row, name, digits) for row in shown] for title, (name, digits) in NUMBERS.items()},
         "class": list(shown["cmd_class"]),
     }
     # A number must never wrap, so a narrow terminal gets fewer columns.
-    for dropped in (("ra", "dec"), ("pmra", "pmdec"), ("plx", "A_V")):
+    for dropped in (("ra", "dec"), ("pmra", "pmdec"), ("plx", "A_V"), ("sigma", "class")):
         if sum(max(map(len, (title, *cells))) + 2 for title, cells in columns.items()) > _console().width:
             columns = {title: cells for title, cells in columns.items() if title not in dropped}
     show_table(list(columns), zip(*columns.values(), strict=True))
     if len(clusters) > MOST_ROWS:
         say(f"... and {len(clusters) - MOST_ROWS:,} more")
-    if len(clusters) > 10:
-        say("Read each cluster's flags, in clusters.ecsv or the report, before you use its values.")
-    else:
-        flagged = clusters[clusters["flags"] != ""]
-        for row in flagged:
-            say(f"{row['cluster_id']} is flagged: {row['flags'].replace(',', ', ')}")
-        for flag in sorted({flag for flags in flagged["flags"] for flag in flags.split(",")}):
-            say(f"  {flag}: {explain(flag)}")
+    _show_flags(clusters)
     if "not checked" in clusters["match_status"]:
         say("No list of known clusters was at hand: run `ocsearch catalogues`, or pass --catalogue FILE.")
 
 
-def _number(value: float, digits: int) -> str:
-    return f"{value:.{digits}f}" if isfinite(value) else "-"
+def _show_flags(clusters: Any) -> None:
+    """Which clusters are flagged, and what each flag means. Many clusters get only the counts and a few words."""
+    flagged = clusters[clusters["flags"] != ""]
+    counts, few = Counter(flag for flags in flagged["flags"] for flag in flags.split(",")), len(flagged) <= 10
+    for row in flagged if few else ():
+        say(f"{row['cluster_id']} is flagged: {row['flags'].replace(',', ', ')}")
+    if not few:
+        say(f"{len(flagged):,} clusters are flagged. Read their rows, in clusters.ecsv or the report, before use.")
+    for flag, count in sorted(counts.items()):
+        say(f"  {flag}: {explain(flag)}" if few or flag not in FLAGS else f"  {flag} ({count:,}): {FLAGS[flag].words}")
+
+
+def _cell(row: Any, name: str, digits: int) -> str:
+    """A value, with its error if it is one of `WITH_ERRORS`; or else its limit."""
+    value, error, lower, upper = (
+        row[name + ending] if name + ending in row.colnames else nan
+        for ending in ("", "_error", "_lower_limit", "_upper_limit")
+    )
+    if isfinite(value):
+        return f"{value:.{digits}f}" + f"{_plus_or_minus()}{error:.{digits}f}" * bool(name in WITH_ERRORS and error > 0)
+    return f">{lower:.{digits}f}" if isfinite(lower) else f"<{upper:.{digits}f}" if isfinite(upper) else "-"
+
+
+def _plus_or_minus() -> str:
+    return "±" if _console().encoding.startswith("utf") else "+-"

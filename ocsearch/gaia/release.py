@@ -28,6 +28,9 @@ class Release:
     #: The covariance of neighbouring stars' errors in parallax (mas²) and motion (mas²/yr²), which no mean can beat.
     parallax_covariance: float
     motion_covariance: float
+    #: The part of that in parallax (mas) which holds for a cluster's members, once the zero point is subtracted. The
+    #: covariance is that of faint quasars. With it, a diagram overrules good parallaxes and far clusters lie too far.
+    cluster_parallax_floor: float
     #: The main table in ESA's archive, and its names where they are not the contract's; "" for a column that it lacks.
     table: str
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +42,8 @@ class Release:
     mean_zero_point: Callable[[Stars], Floats] = parallax_bias.unknown_offset
     #: Stars scatter by this much more than their errors say (Fabricius et al. 2021; El-Badry et al. 2021).
     error_inflation: float = 1.1
+    #: Whether it has templates for the radial velocities of hot stars. Without them, a velocity given for one is wrong.
+    hot_velocities: bool = True
 
     def typical_errors(self, g_mag: Floats) -> dict[str, Floats]:
         """The usual quoted errors in motion (mas/yr) and parallax (mas) at each G, by column name."""
@@ -57,6 +62,8 @@ DR2 = Release(
     error_ratios=(2.8, 2.3, 1.55),
     parallax_covariance=1850e-6,  # Lindegren et al. 2018, A&A 616, A2
     motion_covariance=4400e-6,
+    cluster_parallax_floor=0.043,
+    hot_velocities=False,
     table="gaiadr2.gaia_source",
     columns=dict.fromkeys(("ruwe", "nu_eff_used_in_astrometry", "pseudocolour", *NEW_IN_DR4), ""),
 )
@@ -67,6 +74,7 @@ DR3 = Release(
     error_ratios=(1.03, 0.88, 1.0),
     parallax_covariance=700e-6,  # Lindegren et al. 2021, A&A 649, A2
     motion_covariance=550e-6,
+    cluster_parallax_floor=0.011,  # Vasiliev & Baumgardt 2021; Maíz Apellániz et al. 2021
     table="gaiadr3.gaia_source",
     columns=dict.fromkeys(NEW_IN_DR4, ""),
     bulk_url="https://cdn.gea.esac.esa.int/Gaia/gdr3/gaia_source",
@@ -83,6 +91,7 @@ DR4 = Release(
     error_ratios=(0.38, 0.32, 0.72),
     parallax_covariance=DR3.parallax_covariance,
     motion_covariance=DR3.motion_covariance,
+    cluster_parallax_floor=DR3.cluster_parallax_floor,
     table="gaiadr4.gaia_source",
     columns={"astrometric_params_solved": "astrometric_params"},
     bulk_url="https://cdn.gea.esac.esa.int/Gaia/gdr4/gaia_source",

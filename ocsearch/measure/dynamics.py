@@ -4,13 +4,17 @@ from dataclasses import dataclass, replace
 from math import hypot, isfinite, nan, sqrt
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
+from ocsearch.catalogues.crossmatch import Match
 from ocsearch.core.measures import measure
+from ocsearch.measure.astrometry import Astrometry
+from ocsearch.measure.velocity import ENOUGH, Velocity
 from ocsearch.photometry.mass import Mass
 from ocsearch.photometry.parameters import Parameters
 from ocsearch.sky.frames import ICRS_TO_GALACTIC, Plane, east_north, separation_deg
 from ocsearch.sky.galaxy import circular_speed, galactocentric, relative_velocity
-from ocsearch.stars import KM_S_PER_AU_YR, Floats, Stars, column, columns
+from ocsearch.stars import KM_S_PER_AU_YR, Floats, Stars, columns
 
 #: In pc (km/s)² per solar mass.
 GRAVITY = 4.3009e-3
@@ -19,27 +23,35 @@ GRAVITY = 4.3009e-3
 MAX_DISPERSION_KM_S, DISPERSION_FLOOR, MAX_R50_PC = 5.0, 1.0, 20.0
 #: The least that counts as a cluster inside a Jacobi radius (Hunt & Reffert 2024).
 MIN_BOUND_MASS, MIN_BOUND_STARS = 40.0, 10
-#: A verdict must hold for masses this much higher and lower, which is how far the mass function and lost members reach.
-MASS_DOUBT = 1.5
+#: A cluster is called bound above the second probability, and a moving group under the first.
+UNBOUND_BELOW, BOUND_ABOVE = 0.3, 0.7
 #: No open cluster crosses the disc's rotation this fast, or is both old and this heavy or this poor in metals.
 HALO_SPEED_KM_S, OLD_LOG_AGE, GLOBULAR_MASS, GLOBULAR_METALLICITY = 120.0, 9.7, 6e4, -1.0
+#: Nor does any lie this far from the plane, or reach this age.
+MAX_HEIGHT_PC, GLOBULAR_LOG_AGE = 3000.0, 10.0
 #: A lighter object of the halo may as well be a piece of a stream or of a dwarf galaxy.
 MIN_GLOBULAR_MASS = 3000.0
 #: What binaries add to a cluster's dispersion in km/s, and misjudged errors in mas/yr.
 _BINARY_KM_S, _ERROR_DOUBT = 1.5, 0.15
-#: Taken for a radial velocity that comes without an error.
-_USUAL_VELOCITY_ERROR = 5.0
-#: One or two stars cannot show that they are binaries or field stars, which stray by about this much.
-_STRAY_KM_S = 10.0
+#: How well the logarithm of the dispersion is known against the virial one, given binaries, errors and field stars.
+_HEAT_DOUBT = 0.4
+#: No globular cluster that is too far for a parallax has half of its members beyond this.
+GALAXY_R50_DEG = 0.08
+#: A cluster younger than this follows the disc's rotation to well within this many km/s.
+YOUNG_LOG_AGE, YOUNG_SPEED_KM_S = 8.0, 35.0
+_SIGMAS = ndtri((np.arange(100) + 0.5) / 100)
 
-BOUND, MOVING_GROUP, GLOBULAR, UNDETERMINED = "bound cluster", "moving group", "globular cluster", "undetermined"
+BOUND, MOVING_GROUP, GLOBULAR, GALAXY = "bound cluster", "moving group", "globular cluster", "galaxy"
+UNDETERMINED = "undetermined"
+#: What a list says of the matched object decides, for these kinds.
+_KNOWN_TYPES = {"globular": GLOBULAR, "galaxy": GALAXY}
 
 
 @dataclass(frozen=True)
 class Dynamics:
     """A cluster as a body in the Galaxy."""
 
-    radial_velocity: float = measure("km/s", "Robust mean of the members' heliocentric radial velocities")
+    radial_velocity: float = measure("km/s", "Robust heliocentric mean over the members on the isochrone")
     radial_velocity_error: float = measure("km/s", "1-sigma uncertainty of radial_velocity")
     n_radial_velocities: int = measure("", "Number of members behind radial_velocity", 0)
     galactocentric_x_pc: float = measure("pc", "Position from the Galactic centre; the Sun is at -8178")
@@ -52,93 +64,112 @@ class Dynamics:
     jacobi_radius_pc: float = measure("pc", "Largest radius within which the members' gravity beats the Galaxy's tide")
     jacobi_radius_pc_error: float = measure("pc", "Uncertainty of jacobi_radius_pc from that of mass")
     jacobi_mass: float = measure("solMass", "Mass within jacobi_radius_pc")
-    object_type: str = measure("", f"{BOUND}, {MOVING_GROUP}, {GLOBULAR} or {UNDETERMINED}", UNDETERMINED)
+    bound_probability: float = measure("", "That 40 solar masses withstand the tide, and its stars are not too fast")
+    object_type: str = measure("", f"{BOUND}, {MOVING_GROUP}, {GLOBULAR}, {GALAXY} or {UNDETERMINED}", UNDETERMINED)
     flags: tuple[str, ...] = ()
 
 
 def measure_dynamics(
     members: Stars,
     weights: Floats,
-    ra: float,
-    dec: float,
+    astrometry: Astrometry,
     distance_pc: float,
-    pm_dispersion: float,
-    r50_deg: float,
     parameters: Parameters,
     mass: Mass,
+    velocity: Velocity,
+    match: Match,
 ) -> Dynamics:
     """Place a cluster in the Galaxy and say what kind of object it is. What needs an unknown input stays empty.
 
-    Parameters
-    ----------
-    weights
-        Membership probabilities.
-    ra, dec, distance_pc
-        The centre, and the best distance at hand.
-    pm_dispersion
-        The dispersion along one axis in mas/yr, less errors and perspective.
-    r50_deg
-        The radius that holds half of the members.
+    ``weights`` are membership probabilities, and ``distance_pc`` is the best at hand.
     """
-    weights = np.asarray(weights, float)
-    result = _radial_velocity(members, weights)
-    if not (isfinite(ra + dec + distance_pc) and distance_pc > 0 and weights.sum() > 0):
-        return result
-    plane = Plane(ra, dec)
-    x, y, z = galactocentric(distance_pc * ICRS_TO_GALACTIC @ plane.axes[2]).tolist()
+    result = Dynamics(velocity.mean, velocity.error, velocity.n, flags=velocity.flags)
+    if isfinite(astrometry.ra + distance_pc) and distance_pc > 0:
+        result = _placed(result, members, np.asarray(weights, float), astrometry, distance_pc, parameters.best, mass)
+    if parameters.distance_pc_lower_limit > 0 and astrometry.r50_deg > GALAXY_R50_DEG:
+        result = replace(result, object_type=GALAXY)
+    if match.known_type in _KNOWN_TYPES and match.match_status != "possible":
+        result = replace(result, object_type=_KNOWN_TYPES[match.known_type])
+    elif match.match_status == "outskirts":
+        result = replace(result, object_type=UNDETERMINED)
+    if match.match_status == "outskirts" or result.object_type in (GLOBULAR, GALAXY):
+        # The members are a small part of what holds them.
+        flags = tuple(flag for flag in result.flags if flag != "too_hot_to_be_bound")
+        return replace(result, bound_probability=nan, flags=flags)
+    return result
+
+
+def _placed(
+    result: Dynamics,
+    members: Stars,
+    weights: Floats,
+    found: Astrometry,
+    distance_pc: float,
+    parameters: Parameters,
+    mass: Mass,
+) -> Dynamics:
+    plane = Plane(found.ra, found.dec)
+    towards = ICRS_TO_GALACTIC @ plane.axes[2]
+    x, y, z = galactocentric(distance_pc * towards).tolist()
+    lag = result.radial_velocity - relative_velocity(distance_pc * towards, np.zeros(3)) @ towards
+    if result.n_radial_velocities < ENOUGH and parameters.log_age < YOUNG_LOG_AGE and abs(lag) > YOUNG_SPEED_KM_S:
+        result = Dynamics(flags=("velocities_left_out",))
     speed = KM_S_PER_AU_YR * distance_pc / 1000
-    r50_pc = distance_pc * float(np.radians(r50_deg))
+    r50_pc = distance_pc * float(np.radians(found.r50_deg))
     result = replace(
         result,
         galactocentric_x_pc=x,
         galactocentric_y_pc=y,
         galactocentric_z_pc=z,
         galactocentric_radius_pc=hypot(x, y),
-        dispersion_km_s=pm_dispersion * speed,
-        dispersion_test=_verdict(pm_dispersion, max(MAX_DISPERSION_KM_S / speed, DISPERSION_FLOOR / sqrt(2))),
+        dispersion_km_s=found.pm_dispersion * speed,
+        dispersion_test=_verdict(found.pm_dispersion, max(MAX_DISPERSION_KM_S / speed, DISPERSION_FLOOR / sqrt(2))),
         size_test=_verdict(r50_pc, MAX_R50_PC),
     )
     if not isfinite(mass.mass):
         return result
 
-    radii = distance_pc * np.radians(separation_deg(ra, dec, members["ra"], members["dec"]))
+    radii = distance_pc * np.radians(separation_deg(found.ra, found.dec, members["ra"], members["dec"]))
     tide = _Tide.on(radii, weights, hypot(x, y, z))
     error = float(np.nan_to_num(mass.mass_error))
     (radius, bound), (larger, _) = tide.jacobi(mass.mass), tide.jacobi(mass.mass + error)
     result = replace(result, jacobi_radius_pc=radius, jacobi_radius_pc_error=larger - radius, jacobi_mass=bound)
 
-    doubt = MASS_DOUBT * (1 + error / mass.mass)
-    holds = [tide.jacobi(mass.mass * factor)[1] >= MIN_BOUND_MASS for factor in (1 / doubt, doubt)]
+    masses = mass.mass * np.exp(np.arcsinh(error / mass.mass) * _SIGMAS)
     # A bound cluster has a dispersion of about sqrt(G M / 10 r50); real ones reach a few times that.
-    virial = sqrt(GRAVITY * mass.mass * doubt / (10 * max(r50_pc, 0.1)))
-    too_hot = result.dispersion_km_s > hypot(2 * virial, _BINARY_KM_S, _ERROR_DOUBT * speed)
+    limits = np.sqrt(9 * GRAVITY * masses / (10 * max(r50_pc, 0.1)) + _BINARY_KM_S**2 + (_ERROR_DOUBT * speed) ** 2)
+    cool = ndtr(np.log(limits / np.maximum(result.dispersion_km_s, 1e-3)) / _HEAT_DOUBT)
     in_halo = _speed_across_disc(members, weights, plane, distance_pc) > HALO_SPEED_KM_S
-    flags = result.flags + ("too_hot_to_be_bound",) * too_hot + ("halo_motion",) * in_halo
-    kind = _halo_type(parameters, mass.mass, in_halo) or _disc_type(result, holds, too_hot)
-    return replace(result, object_type=kind, flags=flags)
+    flags = result.flags + ("too_hot_to_be_bound",) * bool(cool.mean() < UNBOUND_BELOW) + ("halo_motion",) * in_halo
+    if kind := _halo_type(parameters, mass.mass, in_halo, r50_pc, abs(z)):
+        return replace(result, object_type=kind, flags=flags)
+    result = replace(result, bound_probability=float(np.mean(cool * (masses >= tide.least_mass()))), flags=flags)
+    return replace(result, object_type=_disc_type(result))
 
 
 def _verdict(value: float, limit: float) -> str:
     return "" if np.isnan(value) else "passed" if value <= limit else "failed"
 
 
-def _halo_type(parameters: Parameters, mass: float, in_halo: bool) -> str | None:
+def _halo_type(parameters: Parameters, mass: float, in_halo: bool, r50_pc: float, height_pc: float) -> str | None:
     """The type of an object that cannot belong to the disc, or None if it can."""
+    in_halo |= height_pc > MAX_HEIGHT_PC
     if parameters.log_age < OLD_LOG_AGE:
-        # A young age with a halo's motion is a Magellanic cluster or a wrong fit, and its mass means nothing.
+        # A young age in the halo is a Magellanic cluster or a wrong fit, and its mass means nothing.
         return UNDETERMINED if in_halo else None
-    if not (in_halo or mass > GLOBULAR_MASS or parameters.metallicity < GLOBULAR_METALLICITY):
+    ancient = parameters.log_age > GLOBULAR_LOG_AGE and mass > 5 * MIN_GLOBULAR_MASS
+    if not (in_halo or ancient or mass > GLOBULAR_MASS or parameters.metallicity < GLOBULAR_METALLICITY):
         return None
-    return GLOBULAR if mass > MIN_GLOBULAR_MASS else UNDETERMINED
+    return GLOBULAR if mass > MIN_GLOBULAR_MASS and r50_pc < 1.5 * MAX_R50_PC else UNDETERMINED
 
 
-def _disc_type(result: Dynamics, holds: list[bool], too_hot: bool) -> str:
+def _disc_type(result: Dynamics) -> str:
     if result.dispersion_test != "passed":
         # Stars that do not move together are no group of any kind, and may be a chance alignment.
         return UNDETERMINED
-    if too_hot or not any(holds):
+    if result.bound_probability < UNBOUND_BELOW:
         return MOVING_GROUP
-    return BOUND if all(holds) and result.size_test == "passed" else UNDETERMINED
+    return BOUND if result.bound_probability > BOUND_ABOVE and result.size_test == "passed" else UNDETERMINED
 
 
 @dataclass(frozen=True)
@@ -154,6 +185,11 @@ class _Tide:
         order = np.argsort(radii_pc)
         omega = float(circular_speed(np.array(orbit_pc))) / orbit_pc
         return cls(radii_pc[order], np.cumsum(weights[order]), GRAVITY / (2 * omega**2))
+
+    def least_mass(self) -> float:
+        """The lightest that the cluster can be for some radius to hold `MIN_BOUND_MASS` against the tide."""
+        needed = np.maximum(self.radii_pc**3 / self.volume_per_mass, MIN_BOUND_MASS)
+        return float((needed * self.stars_within[-1] / self.stars_within)[MIN_BOUND_STARS - 1 :].min(initial=np.inf))
 
     def jacobi(self, mass: float) -> tuple[float, float]:
         """The largest Jacobi radius that holds the mass which makes it, and that mass; NaN and zero without one."""
@@ -173,24 +209,3 @@ def _speed_across_disc(members: Stars, weights: Floats, plane: Plane, distance_p
     axes = plane.axes @ ICRS_TO_GALACTIC.T
     disc = relative_velocity(distances * axes[2], np.zeros((len(distances), 3))) @ axes[:2].T
     return float(np.linalg.norm(motion * KM_S_PER_AU_YR * distances / 1000 - disc, axis=1).min())
-
-
-def _radial_velocity(members: Stars, weights: Floats) -> Dynamics:
-    """The mean of the probable members' velocities, without the binaries and field stars far from their median."""
-    velocity = column(members, "radial_velocity")
-    usable = np.isfinite(velocity) & (weights >= 0.5)
-    if not usable.any():
-        return Dynamics()
-    velocity, weights = velocity[usable], weights[usable]
-    # 1 km/s stands for the cluster's own dispersion, so that no precise star outweighs all the others.
-    variance = column(members, "radial_velocity_error", _USUAL_VELOCITY_ERROR)[usable] ** 2 + 1.0
-    median = np.quantile(velocity, 0.5, weights=weights / np.sqrt(variance), method="inverted_cdf")
-    pulls = np.abs(velocity - median) / np.sqrt(variance)
-    kept = pulls <= 3.5 * max(1.4826 * np.median(pulls), 1)
-    velocity, variance, shares = velocity[kept], variance[kept], (weights / variance)[kept]
-    shares, n = shares / shares.sum(), int(kept.sum())
-    mean = shares @ velocity
-    error = sqrt(shares**2 @ variance * max(np.sum((velocity - mean) ** 2 / variance) / max(n - 1, 1), 1))
-    if n >= 3:
-        return Dynamics(float(mean), error, n)
-    return Dynamics(float(mean), hypot(error, _STRAY_KM_S / n), n, flags=("few_radial_velocities",))

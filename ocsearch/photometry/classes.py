@@ -36,6 +36,7 @@ def classify(members: Stars, parameters: Parameters, isochrones: Isochrones) -> 
         return CmdClass(len(bright))
     smaller, larger = np.linalg.eigvalsh(np.cov(stars.T))
     r_n = float(abs(smaller) / larger) if larger > 0 else nan
+    parameters = parameters.best
     if np.isnan(parameters.log_age):
         return CmdClass(len(bright), r_n)
     isochrone = isochrones.at(parameters.log_age, parameters.metallicity)

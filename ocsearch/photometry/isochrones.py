@@ -1,4 +1,4 @@
-"""A grid of PARSEC isochrones, continuous in age and metallicity."""
+"""A grid of isochrones, continuous in age and metallicity."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.core.errors import InputError
-from ocsearch.photometry.grids.parsec import PHASE, read_parsec, resample
+from ocsearch.photometry.grids.files import read_isochrones
+from ocsearch.photometry.grids.phases import PHASE, resample
 from ocsearch.stars import Floats, Integers
 
 #: Every band, under the name of its column in a table of stars.
@@ -72,8 +73,8 @@ class Isochrones:
 
     @staticmethod
     def read(path: Path | str) -> "Isochrones":
-        """The output of PARSEC's CMD form in Gaia EDR3 or DR4 bands; join several outputs for several rotation rates."""
-        table = read_parsec(Path(path))
+        """The output of PARSEC, MIST or BaSTI in Gaia EDR3 or DR4 bands: one file, several joined, or a folder."""
+        table = read_isochrones(Path(path))
         return Isochrones.from_table(table.rename(columns=dict(zip(("G", "BP", "RP", "J", "Ks"), BANDS, strict=True))))
 
     @staticmethod
@@ -90,7 +91,7 @@ class Isochrones:
         if groups.ngroups != np.prod(shape):
             raise InputError(
                 f"the table holds {groups.ngroups} isochrones, not the {np.prod(shape)} of a full grid: "
-                "ask PARSEC for every age at every metallicity and rotation rate"
+                "give every age at every metallicity and rotation rate"
             )
         points = np.array(
             [resample(rows[["Mini", "Mass", *bands]].to_numpy(float).T, rows.label.to_numpy()) for _, rows in groups]

@@ -1,23 +1,23 @@
 """The default isochrone fit: the posterior of age, distance, extinction, metallicity, their spread and binaries."""
 
-from dataclasses import dataclass, replace
-from math import nan
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from ocsearch.core.errors import InputError
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import DIAGRAMS, select
-from ocsearch.photometry.fit.doubts import doubts
-from ocsearch.photometry.fit.peaks import find_peaks
-from ocsearch.photometry.fit.posterior import MODULUS, Posterior
-from ocsearch.photometry.fit.sampling import quantiles, weigh
+from ocsearch.photometry.fit.doubts import judged
+from ocsearch.photometry.fit.errors import summarise
+from ocsearch.photometry.fit.peaks import age_spread, find_peaks
+from ocsearch.photometry.fit.posterior import Posterior
+from ocsearch.photometry.fit.sampling import weigh
 from ocsearch.photometry.isochrones import Isochrones
-from ocsearch.photometry.parameters import Parameters, Sightline, distance_pc
+from ocsearch.photometry.parameters import FITTED, Parameters, Sightline, Trials, distance_pc
+from ocsearch.photometry.priors import Priors
 from ocsearch.stars import Floats, Stars
 
-NAMES = ("log_age", "distance_pc", "a_v", "metallicity", "differential_a_v", "binary_fraction")
+NAMES = (*FITTED, "differential_a_v", "binary_fraction", "tint", "offset", "rotation")
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class LikelihoodFit:
     bands
         "gaia" for G against BP - RP, or "2mass" for Ks against J - Ks.
     metallicity_scatter
-        Width in dex of the prior above the disc's gradient; below it, 0.4 times that. Zero fixes [M/H] to the
+        Width in dex of the prior above the disc's gradient; below it, a fifth of that. Zero fixes [M/H] to the
         gradient, as the recipe of Cui et al. does.
     """
 
     bands: str = "gaia"
-    metallicity_scatter: float = 0.15
+    metallicity_scatter: float = 0.25
 
     def __post_init__(self) -> None:
         if self.bands not in DIAGRAMS:
@@ -53,21 +53,29 @@ class LikelihoodFit:
         if sample is None:
             return Parameters(flags=("too_few_colours",))
         posterior = Posterior(Tracks.of(isochrones, diagram), sample, sightline, self.metallicity_scatter)
-        coarse = Tracks.of(isochrones, diagram, coarse=True)
-        trials, shares = weigh(posterior, *find_peaks(posterior, coarse))
-        values = self._summarise(posterior.physical(trials)[: len(NAMES)], shares)
-        return Parameters(**values, flags=doubts(posterior, coarse, trials, shares))
+        coarse, priors = Tracks.of(isochrones, diagram, coarse=True), sightline.priors
+        if gaussian := [name for name in FITTED if priors[name].error]:
+            # A prior must be weighed against the total error. Against the statistical one it would count for nothing.
+            bounds = {name: {"min": priors[name].min, "max": priors[name].max} for name in gaussian}
+            alone, narrowed = self._fit(posterior, coarse, replace(priors, **bounds), replace(priors, **bounds)), {}
+            for name in gaussian:
+                share = getattr(alone, f"{name}_stat_error") / getattr(alone, f"{name}_error")
+                narrowed[name] = asdict(priors[name]) | {"error": priors[name].error * (share if share > 0 else 1)}
+            priors = replace(priors, **narrowed)
+        return self._fit(posterior, coarse, priors, sightline.priors)
 
     def in_infrared(self) -> "LikelihoodFit":
         """The same fit in Ks against J - Ks."""
         return replace(self, bands="2mass")
 
-    def _summarise(self, physical: Floats, shares: Floats) -> dict[str, Any]:
-        physical[MODULUS] = distance_pc(physical[MODULUS])
-        values = {}
-        for name, row in zip(NAMES, physical, strict=True):
-            low, values[name], high = quantiles(row, shares, [0.16, 0.5, 0.84]).tolist()
-            if name == "metallicity" and (self.metallicity_scatter == 0 or low == high):
-                low = high = nan  # assumed, not measured
-            values |= {f"{name}_error": (high - low) / 2, f"{name}_p16": low, f"{name}_p84": high}
-        return values
+    def _fit(self, posterior: Posterior, coarse: Tracks, priors: Priors, given: Priors) -> Parameters:
+        """The result under ``priors``, which stand for the user's ``given`` ones."""
+        posterior = replace(posterior, sightline=replace(posterior.sightline, priors=priors))
+        points, weights = weigh(posterior, *find_peaks(posterior, coarse))
+        values = dict(zip(NAMES, posterior.physical(points), strict=True))
+        values["distance_pc"] = distance_pc(values["distance_pc"])
+        heaviest = points[np.argsort(-weights, kind="stable")[:60]]
+        best = heaviest[np.argmax(posterior(heaviest))]
+        trials = Trials(values, weights, age_spread(posterior, best))
+        assumed = len(coarse.metallicities) == 1 or not (self.metallicity_scatter or given["metallicity"])
+        return judged(summarise(trials, given, assumed), posterior, coarse, best, heaviest)

@@ -9,11 +9,13 @@ from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.isochrones import G, Isochrones
 from ocsearch.photometry.members.mass_function import MassFunction, tilt
 from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
-from ocsearch.photometry.parameters import MIN_STARS, Parameters
+from ocsearch.photometry.parameters import FITTED, MIN_STARS, Parameters
 from ocsearch.stars import Floats, Stars, column
 
 #: The hydrogen-burning limit, in solar masses.
 LIGHTEST_STAR = 0.08
+#: The error in ln mass that comes with the choice of members, from scripts/calibrate_errors.py.
+SYSTEMATIC_ERROR = 0.3
 #: Stars are counted down to the first G, where member lists are still nearly whole. The second is for clusters so far
 #: away that this would leave out most of their members.
 _COUNTING_LIMITS = (18.0, 20.0)
@@ -28,7 +30,10 @@ class Mass:
     """The mass of a cluster, in solar masses."""
 
     mass: float = measure("solMass", "Mass in living stars, with companions and with stars too faint to see")
-    mass_error: float = measure("solMass", "Statistical error of mass")
+    mass_error: float = measure("solMass", "Total 1-sigma uncertainty of mass")
+    mass_p16: float = measure("solMass", "16th percentile of mass, by its total uncertainty")
+    mass_p84: float = measure("solMass", "84th percentile of mass, by its total uncertainty")
+    mass_stat_error: float = measure("solMass", "Statistical part of mass_error")
     mass_counted: float = measure("solMass", "The part of mass that is in counted members and their companions")
     flags: tuple[str, ...] = ()
 
@@ -54,6 +59,7 @@ def measure_mass(
     slopes
         As in `MassFunction`; Kroupa's by default.
     """
+    parameters = parameters.best
     if not np.isfinite([parameters.log_age, parameters.distance_pc, parameters.a_v]).all():
         return Mass()
     g_mag, weights = column(members, G), np.asarray(weights, float)
@@ -66,21 +72,29 @@ def measure_mass(
         return Mass(flags=("too_few_for_mass",))
 
     parameters = _with_defaults(parameters)
-    counted, unseen = _masses(g_mag, limit, parameters, isochrones, slopes[0])
+    window = g_mag.min() if "bright_stars_cut" in parameters.flags else -np.inf, limit
+    counted, unseen = _masses(g_mag, window, parameters, isochrones, slopes[0])
     mass = weights @ counted + weights.sum() * unseen
     if np.isnan(mass):
         return Mass(flags=("too_few_for_mass",))
     # The unseen mass follows from a Poisson count and comes in lumps of about 0.5; G gives a star's mass to a fifth.
-    variance = weights.sum() * unseen * (unseen + 0.5) + (weights * (1.04 - weights)) @ counted**2
-    variants = [(parameters, each) for each in slopes[1:]]
-    for name in ("log_age", "distance_pc", "a_v", "metallicity", "binary_fraction"):
+    variance = (weights.sum() * unseen * (unseen + 0.5) + (weights * (1.04 - weights)) @ counted**2) / mass**2
+
+    def change(moved: Parameters, moved_slopes: tuple[float, ...]) -> float:
+        """In ln mass, since the errors of an extrapolation are factors."""
+        moved_counted, moved_unseen = _masses(g_mag, window, moved, isochrones, moved_slopes)
+        return float(np.nan_to_num(np.log((weights @ moved_counted + weights.sum() * moved_unseen) / mass)))
+
+    variance, systematic = variance + sum(change(parameters, each) ** 2 for each in slopes[1:]), SYSTEMATIC_ERROR**2
+    for name in (*FITTED, "binary_fraction"):
         if (error := getattr(parameters, f"{name}_error")) > 0:
-            variants.append((replace(parameters, **{name: getattr(parameters, name) + error}), slopes[0]))
-    for moved, moved_slopes in variants:
-        moved_counted, moved_unseen = _masses(g_mag, limit, moved, isochrones, moved_slopes)
-        variance += (weights @ moved_counted + weights.sum() * moved_unseen - mass) ** 2
+            added = change(replace(parameters, **{name: getattr(parameters, name) + error}), slopes[0]) ** 2
+            statistical = np.fmin(getattr(parameters, f"{name}_stat_error", error) / error, 1) ** 2
+            variance, systematic = variance + statistical * added, systematic + (1 - statistical) * added
+    low, high = (mass * np.exp(np.sqrt(variance + systematic) * np.array([-1, 1]))).tolist()
     flags = ("mass_extrapolated",) if weights @ counted < 0.2 * mass else ()
-    return Mass(float(mass), float(np.sqrt(variance)), float(weights @ counted), flags)
+    statistical_error = float(mass * np.sinh(np.sqrt(variance)))
+    return Mass(float(mass), (high - low) / 2, low, high, statistical_error, float(weights @ counted), flags)
 
 
 def _with_defaults(parameters: Parameters) -> Parameters:
@@ -91,9 +105,13 @@ def _with_defaults(parameters: Parameters) -> Parameters:
 
 
 def _masses(
-    g_mag: Floats, limit: float, parameters: Parameters, isochrones: Isochrones, slopes: tuple[float, ...]
+    g_mag: Floats,
+    window: tuple[float, float],
+    parameters: Parameters,
+    isochrones: Isochrones,
+    slopes: tuple[float, ...],
 ) -> tuple[Floats, float]:
-    """The mean mass of a system at each G, and the mass that goes unseen for each system brighter than ``limit``."""
+    """The mean mass of a system at each G, and the mass that goes unseen for each system within ``window`` in G."""
     isochrone = isochrones.at(parameters.log_age, parameters.metallicity)
     born = isochrone.initial_mass
     edges = np.union1d(np.linspace(min(LIGHTEST_STAR, born[0]), born[0], 6), born)
@@ -104,8 +122,9 @@ def _masses(
     systems *= tilt(primary, slopes)
     mass = sum(part * np.interp(part, born, isochrone.mass / born) for part in (primary, companion))
     model_g = apparent(system_magnitudes(isochrone, primary, companion), parameters.distance_pc, parameters.a_v)[G]
-    # The limit is softened over the spacing of the models, so that the mass changes smoothly with the distance.
-    seen = systems * np.clip((limit - model_g) / 0.2 + 0.5, 0, 1) * completeness(model_g) * (primary >= born[0])
+    # The limits are softened over the spacing of the models, so that the mass changes smoothly with the distance.
+    inside = np.clip(np.minimum(model_g - window[0], window[1] - model_g) / 0.2 + 0.5, 0, 1)
+    seen = systems * inside * completeness(model_g) * (primary >= born[0])
     if not seen.any():
         return np.full(len(g_mag), np.nan), np.nan
     bins = ((model_g - model_g.min()) / _G_STEP).astype(int)

@@ -1,7 +1,7 @@
 """The fit of Chi et al. 2023: the isochrone with the least mean squared distance d² from the members."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,15 @@ from ocsearch.core.kernels import kernel
 from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrone, Isochrones
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
-from ocsearch.photometry.models.extinction import MAX_A_V
 from ocsearch.photometry.models.synthetic import apparent
-from ocsearch.photometry.parameters import MAX_LOG_AGE, MIN_STARS, MODULUS_RANGE, Parameters, Sightline, distance_pc
+from ocsearch.photometry.parameters import (
+    FITTED,
+    MAX_LOG_AGE,
+    MIN_STARS,
+    Parameters,
+    Sightline,
+    distance_pc,
+)
 from ocsearch.stars import Floats, Stars
 
 #: More stars than this are thinned evenly in magnitude, which leaves the mean d² as it was.
@@ -30,6 +36,8 @@ class _Solution(NamedTuple):
 @dataclass(frozen=True)
 class NearestFit:
     """Minimise d² over a grid of ages and metal fractions, with distance and A_V free. It gives no errors.
+
+    Having no likelihood, it takes a Gaussian prior as bounds at two errors from its value.
 
     Attributes
     ----------
@@ -53,21 +61,20 @@ class NearestFit:
         stars = diagram_points(members[np.asarray(weights) >= 0.5])
         if len(stars) < MIN_STARS:
             return Parameters(flags=("too_few_colours",))
-        flags = []
+        flags: tuple[str, ...] = ()
         best = self._search(stars, sightline, isochrones)
         if _unphysical(best, sightline, isochrones):
             precise = max(min(np.count_nonzero(stars[:, 0] < self.refit_g), len(stars) // 2), MIN_STARS)
-            best = self._search(stars[:precise], sightline, isochrones)
-            flags.append("refitted")
+            best, flags = self._search(stars[:precise], sightline, isochrones), ("refitted",)
         if _unphysical(best, sightline, isochrones):
-            flags.append("unphysical_fit")
-        return Parameters(
-            log_age=best.log_age,
-            distance_pc=float(distance_pc(best.modulus)),
-            a_v=best.a_v,
-            metallicity=best.metallicity,
-            flags=tuple(flags),
-        )
+            return Parameters(flags=(*flags, "unphysical_fit"))
+        values = best.log_age, float(distance_pc(best.modulus)), best.a_v, best.metallicity
+        priors = sightline.priors
+        found: dict[str, Any] = {
+            name: priors[name].value if priors[name].fixed else value
+            for name, value in zip(FITTED, values, strict=True)
+        }
+        return Parameters(**found, flags=flags)
 
     def in_infrared(self) -> LikelihoodFit:
         """The paper has no fit in Ks against J - Ks, so that one is the likelihood fit."""
@@ -76,21 +83,21 @@ class NearestFit:
     def _search(self, stars: Floats, sightline: Sightline, isochrones: Isochrones) -> _Solution:
         """Every fifth age at a few metallicities, then the whole grid around the best of those."""
         ages = np.arange(isochrones.log_ages[0], isochrones.log_ages[-1] + 1e-6, self.age_step).round(6)
-        metals = self._metallicities(isochrones)
+        ranges = sightline.ranges(isochrones.log_ages, isochrones.metallicities, sigmas=2)
+        ages = _within(ages, ranges[0]) if sightline.priors["log_age"] else ages
+        metals = _within(self._metallicities(), ranges[3])
         few = _thin(stars, 80)
         near, far = sightline.modulus_range(2)
         starts = np.array([(m, a) for m in np.linspace(near, far, 7)[1::2] for a in (0.2, 1, 2, 3.5, 6, 10)])
-        rough = _slide(few, isochrones, ages[::5], metals[len(metals) // 5 :: max(len(metals) // 3, 1)], starts, 5)
+        bounds = ranges[1:3].T
+        rough = _slide(few, isochrones, ages[::5], metals[len(metals) // 5 :: max(len(metals) // 3, 1)], starts, bounds)
         close = ages[np.abs(ages - rough.log_age) < 5.5 * self.age_step]
-        return _slide(_thin(stars, MAX_STARS), isochrones, close, metals, np.array([rough[3:]]), 5)
+        return _slide(_thin(stars, MAX_STARS), isochrones, close, metals, np.array([rough[3:]]), bounds)
 
-    def _metallicities(self, isochrones: Isochrones) -> Floats:
+    def _metallicities(self) -> Floats:
         """[M/H] of the paper's metal fractions, with PARSEC's Y = 0.2485 + 1.78 Z and solar Z/X = 0.0207."""
         z = np.arange(self.z_step, 0.0421, self.z_step)
-        metals = np.log10(z / (0.7515 - 2.78 * z) / 0.0207)
-        low, high = isochrones.metallicities[[0, -1]]
-        inside = metals[(metals > low - 0.005) & (metals < high + 0.005)]
-        return inside if inside.size else isochrones.metallicities
+        return np.log10(z / (0.7515 - 2.78 * z) / 0.0207)
 
 
 def diagram_points(members: Stars) -> Floats:
@@ -105,6 +112,12 @@ def mean_squared_distance(stars: Floats, isochrone: Isochrone, modulus: float, a
     return float(_Curves([isochrone]).measure(stars, np.array([[modulus, a_v]]))[0][0])
 
 
+def _within(nodes: Floats, limits: Floats) -> Floats:
+    """The nodes of a grid that lie within the limits, or else the lower limit alone."""
+    inside = nodes[(nodes > limits[0] - 0.005) & (nodes < limits[1] + 0.005)]
+    return inside.clip(*limits) if inside.size else limits[:1]
+
+
 def _thin(stars: Floats, size: int) -> Floats:
     return stars[np.linspace(0, len(stars) - 1, min(size, len(stars))).round().astype(int)]
 
@@ -112,8 +125,8 @@ def _thin(stars: Floats, size: int) -> Floats:
 def _unphysical(solution: _Solution, sightline: Sightline, isochrones: Isochrones) -> bool:
     """At the grid's young edge, older than the universe, or at a distance that the parallax rules out."""
     near, far = sightline.modulus_range(3)
-    aged = isochrones.log_ages[0] + 1e-6 < solution.log_age < MAX_LOG_AGE
-    return not (aged and near - 0.5 < solution.modulus < far + 0.5)
+    aged = bool(sightline.priors["log_age"]) or isochrones.log_ages[0] + 1e-6 < solution.log_age < MAX_LOG_AGE
+    return not (aged and (sightline.priors["distance_pc"] or near - 0.5 < solution.modulus < far + 0.5))
 
 
 class _Curves:
@@ -132,15 +145,16 @@ class _Curves:
         return (offsets**2).sum(axis=2).mean(axis=1), offsets, np.stack(dust, axis=-1)
 
 
-def _slide(stars: Floats, grid: Isochrones, ages: Floats, metals: Floats, starts: Floats, steps: int) -> _Solution:
+def _slide(stars: Floats, grid: Isochrones, ages: Floats, metals: Floats, starts: Floats, bounds: Floats) -> _Solution:
     """The best of the isochrones, each slid by damped Gauss-Newton steps from the best of ``starts``."""
+    starts = np.clip(starts, *bounds)
     nodes = [(float(age), float(metallicity)) for age in ages for metallicity in metals]
     curves = _Curves([grid.at(*node) for node in nodes])
     scouts = _thin(stars, 16)
     best = starts[np.argmin([curves.measure(scouts, np.tile(s, (len(nodes), 1)))[0] for s in starts], axis=0)]
     shifts, least, scale = best, np.full(len(nodes), np.inf), np.ones((len(nodes), 1))
     step = np.zeros_like(best)
-    for _ in range(steps + 1):
+    for _ in range(6):
         d2, offsets, dust = curves.measure(stars, shifts)
         lengths = np.linalg.norm(offsets, axis=2, keepdims=True)
         normals = offsets / np.maximum(lengths, 1e-9)
@@ -149,7 +163,7 @@ def _slide(stars: Floats, grid: Isochrones, ages: Floats, metals: Floats, starts
         better = (d2 < least)[:, None]
         best, step, least = np.where(better, shifts, best), np.where(better, proposed, step), np.minimum(d2, least)
         scale = np.where(better, 1.0, scale / 3)
-        shifts = np.clip(best + scale * step, (MODULUS_RANGE[0], 0), (MODULUS_RANGE[1], MAX_A_V))
+        shifts = np.clip(best + scale * step, *bounds)
     winner = int(np.argmin(least))
     return _Solution(float(least[winner]), *nodes[winner], *best[winner].tolist())
 

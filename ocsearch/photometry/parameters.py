@@ -1,24 +1,32 @@
 """What every isochrone fit is given and what it returns."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import inf, nan
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import Isochrones
+from ocsearch.photometry.priors import POSSIBLE, Priors
 from ocsearch.sky.frames import unit_vectors
 from ocsearch.sky.galaxy import SUN_RADIUS_PC
 from ocsearch.stars import Floats, Stars
 
+#: The quantities that have total errors, and of which a user may know something.
+FITTED = ("log_age", "distance_pc", "a_v", "metallicity")
 #: Fewer members with colours than this are not fitted.
 MIN_STARS = 8
 #: No star is older than the universe, though PARSEC's grid goes on.
 MAX_LOG_AGE = 10.14
 #: Distance moduli that a fit may reach: 20 pc to 40 kpc.
 MODULUS_RANGE = (1.5, 18.0)
+#: The scale height of the Galaxy's dust.
+DUST_HEIGHT_PC = 125.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,10 @@ class Sightline:
         The cluster's mean in mas, corrected for the zero point and with the error's floor. May be negative or NaN.
     g_limit
         The G down to which the table holds stars.
+    cut_chance
+        The probability that the brightest members were left out. The default is for a list of unknown making.
+    priors
+        What the user knows.
     """
 
     l: float  # noqa: E741
@@ -40,6 +52,12 @@ class Sightline:
     parallax: float = nan
     parallax_error: float = nan
     g_limit: float = inf
+    cut_chance: float = 0.1
+    priors: Priors = field(default_factory=Priors)
+
+    @cached_property
+    def _direction(self) -> Floats:
+        return unit_vectors(self.l, self.b)
 
     @property
     def has_parallax(self) -> bool:
@@ -60,16 +78,37 @@ class Sightline:
         near, far = np.clip(10 - 5 * np.log10(np.maximum(parallaxes, 1e-6)), *MODULUS_RANGE)
         return float(near), float(far)
 
-    def disc_metallicity(self, modulus: Floats) -> Floats:
+    def ranges(self, log_ages: Floats, metallicities: Floats, sigmas: float = 6) -> Floats:
+        """What a fit on this grid may reach, in log age, modulus, A_V and [M/H]. A fixed value keeps a hair's width."""
+        ages = log_ages[0], min(log_ages[-1], MAX_LOG_AGE)
+        farthest = POSSIBLE["distance_pc"][1] if self.priors["distance_pc"] else distance_pc(MODULUS_RANGE[1])
+        widest = np.array([ages, (distance_pc(MODULUS_RANGE[0]), farthest), POSSIBLE["a_v"], metallicities[[0, -1]]])
+        ranges = np.array([self.priors[name].range(sigmas) for name in FITTED])
+        for name, (low, high), (least, most) in zip(FITTED, ranges, widest, strict=True):
+            if low > most + 0.005 or high < least - 0.005:
+                raise InputError(f"The prior on {name} lies outside the isochrones' range, {least:g} to {most:g}.")
+        ranges = np.clip(ranges, *widest.T[..., None])
+        ranges[1] = 5 * np.log10(ranges[1]) - 5
+        ranges[:, 1] = np.maximum(ranges[:, 1], ranges[:, 0] + 1e-3)
+        return ranges
+
+    def dusty_a_v(self, modulus: Floats) -> Floats:
+        """An A_V that few clusters exceed: a cloud of their own, and 2 mag for each kpc within the layer of dust."""
+        path_pc = DUST_HEIGHT_PC / max(abs(np.sin(np.radians(self.b))), 1e-3)
+        return 2 - 2 * path_pc / 1000 * np.expm1(-distance_pc(modulus) / path_pc)
+
+    def disc_metallicity(self, modulus: Floats, log_age: Floats | float = 8.0) -> Floats:
         """The usual [M/H] of open clusters at each distance modulus along this line.
 
         Solar at the Sun, falling by 0.06 dex/kpc out to 12 kpc from the centre and by 0.025 beyond, and level within
-        6 kpc: round figures for what spectroscopic surveys of clusters find.
+        6 kpc: round figures for what spectroscopic surveys of clusters find. Old clusters of the outer disc are
+        0.1 dex poorer than that (ten of Netopil et al. 2022), and would otherwise be placed 4% too far.
         """
-        x, y, _ = unit_vectors(self.l, self.b)
+        x, y, _ = self._direction
         kpc = distance_pc(modulus) / 1000
         radius = np.hypot(SUN_RADIUS_PC / 1000 - kpc * x, kpc * y)
-        return np.interp(radius, [6.0, 12.0, 22.0], [0.15, -0.21, -0.46])
+        old_and_outer = np.interp(log_age, [8.8, 9.3], [0, 1]) * np.interp(radius, [10, 12], [0, 1])
+        return np.interp(radius, [6.0, 12.0, 22.0], [0.15, -0.21, -0.46]) - 0.1 * old_and_outer
 
 
 def distance_pc(modulus: ArrayLike) -> Floats:
@@ -77,26 +116,57 @@ def distance_pc(modulus: ArrayLike) -> Floats:
     return 10 ** (1 + np.asarray(modulus) / 5)
 
 
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """A fit's posterior, as weighted trials.
+
+    Attributes
+    ----------
+    values
+        Each trial's `FITTED` quantities, ``differential_a_v`` and ``binary_fraction``, and the models' errors as
+        `Tracks.density` takes them: ``tint``, ``offset`` and ``rotation``.
+    weights
+        They add up to 1.
+    age_spread
+        How far, in dex, the ages lie that fit nearly as well: the posterior's width if each star counted a sixth.
+    """
+
+    values: Mapping[str, Floats]
+    weights: Floats
+    age_spread: float
+
+    def quantiles(self, name: str, *levels: float) -> list[float]:
+        """Of one of the `values`."""
+        return np.quantile(self.values[name], levels, weights=self.weights, method="inverted_cdf").tolist()
+
+
 @dataclass(frozen=True)
 class Parameters:
     """A cluster's isochrone. Each value is a median, and its error half the range between the two percentiles."""
 
     log_age: float = measure("dex", "log10 of the age in years")
-    log_age_error: float = measure("dex", "Statistical error of log_age")
-    log_age_p16: float = measure("dex", "16th percentile of log_age")
-    log_age_p84: float = measure("dex", "84th percentile of log_age")
+    log_age_error: float = measure("dex", "Total 1-sigma uncertainty of log_age")
+    log_age_p16: float = measure("dex", "16th percentile of log_age, by its total uncertainty")
+    log_age_p84: float = measure("dex", "84th percentile of log_age, by its total uncertainty")
+    log_age_stat_error: float = measure("dex", "Statistical part of log_age_error")
+    log_age_lower_limit: float = measure("dex", "Where log_age is empty, what it is surely above")
+    log_age_upper_limit: float = measure("dex", "Where log_age is empty, what it is surely under")
     distance_pc: float = measure("pc", "Distance")
-    distance_pc_error: float = measure("pc", "Statistical error of distance_pc")
-    distance_pc_p16: float = measure("pc", "16th percentile of distance_pc")
-    distance_pc_p84: float = measure("pc", "84th percentile of distance_pc")
+    distance_pc_error: float = measure("pc", "Total 1-sigma uncertainty of distance_pc")
+    distance_pc_p16: float = measure("pc", "16th percentile of distance_pc, by its total uncertainty")
+    distance_pc_p84: float = measure("pc", "84th percentile of distance_pc, by its total uncertainty")
+    distance_pc_stat_error: float = measure("pc", "Statistical part of distance_pc_error")
+    distance_pc_lower_limit: float = measure("pc", "Where distance_pc is empty, what it is surely above")
     a_v: float = measure("mag", "Extinction in V")
-    a_v_error: float = measure("mag", "Statistical error of a_v")
-    a_v_p16: float = measure("mag", "16th percentile of a_v")
-    a_v_p84: float = measure("mag", "84th percentile of a_v")
+    a_v_error: float = measure("mag", "Total 1-sigma uncertainty of a_v")
+    a_v_p16: float = measure("mag", "16th percentile of a_v, by its total uncertainty")
+    a_v_p84: float = measure("mag", "84th percentile of a_v, by its total uncertainty")
+    a_v_stat_error: float = measure("mag", "Statistical part of a_v_error")
     metallicity: float = measure("dex", "[M/H]")
-    metallicity_error: float = measure("dex", "Statistical error of metallicity")
-    metallicity_p16: float = measure("dex", "16th percentile of metallicity")
-    metallicity_p84: float = measure("dex", "84th percentile of metallicity")
+    metallicity_error: float = measure("dex", "Total 1-sigma uncertainty of metallicity")
+    metallicity_p16: float = measure("dex", "16th percentile of metallicity, by its total uncertainty")
+    metallicity_p84: float = measure("dex", "84th percentile of metallicity, by its total uncertainty")
+    metallicity_stat_error: float = measure("dex", "Statistical part of metallicity_error")
     differential_a_v: float = measure("mag", "Standard deviation of A_V among the members")
     differential_a_v_error: float = measure("mag", "Statistical error of differential_a_v")
     differential_a_v_p16: float = measure("mag", "16th percentile of differential_a_v")
@@ -106,6 +176,16 @@ class Parameters:
     binary_fraction_p16: float = measure("", "16th percentile of binary_fraction")
     binary_fraction_p84: float = measure("", "84th percentile of binary_fraction")
     flags: tuple[str, ...] = ()
+    #: The posterior, where the fit has one and found a distance.
+    trials: Trials | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def best(self) -> "Parameters":
+        """An isochrone to draw or to weigh stars by: where the age is only a limit, it has the posterior's median."""
+        if self.trials is None or np.isfinite(self.log_age):
+            return self
+        young, log_age, old = self.trials.quantiles("log_age", 0.16, 0.5, 0.84)
+        return replace(self, log_age=log_age, log_age_error=(old - young) / 2, log_age_stat_error=(old - young) / 2)
 
 
 class IsochroneFit(Protocol):

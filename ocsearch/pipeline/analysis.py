@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +18,20 @@ from ocsearch.measure.dynamics import measure_dynamics
 from ocsearch.measure.edges import centre_within_edges
 from ocsearch.measure.king import King, fit_king
 from ocsearch.measure.profile import Structure
+from ocsearch.measure.sightline import sightline_in
+from ocsearch.measure.velocity import measure_velocity
 from ocsearch.membership.sanders import sanders_probabilities
 from ocsearch.photometry.classes import classify
 from ocsearch.photometry.infrared import fit_infrared
 from ocsearch.photometry.mass import measure_mass
-from ocsearch.photometry.parameters import Parameters, Sightline
+from ocsearch.photometry.parameters import Parameters
 from ocsearch.photometry.populations import Population
 from ocsearch.pipeline import portrait
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import is_weak
 from ocsearch.pipeline.references import references
 from ocsearch.results.cluster import ClusterInField, Detection, Label, Rejection
-from ocsearch.stars import Provenance, Stars, column
+from ocsearch.stars import Provenance, Stars
 
 Outcome = ClusterInField | Rejection
 
@@ -132,20 +135,17 @@ class Analysis:
         astrometry = measure_astrometry(members, weights, field.release)
         if has_field and (shifted := centre_within_edges(field, membership.probability, astrometry)):
             astrometry = measure_astrometry(members, weights, field.release, shifted)
-        g_limit = float(np.quantile(column(field.stars, "phot_g_mean_mag"), 0.998))
-        sightline = Sightline(
-            astrometry.l, astrometry.b, astrometry.parallax_corrected, astrometry.parallax_corrected_error, g_limit
-        )
+        sightline = sightline_in(field, membership, astrometry, config.priors)
         fitted = config.fit_method(members, weights, sightline, known.isochrones)
         fitted = replace(fitted, flags=(*fitted.flags, *cut_at_the_bright_end(field, membership.is_member)))
-        parameters = _with_parallax_distance(fitted, astrometry) if config.distance == "parallax" else fitted
+        by_parallax = config.distance == "parallax" and not config.priors["distance_pc"]
+        parameters = _with_parallax_distance(fitted, astrometry) if by_parallax else fitted
         distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
-        census, mass_function = portrait.population(field, membership, astrometry, fitted, known.isochrones)
-        mass = measure_mass(members, weights, fitted, known.isochrones, g_limit, mass_function.slopes)
-        centre = astrometry.ra, astrometry.dec
-        dynamics = measure_dynamics(
-            members, weights, *centre, distance_pc, astrometry.pm_dispersion, astrometry.r50_deg, fitted, mass
-        )
+        census, mass_function = portrait.population(field, membership, astrometry, fitted.best, known.isochrones)
+        mass = measure_mass(members, weights, fitted, known.isochrones, sightline.g_limit, mass_function.slopes)
+        match = config.crossmatch(_sighting(astrometry, field if has_field else None), known.catalogue)
+        velocity = measure_velocity(members, weights, fitted, known.isochrones, field.release)
+        dynamics = measure_dynamics(members, weights, astrometry, distance_pc, fitted, mass, velocity, match)
         structure, king, flags = Structure(), King(), (*self.provenance.notes, *membership.flags, *detection.flags)
         flags += ("passbands_differ",) * (known.isochrones.passbands != field.release.passbands)
         if has_field:
@@ -155,7 +155,7 @@ class Analysis:
             king = portrait.king_of_a_list(field, membership, astrometry, distance_pc)
         cluster = ClusterInField(
             label=label,
-            match=config.crossmatch(_sighting(astrometry, field if has_field else None), known.catalogue),
+            match=match,
             detection=replace(detection, flags=flags),
             astrometry=astrometry,
             parameters=parameters,
@@ -209,7 +209,12 @@ def _with_parallax_distance(fitted: Parameters, astrometry: Astrometry) -> Param
     if np.isnan(distance):
         return replace(fitted, flags=(*fitted.flags, "distance_from_isochrone"))
     near, far = (distance / (1 + sign * error / distance) for sign in (1, -1))
-    return replace(fitted, distance_pc=distance, distance_pc_error=error, distance_pc_p16=near, distance_pc_p84=far)
+    errors: dict[str, Any] = {
+        "distance_pc_error": error,
+        "distance_pc_stat_error": error,
+        "distance_pc_lower_limit": np.nan,
+    }
+    return replace(fitted, distance_pc=distance, distance_pc_p16=near, distance_pc_p84=far, **errors)
 
 
 def _sighting(found: Astrometry, field: Field | None) -> Sighting:

@@ -28,6 +28,7 @@ from ocsearch.photometry.likelihood_fit import LikelihoodFit
 from ocsearch.photometry.nearest_fit import NearestFit
 from ocsearch.photometry.parameters import IsochroneFit
 from ocsearch.photometry.populations import PopulationCheck
+from ocsearch.photometry.priors import Priors
 from ocsearch.regions import Regions
 from ocsearch.results.outputs import check_version
 from ocsearch.sky.area import Area
@@ -48,7 +49,7 @@ class Inputs:
     catalogues: tuple[str, ...] = ()
     #: The folder of an identification forest from `ocsearch train`.
     model: str = ""
-    #: A file of isochrones, in place of the bundled ones.
+    #: A file or a folder of isochrones, in place of the bundled ones.
     isochrones: str = ""
     #: A list of members to measure.
     members: str = ""
@@ -101,6 +102,7 @@ class Config:
     hybrid: Hybrid = field(default_factory=Hybrid)
     sanders: Sanders = field(default_factory=Sanders)
     profile: RadialProfile = field(default_factory=RadialProfile)
+    priors: Priors = field(default_factory=Priors)
     likelihood_fit: LikelihoodFit = field(default_factory=LikelihoodFit)
     nearest_fit: NearestFit = field(default_factory=NearestFit)
     population_check: PopulationCheck = field(default_factory=PopulationCheck)

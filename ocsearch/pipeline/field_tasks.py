@@ -79,6 +79,8 @@ class FieldTasks:
                 Job(Label("", name, name), (str(target.file),) if target.file else files, target)
                 for name, target in zip(names, targets, strict=True)
             ]
+            for job in jobs:
+                self._config_for(job)
         elif files:
             jobs = [Job(Label(field=_field_name(file, files)), (file,)) for file in files]
         else:
@@ -106,7 +108,7 @@ class FieldTasks:
             label = replace(job.label, cluster_id=f"{job.label.cluster_id}c1")
             outcome = measure_members(job.members, stars, Analysis(self.config, provenance), label)
             return Done([outcome], job.members if stars is None else stars, job.source)
-        config, label = self.config, job.label
+        config, label = self._config_for(job), job.label
         target = job.target and self._resolved(job.target)
         if job.files:
             file = self.file_of(replace(job, target=target))
@@ -122,6 +124,14 @@ class FieldTasks:
         is_hint = job.files or config.inputs.targets or has_motion or config.membership_method.finds_its_cluster
         outcomes = [search.at(hint_of(target))] if target and is_hint else search.everything()
         return Done(outcomes, search.stars, _record(label.field, search.stars, search.analysis.provenance))
+
+    def _config_for(self, job: Job) -> Config:
+        """The run's settings, with the priors of the job's own target."""
+        try:
+            priors = replace(self.config.priors, **((job.target and job.target.priors) or {}))
+        except InputError as error:
+            raise InputError(f"For the target {job.label.target}: {error}") from None
+        return replace(self.config, priors=priors)
 
     def _table(self, file: str) -> Any:
         return self.tables.get(file, file)

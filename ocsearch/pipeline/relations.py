@@ -63,9 +63,9 @@ def related(clusters: pd.DataFrame) -> pd.DataFrame:
         rows.loc[piece, _COPIED] = rows.loc[whole, _COPIED]
         rows.loc[piece, ["match_status", "aliases", "nearest_known"]] = "outskirts", "", ""
         rows.loc[piece, ["match_separation_deg", "nearest_known_deg"]] = np.nan
-    rows.loc[(rows["match_status"] == "outskirts") & rows["object_type"].isin([BOUND, MOVING_GROUP]), "object_type"] = (
-        UNDETERMINED
-    )
+    is_piece = rows["match_status"] == "outskirts"
+    rows.loc[is_piece & rows["object_type"].isin([BOUND, MOVING_GROUP]), "object_type"] = UNDETERMINED
+    rows.loc[is_piece, "bound_probability"] = np.nan
 
     linked = same_age & (apart.pc < COMPLEX_PC) & (apart.km_s < COMPLEX_KM_S)
     linked[tails] = True

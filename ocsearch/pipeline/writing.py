@@ -108,18 +108,20 @@ def without_sources(config: Config) -> Config:
 def fingerprint(command: str, config: Config) -> dict[str, Any]:
     """What all of a run's results depend on: its settings, and the files that candidates are compared with."""
     inputs = config.inputs
-    files = stamps((*inputs.catalogues, inputs.model, inputs.isochrones))
+    files = stamps((*inputs.catalogues, inputs.model)) | stamps([inputs.isochrones], deep=True)
     return {"command": command, **asdict(without_sources(config)), "files": files}
 
 
-def stamps(names: Iterable[str]) -> dict[str, str]:
-    """For each of these files or folders, text that changes when it does."""
-    return {name: _stamp(Path(name)) for name in names if name}
+def stamps(names: Iterable[str], deep: bool = False) -> dict[str, str]:
+    """For each of these files or folders, text that changes when it does; with ``deep``, or a folder within."""
+    return {name: _stamp(Path(name), deep) for name in names if name}
 
 
-def _stamp(path: Path) -> str:
+def _stamp(path: Path, deep: bool) -> str:
     try:
-        files = [file for file in sorted(path.iterdir()) if file.is_file()] if path.is_dir() else [path]
+        files = (
+            [file for file in sorted(path.glob("**/*" if deep else "*")) if file.is_file()] if path.is_dir() else [path]
+        )
         return digest(*map(file_stamp, files))
     except OSError:  # Whoever reads it will say why.
         return ""

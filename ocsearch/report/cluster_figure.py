@@ -1,7 +1,7 @@
 """The figure of one cluster, and that of a field with none."""
 
 from dataclasses import dataclass
-from math import ceil, floor, isfinite, log10
+from math import ceil, floor, isfinite, isnan, log10
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from ocsearch.core.flags import divided
 from ocsearch.measure.profile import Structure
 from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import G, Isochrones
@@ -98,7 +99,7 @@ class _Panels:
 
 def cluster_figure(cluster: ClusterInField, isochrones: Isochrones) -> Figure:
     """A cluster's sky, motions, parallaxes, colour-magnitude diagrams and radial profile, two columns wide."""
-    verdict, found, fitted, infrared = cluster.membership, cluster.astrometry, cluster.fitted, cluster.infrared
+    verdict, found, fitted, infrared = cluster.membership, cluster.astrometry, cluster.fitted.best, cluster.infrared
     probability = verdict.probability[verdict.is_member]
     shading = Normalize(min(floor(10 * probability.min(initial=1)) / 10, 0.5), 1)
     panels = _Panels(cluster.field.stars, verdict.is_member, np.asarray(shading(probability)))
@@ -120,6 +121,8 @@ def cluster_figure(cluster: ClusterInField, isochrones: Isochrones) -> Figure:
         for axes, (bands, fit) in zip(diagrams, fits.items(), strict=True):
             if panels.diagram(axes, bands):
                 _isochrone(axes, bands, isochrones, np.nan_to_num(fitted.metallicity), *fit)
+        if isnan(cluster.fitted.log_age) and isfinite(fitted.log_age):
+            diagrams[0].title.set_text("One of the ages that fit")
         _profile(profile, cluster)
         key = figure.add_axes((0.86, 0.905, 0.115, 0.012))
         figure.colorbar(ScalarMappable(shading, _SHADES), key, orientation="horizontal", ticks=[shading.vmin or 0, 1])
@@ -211,12 +214,21 @@ def _values(cluster: ClusterInField) -> str:
     )
     second = (
         _measured("log age {}", fit.log_age, fit.log_age_error),
+        _measured("log age > {}", fit.log_age_lower_limit, np.nan),
+        _measured("log age < {}", fit.log_age_upper_limit, np.nan),
         _measured("{} pc", fit.distance_pc, fit.distance_pc_error),
+        _measured("beyond {} pc", fit.distance_pc_lower_limit, np.nan),
         _measured("$A_V$ {}", fit.a_v, fit.a_v_error),
         _measured("[M/H] {}", fit.metallicity, fit.metallicity_error),
-        "(statistical errors)" * (fit.log_age_error > 0),
+        "(total errors)" * bool(fit.log_age_error > 0 or fit.distance_pc_error > 0),
     )
-    doubts = ("Fit flagged: " * bool(fit.flags) + ", ".join(fit.flags).replace("_", " "),)
+    listed = (
+        _measured("log age {}", cluster.match.known_log_age, np.nan),
+        _measured("{} pc", cluster.match.known_distance_pc, np.nan),
+        _measured("$A_V$ {}", cluster.match.known_a_v, np.nan),
+    )
+    flags = divided(fit.flags)["flags"].replace(",", ", ").replace("_", " ")
+    doubts = "Listed: " * any(listed) + ", ".join(filter(None, listed)), f"Fit flagged: {flags}" * bool(flags)
     return "\n".join("    ".join(filter(None, line)) for line in (first, second, doubts)).replace("-", "\N{MINUS SIGN}")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ocsearch.candidates import Field, Membership
 from ocsearch.catalogues.crossmatch import Match
+from ocsearch.core.flags import COLUMNS, divided
 from ocsearch.core.measures import measure, published
 from ocsearch.identify import Features
 from ocsearch.measure.astrometry import Astrometry
@@ -111,6 +112,7 @@ class Cluster:
 
     @property
     def flags(self) -> list[str]:
+        """All that its parts raised, the notes included."""
         return sorted({flag for part in self.parts for flag in getattr(part, "flags", ())})
 
 
@@ -138,11 +140,11 @@ class ClusterInField(Cluster):
 def row(result: Cluster | Rejection) -> dict[str, Any]:
     """A row of ``clusters.ecsv`` or ``rejected.ecsv``."""
     values = {name: value for part in result.parts for name, value in published(part).items()}
-    return values | {"flags": ",".join(result.flags)} if isinstance(result, Cluster) else values
+    return values | divided(result.flags) if isinstance(result, Cluster) else values
 
 
 def descriptions(kind: type[Cluster] | type[Rejection]) -> dict[str, tuple[str, str]]:
     """The unit and meaning of each column of `row`."""
     items = [item for part in kind().parts for item in fields(part) if item.metadata]
     described = {item.name: (item.metadata["unit"], item.metadata["description"]) for item in items}
-    return described | {"flags": ("", "Doubts, separated by commas")} if kind is Cluster else described
+    return described | {name: ("", meaning) for name, meaning in COLUMNS.items()} if kind is Cluster else described

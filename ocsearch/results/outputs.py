@@ -16,10 +16,11 @@ from astropy.table import Column, Table
 
 from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write
+from ocsearch.results.upgrade import from_version_1
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CLUSTERS, REJECTED, TARGETS = "clusters.ecsv", "rejected.ecsv", "targets.ecsv"
 MEMBERS, RUN, REPORT, FIGURES = "members.parquet", "run.toml", "report.html", "figures"
@@ -82,15 +83,16 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 def check_version(version: object, place: object) -> None:
     """Refuse what a later release stored."""
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise InputError(f"{place} has format version {version}, not {FORMAT_VERSION}: upgrade ocsearch.")
 
 
 def read_table(path: Path) -> Table:
-    """One of a folder's tables. Empty text comes back as "", not masked."""
+    """One of a folder's tables, in today's format. Empty text comes back as "", not masked."""
     with naming_damage(path):
         table = Table.read(path, format="ascii.ecsv")
-    return table.filled("")
+    table = table.filled("")
+    return from_version_1(table) if table.meta.get("format_version") == 1 else table
 
 
 def read_members(path: Path) -> pd.DataFrame:

@@ -25,14 +25,14 @@ def target_table(
     """One row for each of the targets' ``labels``, in their order."""
     ids = pd.Index([f"{label.cluster_id}c1" for label in labels], name="cluster_id")
     rows = clusters.set_index("cluster_id")[
-        [*COLUMNS, "log_age_adopted", "a_v_adopted", "known_name", "flags"]
+        [*COLUMNS, "log_age_adopted", "a_v_adopted", "known_name", "flags", "notes"]
     ].reindex(ids)
     # Behind heavy extinction the paper adopts the mean of the Gaia and 2MASS fits.
     for name in ("log_age", "a_v"):
         rows[name] = rows[f"{name}_adopted"].fillna(rows[name])
     status = rejected.set_index("cluster_id")["reason"].reindex(ids).fillna("found")
     rows = rows.fillna(
-        {"n_members": 0, "n_members_g19": 0, "profile_type": "", "known_name": "", "flags": ""}
+        {"n_members": 0, "n_members_g19": 0, "profile_type": "", "known_name": "", "flags": "", "notes": ""}
     ).reset_index()
     rows = rows.astype({"n_members": int, "n_members_g19": int}).assign(
         index=range(1, len(labels) + 1),
@@ -43,5 +43,5 @@ def target_table(
         "index": ("", "The target's place in the list"),
         "status": ("", '"found", or why the target was rejected or failed'),
     }
-    names = ("index", "target", *COLUMNS, "known_name", "status", "cluster_id", "flags")
+    names = ("index", "target", *COLUMNS, "known_name", "status", "cluster_id", "flags", "notes")
     return outputs.described(rows, {name: known[name] for name in names}, warnings)

@@ -17,6 +17,7 @@ from toy_services import serving
 import ocsearch
 from ocsearch.commands import terminal
 from ocsearch.commands.cli import main
+from ocsearch.pipeline.config import configure
 from ocsearch.results import outputs
 from ocsearch.sky import frames
 from ocsearch.stars import OPTIONAL, REQUIRED
@@ -63,7 +64,7 @@ def test_batch_writes_the_whole_folder_and_its_run_toml_repeats_it(run, tmp_path
     assert (cluster["field"], cluster["match_status"], found["pmra"].unit) == ("rich", "known", "mas / yr")
     members = pd.read_parquet(out / outputs.MEMBERS)
     assert members["is_member"].sum() == cluster["n_members"] and members["source_id"].dtype == "int64"
-    assert b'"format_version": 1' in pq.read_schema(out / outputs.MEMBERS).metadata[b"ocsearch"]
+    assert b'"format_version": 2' in pq.read_schema(out / outputs.MEMBERS).metadata[b"ocsearch"]
     assert {"f1c1.png", "f1c1.pdf"} <= {path.name for path in (out / outputs.FIGURES).iterdir()}
     assert (out / outputs.REPORT).exists() and "empty" in clusters(out, outputs.REJECTED)["field"]
     assert run("--config", out / outputs.RUN, "--no-figures", out="again")[0] == 0
@@ -152,7 +153,34 @@ def test_own_members_are_measured_with_or_without_their_field(run, data, tmp_pat
 @pytest.mark.parametrize("release", ["DR2", "DR3", "DR4"])
 def test_a_row_says_when_the_isochrones_are_in_another_releases_passbands(run, tmp_path, release):
     run("--members", "members.parquet", "--no-figures", "--release", release)
-    assert ("passbands_differ" in clusters(tmp_path / "out")["flags"][0]) == (release != "DR3")
+    assert ("passbands_differ" in clusters(tmp_path / "out")["notes"][0]) == (release != "DR3")
+
+
+def test_priors_come_from_the_settings_and_from_each_targets_own_columns(run, tmp_path):
+    (tmp_path / "priors.toml").write_text("[priors]\nmetallicity = 0.1\na_v = {max = 5}\n")
+    header = "name,ra,dec,log_age,prior_log_age,prior_metallicity,prior_metallicity_error"
+    (tmp_path / "targets.csv").write_text(f"{header}\nOne,{RA},{DEC},7,,,\nTwo,{RA},{DEC},7,8.75,-0.1,0.02\n")
+    options = "rich.csv", "--targets", tmp_path / "targets.csv", "--no-figures"
+    assert run(*options, "--config", tmp_path / "priors.toml")[0] == 0
+    one, two = clusters(tmp_path / "out")
+    assert (one["metallicity"], one["log_age"]) == (0.1, pytest.approx(8.7, abs=0.1))
+    assert (two["log_age"], two["metallicity"]) == (8.75, pytest.approx(-0.1, abs=0.03))
+    assert two["metallicity_error"] <= 0.02
+    assert configure(tmp_path / "out/run.toml").priors == configure(tmp_path / "priors.toml").priors
+    for column, cause in (("prior_log_age", "target One: The prior on log_age"), ("prior_age", "prior_age is no")):
+        (tmp_path / "targets.csv").write_text(f"name,ra,dec,{column}\nOne,{RA},{DEC},500\n")
+        assert cause in run(*options, out="refused")[2]
+
+
+def test_the_terminal_gives_total_errors_and_limits_and_explains_flags(run, data, tmp_path):
+    members = pd.read_parquet(data / "members.parquet").assign(cluster="whole")
+    faint = members[members.phot_g_mean_mag > members.phot_g_mean_mag.quantile(0.4)].assign(cluster="faint")
+    pd.concat([members, faint]).to_parquet(tmp_path / "both.parquet")
+    printed = run("--members", tmp_path / "both.parquet", "--no-figures")[1]
+    faint, whole = clusters(tmp_path / "out")
+    assert f"{whole['log_age']:.2f}±{whole['log_age_error']:.2f}" in printed
+    assert f"<{faint['log_age_upper_limit']:.2f}" in printed and "age_is_a_limit: the data give only" in printed
+    assert not whole["flags"] and "members_given" in whole["notes"] and "members_given" not in printed
 
 
 def test_targets_give_table_4_with_a_row_for_each(run, tmp_path):
@@ -226,7 +254,7 @@ def test_import_and_help_load_nothing_heavy():
 def test_real_file_gives_its_one_cluster(shared, file, name, parallax, flag):
     found = ocsearch.search_field(shared / "data/files" / file, catalogues=shared / "data/catalogues/UCC_cat.csv")
     [cluster] = found.clusters
-    assert cluster["known_name"] == name and flag in cluster["flags"]
+    assert cluster["known_name"] == name and flag in f"{cluster['flags']},{cluster['notes']}"
     assert cluster["parallax"] == pytest.approx(parallax, abs=0.03)
 
 
@@ -251,4 +279,4 @@ def test_two_targets_on_one_cluster_are_flagged_and_junk_members_too(run, data, 
 def test_narrow_terminal_drops_columns_and_never_splits_a_number(run, tmp_path, monkeypatch):
     monkeypatch.setattr(terminal, "_console", lambda stderr=False: Console(stderr=stderr, width=64, markup=False))
     printed = run("rich.csv", "--no-figures")[1]
-    assert f" {clusters(tmp_path / 'out')['distance_pc'][0]:.0f} " in printed and "pmra" not in printed
+    assert f" {clusters(tmp_path / 'out')['distance_pc'][0]:.0f}±" in printed and "pmra" not in printed

@@ -477,7 +477,7 @@ def test_a_cluster_like_the_hyades_is_found_once_without_reading_all_behind_it()
     assert pd.read_csv("results/.ocsearch/timings/regions.csv")["key"].str.startswith("near").sum() > 1
     (found,) = clusters_in().itertuples()
     assert_found_once(model)
-    assert found.distance_pc == pytest.approx(47, rel=0.05) and "faint_stars_not_read" in found.flags
+    assert found.distance_pc == pytest.approx(47, rel=0.05) and "faint_stars_not_read" in found.notes
 
 
 def test_three_real_clusters_are_found_named_and_classed_on_three_ranks_as_on_one(shared):

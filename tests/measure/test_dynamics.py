@@ -7,11 +7,14 @@ from astropy import units
 from astropy.coordinates import Galactocentric, SkyCoord
 
 from ocsearch import simulate
+from ocsearch.catalogues.crossmatch import Match
+from ocsearch.gaia.release import DR2, DR3
 from ocsearch.measure.astrometry import measure_astrometry
-from ocsearch.measure.dynamics import Dynamics, measure_dynamics
+from ocsearch.measure.dynamics import measure_dynamics
+from ocsearch.measure.velocity import Velocity, measure_velocity
 from ocsearch.photometry.isochrones import G, Isochrones
 from ocsearch.photometry.mass import Mass, measure_mass
-from ocsearch.photometry.models.synthetic import synthetic_stars
+from ocsearch.photometry.models.synthetic import apparent, synthetic_stars
 from ocsearch.photometry.parameters import Parameters
 
 FIT = Parameters(log_age=8.7, distance_pc=1500, a_v=0.8, metallicity=0.0, binary_fraction=0.4)
@@ -34,17 +37,17 @@ def test_the_mass_includes_companions_and_unseen_stars(log_age, distance, g_limi
     fit = replace(FIT, log_age=log_age, distance_pc=distance)
     stars, truth = born(fit)
     mass = weigh(stars, fit, g_limit)
-    assert mass.mass == pytest.approx(truth, abs=2.5 * mass.mass_error)
+    assert mass.mass == pytest.approx(truth, abs=2.5 * mass.mass_stat_error)
     assert mass.mass_counted < mass.mass
-    assert mass.mass_error < 0.1 * truth
+    assert mass.mass_stat_error < 0.1 * truth < mass.mass - mass.mass_p16 < mass.mass_error < mass.mass_p84 - mass.mass
 
 
-def test_the_mass_error_covers_the_truth():
+def test_the_mass_stat_error_covers_the_truth():
     pulls = []
     for seed in range(80):
         stars, truth = born(FIT, 800, seed)
         mass = weigh(stars)
-        pulls.append((mass.mass - truth) / mass.mass_error)
+        pulls.append((mass.mass - truth) / mass.mass_stat_error)
     assert (np.mean(pulls), np.std(pulls)) == pytest.approx((0, 1), abs=0.35)
 
 
@@ -52,7 +55,7 @@ def test_the_mass_follows_the_weights_the_fits_errors_and_a_shallow_list():
     stars, truth = born(FIT)
     mass = weigh(stars)
     assert weigh(stars, weight=0.5).mass == pytest.approx(mass.mass / 2)
-    assert weigh(stars, replace(FIT, distance_pc_error=300)).mass_error > 2 * mass.mass_error
+    assert weigh(stars, replace(FIT, distance_pc_error=300)).mass_stat_error > 2 * mass.mass_stat_error
     assert weigh(stars[stars[G] < 16], g_limit=np.inf).mass == pytest.approx(truth, rel=0.15)
     assert weigh(stars, replace(FIT, binary_fraction=np.nan, metallicity=np.nan)).mass == pytest.approx(truth, rel=0.15)
     assert weigh(stars, g_limit=13).flags == ("mass_extrapolated",)
@@ -69,13 +72,14 @@ def cluster(**given):
     return simulate.random_cluster(117, -26, np.random.default_rng(0), **usual | given)
 
 
-def dynamics(model, stars=None, **changes):
-    stars = model.stars(np.random.default_rng(0)) if stars is None else stars
-    weights, place = np.ones(len(stars)), measure_astrometry(stars)
+def dynamics(model, distance_pc=None, mass=None, match=Match(), limit=None, **measured):  # noqa: B008
+    stars = model.stars(np.random.default_rng(0))
+    weights, place = np.ones(len(stars)), replace(measure_astrometry(stars), ra=model.ra, dec=model.dec, **measured)
     fit = Parameters(**{name: getattr(model, name) for name in ("log_age", "distance_pc", "a_v", "metallicity")})
-    given = {"distance_pc": model.distance_pc, "pm_dispersion": place.pm_dispersion, "r50_deg": place.r50_deg}
-    given |= {"parameters": fit, "mass": measure_mass(stars, weights, fit, Isochrones.bundled(), 21)}
-    return measure_dynamics(stars, weights, model.ra, model.dec, **given | changes)
+    fit = Parameters(distance_pc_lower_limit=limit) if limit else fit
+    mass = mass or measure_mass(stars, weights, fit, Isochrones.bundled(), 21)
+    velocity = measure_velocity(stars, weights, fit, Isochrones.bundled(), DR3)
+    return measure_dynamics(stars, weights, place, distance_pc or fit.distance_pc, fit, mass, velocity, match)
 
 
 GLOBULAR = {"distance_pc": 7000, "log_age": 10.08, "metallicity": -1.5, "n": 3000, "dispersion_km_s": 4, "pmra": 6.0}
@@ -98,7 +102,33 @@ GLOBULAR = {"distance_pc": 7000, "log_age": 10.08, "metallicity": -1.5, "n": 300
 def test_each_kind_of_object_is_told_apart(given, kind, tests, flags):
     result = dynamics(cluster(**given))
     assert (result.object_type, f"{result.dispersion_test} {result.size_test}") == (kind, tests)
-    assert tuple(flag for flag in result.flags if flag != "few_radial_velocities") == flags
+    assert tuple(flag for flag in result.flags if "velocit" not in flag) == flags
+
+
+def test_the_probability_of_being_bound_grows_with_the_mass():
+    model = cluster(distance_pc=300, n=80, core_radius_pc=4)
+    chances = [dynamics(model, mass=Mass(mass, 0.4 * mass)).bound_probability for mass in (20, 60, 120, 240, 2000)]
+    assert chances == sorted(chances) and chances[0] < 0.05 and chances[-1] > 0.95
+    assert any(0.2 < chance < 0.8 for chance in chances)
+
+
+@pytest.mark.parametrize(
+    ("match", "kind"),
+    [
+        (Match(match_status="known", known_type="galaxy"), "galaxy"),
+        (Match(match_status="outskirts", known_type="globular"), "globular cluster"),
+        (Match(match_status="outskirts", known_type="open"), "undetermined"),
+        (Match(match_status="possible", known_type="globular"), "bound cluster"),
+    ],
+)
+def test_a_list_decides_what_is_a_galaxy_a_globular_cluster_or_a_piece(match, kind):
+    result = dynamics(cluster(), match=match)
+    assert (result.object_type, np.isfinite(result.bound_probability)) == (kind, kind == "bound cluster")
+
+
+def test_what_is_too_far_for_a_distance_is_a_galaxy_if_it_is_wide():
+    assert dynamics(cluster(), limit=20_000, r50_deg=0.15).object_type == "galaxy"
+    assert dynamics(cluster(), limit=20_000, r50_deg=0.02).object_type == "undetermined"
 
 
 def test_what_is_unknown_stays_empty():
@@ -125,12 +155,26 @@ def test_the_position_agrees_with_astropy_and_the_jacobi_radius_with_oorts_const
 def test_the_radial_velocity_ignores_binaries_and_doubts_a_lone_star():
     def mean(velocities, errors):
         stars = pd.DataFrame({"radial_velocity": velocities, "radial_velocity_error": errors})
-        return measure_dynamics(stars, np.ones(len(stars)), *[np.nan] * 5, Parameters(), Mass())
+        return measure_velocity(stars, np.ones(len(stars)), Parameters(), Isochrones.bundled(), DR3)
 
     result = mean([30, 31, 29, 30.5, 29.5, 75, -20, np.nan], [1, 1, 1, 1, 1, 0.1, 1, np.nan])
-    assert (result.radial_velocity, result.n_radial_velocities, result.flags) == (pytest.approx(30), 5, ())
-    assert result.radial_velocity_error == pytest.approx(np.sqrt(2 / 5))
+    assert result == Velocity(pytest.approx(30), pytest.approx(np.sqrt(2 / 5)), 5)
     lone = mean([30.0], [0.2])
-    assert lone.flags == ("few_radial_velocities",)
-    assert lone.radial_velocity_error > 10
-    assert mean([np.nan], [np.nan]) == Dynamics()
+    assert lone.flags == ("few_radial_velocities",) and lone.error > 10
+    assert mean([np.nan], [np.nan]) == Velocity()
+
+
+def test_velocities_of_hot_stars_and_of_field_giants_yield_to_those_of_cool_members():
+    fit, grid = replace(FIT, log_age=7.0), Isochrones.bundled()
+    isochrone = grid.at(7.0, 0.0)
+    seen = pd.DataFrame(apparent(isochrone.magnitudes, fit.distance_pc, fit.a_v)).assign(radial_velocity_error=2.0)
+    hot = seen[isochrone.bp_rp < 0][:8].assign(radial_velocity=10.0)
+    cool = seen[isochrone.bp_rp > 0.8][:4].assign(radial_velocity=27.0)
+    giants = hot.assign(**{"phot_bp_mean_mag": hot.phot_bp_mean_mag + 2, "radial_velocity": 75.0})
+
+    def mean(*parts, release=DR3):
+        return measure_velocity(pd.concat(parts), np.ones(sum(map(len, parts))), fit, grid, release)
+
+    assert (mean(hot, cool, giants).mean, mean(hot, cool, giants).n) == (pytest.approx(27), 4)
+    assert mean(hot).flags == ("velocity_of_hot_stars",) and mean(hot).error > 4
+    assert mean(giants) == mean(hot, release=DR2) == Velocity(flags=("velocities_left_out",))

@@ -9,7 +9,7 @@ from ocsearch.core.errors import InputError
 from ocsearch.photometry.classes import classify
 from ocsearch.photometry.fit import density
 from ocsearch.photometry.fit.diagram import DIAGRAMS, PlacedStars
-from ocsearch.photometry.fit.sampling import quantiles, weigh
+from ocsearch.photometry.fit.sampling import weigh
 from ocsearch.photometry.infrared import InfraredParameters, fit_infrared
 from ocsearch.photometry.isochrones import BP, KS, RP, G, Isochrones, J
 from ocsearch.photometry.likelihood_fit import LikelihoodFit
@@ -74,7 +74,9 @@ def test_the_errors_cover_the_truth_about_two_times_in_three():
         stars, sightline = cluster(seed, n=120, differential_a_v=0.1, metallicity=rng.normal(0, 0.08), **truth)
         result = run(stars, replace(sightline, parallax=rng.normal(sightline.parallax, 0.03)))
         assert result.log_age_p16 < result.log_age < result.log_age_p84
-        pulls.append([(getattr(result, key) - true) / getattr(result, f"{key}_error") for key, true in truth.items()])
+        pulls.append(
+            [(getattr(result, key) - true) / getattr(result, f"{key}_stat_error") for key, true in truth.items()]
+        )
     assert 0.55 < np.mean(np.abs(pulls) < 1) < 0.85
     assert np.abs(pulls).max() < 4
 
@@ -125,8 +127,10 @@ def test_limits_and_conflicts_are_flagged():
     strays = pd.DataFrame({G: np.linspace(6, 8, 5), "bp_rp": -0.3})
     assert "bright_stars_unfitted" in run(pd.concat([stars, strays]), sightline).flags
     young_grid = replace(GRID, log_ages=GRID.log_ages[:27], points=GRID.points[:, :27])
-    assert "age_at_grid_edge" in run(stars, sightline, grid=young_grid).flags
-    assert "unphysical_fit" in run(stars, replace(sightline, parallax=5), NearestFit()).flags
+    too_old = run(*cluster(log_age=young_grid.log_ages[-1] + 0.05), grid=young_grid)
+    assert "age_at_grid_edge" in too_old.flags and np.isnan(too_old.log_age)
+    assert too_old.log_age_lower_limit == pytest.approx(young_grid.log_ages[-1] - 0.1, abs=0.05)
+    assert run(stars, replace(sightline, parallax=5), NearestFit()) == Parameters(flags=("refitted", "unphysical_fit"))
 
 
 def test_a_main_sequence_of_scattered_colours_is_a_poor_fit():
@@ -203,44 +207,54 @@ def test_d2_matches_a_search_of_densely_sampled_points():
     assert mean_squared_distance(stars, isochrone, 10, 1.0) == pytest.approx(expected, rel=1e-4)
 
 
-def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star():
+@pytest.mark.parametrize("node", [5, 25])
+def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star(node):
     diagram, a_v, spread = DIAGRAMS["gaia"], 1.5, 0.2
     tracks = density.Tracks.of(GRID, diagram)
-    stars = cluster(log_age=9.0, a_v=a_v, distance_pc=1000, g_limit=17)[0].dropna(subset="bp_rp").sort_values(G)
+    log_age = GRID.log_ages[node]
+    stars = cluster(log_age=log_age, a_v=a_v, distance_pc=1000, g_limit=17)[0].dropna(subset="bp_rp").sort_values(G)
     g, colour = diagram.place(stars)
-    sample = PlacedStars(g, colour, g, g, g, np.array([14.0, 17.0]), g, np.array([[10, 20], [0.01, 0.01]]))
-    found, counts = tracks.density(sample, np.array([[9.0, 10, a_v, 0.05, spread, 0.4, 0, 0]]).T)
+    sample = PlacedStars(g, colour, g, g, g, np.array([11.0, 14.0, 17.0]), g, np.array([[10, 20], [0.01, 0.01]]))
+    found, counts = tracks.density(sample, np.array([[log_age, 10, a_v, 0.05, spread, 0.4, 0, 0, 0.03]]).T)
 
     def dust(x, a):
         return np.array([extinction(G, x, a), extinction(BP, x, a) - extinction(RP, x, a)])
 
-    expected, in_bins = np.zeros(len(g)), np.zeros(2)
-    for t, (absolute, intrinsic, x, heavier) in enumerate(tracks.points[25, 9]):
-        seen = np.array([absolute + 10, intrinsic]) + dust(x, a_v)
+    expected, in_bins = np.zeros(len(g)), np.zeros(3)
+    for t, (absolute, intrinsic, x, heavier) in enumerate(tracks.points[node, 9]):
+        hot = np.interp(x, [-0.35, -0.1, 0.4, 0.6], [0, 1, 1, 0])
+        spun = 0.03 * hot * np.interp(absolute - absolute[139], [0, 4], [1, 0])
+        unsettled = np.interp(log_age, [6.6, 7.5], [0.55, 0]) * np.clip(2 * x, 0, 1) * (np.arange(len(x)) < 140)
+        seen = np.array([absolute + 10, intrinsic + 1.3 * spun]) + dust(x, a_v)
         smear = (dust(x, a_v + 0.1) - dust(x, a_v)) * spread / 0.1
         for k, weight in enumerate(-np.diff(heavier) * (0.4 * tracks.shares[t] + 0.6 * (t == 0))):
             (m, c), step = seen[:, k : k + 2].mean(axis=1), seen[:, k + 1] - seen[:, k]
             floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + 0.01**2 + (0.035 * max(x[k] - 0.8, 0)) ** 2]
-            shape = np.diag(floors) + np.outer(step, step) / 6 + 0.85 * np.outer(smear[:, k], smear[:, k])
+            giant = 0.02 * np.clip(1 - absolute[k], 0, 6) * (k >= 140)
+            shape = (
+                np.diag(floors + giant**2 * np.array([6, 1]) + [unsettled[k] ** 2, spun[k] ** 2])
+                + np.outer(step, step) / 6
+                + 0.85 * np.outer(smear[:, k], smear[:, k])
+            )
             offsets = np.column_stack([g - m, colour - c])
             chi2 = (offsets @ np.linalg.inv(shape) * offsets).sum(axis=1)
             bell = np.maximum((1 + chi2 / 10) ** -6 - 3.0**-6, 0) / (2 * np.pi * 0.98217)
             expected += weight * bell / np.sqrt(np.linalg.det(shape))
-            in_bins += weight * np.array([m < 14, 14 <= m < 17])
+            in_bins += weight * np.array([m < 11, 11 <= m < 14, 14 <= m < 17])
     assert found[0] == pytest.approx(expected, rel=2e-3, abs=1e-6)
-    assert counts[0] == pytest.approx(in_bins, rel=0.05)
+    assert counts[0] == pytest.approx(in_bins, rel=0.07, abs=3e-4)
 
 
 def test_the_sampler_recovers_two_known_peaks_from_poor_guesses():
-    centres = np.zeros((2, 9))
+    centres = np.zeros((2, 10))
     centres[1, 0] = 12
 
     class TwoPeaks(SimpleNamespace):
         def __call__(self, trials):
             return np.log([0.75, 0.25] @ np.exp(-((trials - centres[:, None]) ** 2).sum(axis=2) / 2) + 1e-300)
 
-    posterior = TwoPeaks(bounds=np.array([[-99] * 9, [99] * 9]))
-    trials, weights = weigh(posterior, centres + 0.4, np.zeros(2), np.array([0.6 * np.eye(9), 2 * np.eye(9)]))
+    posterior = TwoPeaks(bounds=np.array([[-99] * 10, [99] * 10]))
+    trials, weights = weigh(posterior, centres + 0.4, np.zeros(2), np.array([0.6 * np.eye(10), 2 * np.eye(10)]))
     assert weights[trials[:, 0] > 6].sum() == pytest.approx(0.25, abs=0.04)
-    percentiles = np.mean([quantiles(column, weights, [0.16, 0.5, 0.84]) for column in trials.T[1:]], axis=0)
+    percentiles = np.quantile(trials[:, 1:], [0.16, 0.5, 0.84], 0, weights=weights, method="inverted_cdf").mean(axis=1)
     assert percentiles == pytest.approx([-1, 0, 1], abs=0.07)

@@ -4,7 +4,7 @@ import pytest
 from scipy.integrate import quad
 
 from ocsearch.core.errors import InputError
-from ocsearch.photometry.grids.parsec import read_parsec
+from ocsearch.photometry.grids.files import read_isochrones
 from ocsearch.photometry.isochrones import BANDS, BP, KS, RP, G, Isochrones, J
 from ocsearch.photometry.models.extinction import extinction
 from ocsearch.photometry.models.synthetic import draw_masses, imf_above, synthetic_stars
@@ -45,7 +45,7 @@ def test_isochrones_are_ordered_and_continuous_across_nodes():
 
 
 def test_interpolation_matches_parsecs_own_isochrones_between_the_nodes(shared):
-    rows = read_parsec(shared / "data/isochrones/cmd37_edr3_ybc_3Z_11ages.dat")
+    rows = read_isochrones(shared / "data/isochrones/cmd37_edr3_ybc_3Z_11ages.dat")
     rows = rows[(rows.label < 7) & (rows.G < 8) & (rows.logAge > 7.2)]
     misses = [
         mean_squared_distance(np.column_stack([one.G, one.BP - one.RP]), GRID.at(*node), 0, 0) ** 0.5
@@ -104,6 +104,81 @@ def test_each_rotation_rate_is_kept(tmp_path, rate):
 def test_bad_files_are_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
+
+
+def mist_text(metallicity=0.05, ages=(8.0, 8.5, 9.0, 9.5), a_v=0.0, release="EDR3", linear=False):
+    """The bundled isochrones in MIST's layout, whose phases join the subgiants to the giants, and go on to the end."""
+    lines = ["# MIST version number  = 1.2", "# MESA revision number = 7503", "# photometric system = UBV(RI)c, Gaia"]
+    lines += ["# ---", "#  Yinit  Zinit  [Fe/H]  [a/Fe]  v/vcrit", f"# 0.27 1.4E-02 {metallicity} 0.00 0.40", "# ---"]
+    lines += [f"# number of isochrones = {len(ages)}", f"# CCM89 extinction: Av = {a_v:.3f}", "# ---"]
+    names = "isochrone_age_yr" if linear else "log10_isochrone_age_yr"
+    names += f" initial_mass star_mass [Fe/H] Gaia_G_{release} Gaia_BP_{release} Gaia_RP_{release} phase"
+    for age in ages:
+        one, stated = GRID.at(age, metallicity), 10**age if linear else age + 1e-15
+        lines += ["# number of EEPs, cols = 237 9", "# 1 2 3 4 5 6 7 8 9", f"# EEP {names}"]
+        phases = np.choose(one.phase, [0, 0, 2, 2, 3, 3, 3, 4]) - (one.initial_mass < 0.2)
+        rows = np.column_stack(
+            [one.initial_mass, one.mass, 0 * one.mass, *map(one.magnitudes.get, (G, BP, RP)), phases]
+        )
+        lines += [f"{eep} {stated} {' '.join(map(str, row))}" for eep, row in enumerate(rows)]
+        lines += [f"1700 {stated} {one.initial_mass[-1]} 0.6 0 12 11.9 12.1 6", "", ""]
+    return "\n".join(lines) + "\n"
+
+
+def basti_text(age, metallicity, system="GAIA-DR3-NEW"):
+    """One bundled isochrone in BaSTI's layout: no phases, but each on rows of its own."""
+    one, sizes = GRID.at(age, metallicity), {1: 360, 2: 130, 3: 800, 4: 660, 7: 150}
+    at = np.concatenate([np.linspace(*np.flatnonzero(one.phase == phase)[[0, -1]], n) for phase, n in sizes.items()])
+    columns = one.initial_mass, one.mass, one.mass, one.mass, *map(one.magnitudes.get, (G, BP, RP, RP))
+    rows = np.column_stack([np.interp(at, np.arange(len(values)), values) for values in columns])
+    lines = ["# Isochrone from from BaSTI-IAC database", f"# Scaled solar models & transformations  -  {system}", "#=="]
+    lines += [f"#  Np = 2100   [M/H] = {metallicity:.3f}   Z = 0.012   Y = 0.26   Age (Myr) = {10 ** (age - 6):.3f}"]
+    lines += ["#    M/Mo(ini)     M/Mo(fin)    log(L/Lo)  logTe        G     G_BP     G_RP    G_RVS", "#=="]
+    return "\n".join(lines + [" ".join(map(str, row)) for row in rows]) + "\n"
+
+
+def assert_like_the_bundled(grid, ages, metallicities):
+    assert grid.log_ages.tolist() == pytest.approx(ages, abs=1e-4)
+    assert grid.metallicities.tolist() == pytest.approx(metallicities)
+    for age in ages:
+        theirs, ours = grid.at(age, metallicities[0]), GRID.at(age, metallicities[0])
+        assert mean_squared_distance(np.column_stack([ours.magnitudes[G], ours.bp_rp])[:200], theirs, 0, 0) < 0.03**2
+        turnoffs = (one.initial_mass[one.phase == 1][-1] for one in (theirs, ours))
+        assert next(turnoffs) == pytest.approx(next(turnoffs), rel=0.01)
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_mist_is_read_from_one_file_or_several_joined(tmp_path, linear):
+    assert_like_the_bundled(read(tmp_path, mist_text(linear=linear)), [8, 8.5, 9, 9.5], [0.05])
+    both = read(tmp_path, mist_text(linear=linear) + mist_text(-0.25, linear=linear))
+    assert_like_the_bundled(both, [8, 8.5, 9, 9.5], [-0.25, 0.05])
+    assert (both.rotation_rates, both.passbands) == ((0.4,), "EDR3")
+
+
+def test_basti_is_read_from_a_folder_of_folders(tmp_path):
+    (tmp_path / "README").write_text("My isochrones")
+    for metallicity in (-0.2, 0.06):
+        (folder := tmp_path / f"FEH{metallicity}").mkdir()
+        for age in (8.5, 9.0, 9.5):
+            (folder / f"{age}.isc_gaia-dr3-new").write_text(basti_text(age, metallicity))
+    assert_like_the_bundled(Isochrones.read(tmp_path), [8.5, 9, 9.5], [-0.2, 0.06])
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: mist_text(a_v=0.3), "reddened by A_V = 0.3"),
+        (lambda: mist_text().replace("Av = 0.000", "Av, Rv = 1.000 3.100"), "reddened by A_V = 1"),
+        (lambda: mist_text(release="DR2Rev"), "no column Gaia_G_EDR3"),
+        (lambda: mist_text()[:-20], "cut short"),
+        (lambda: mist_text() + parsec_text(), "mixes isochrones of MIST and PARSEC"),
+        (lambda: basti_text(9, 0, system="GAIA-DR2"), "GAIA-DR2"),
+        (lambda: "".join(basti_text(9, 0).splitlines(keepends=True)[:900]), "not 2100"),
+    ],
+)
+def test_bad_files_of_mist_and_basti_are_refused_with_the_cause(tmp_path, make, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, make())
 
 
 def test_extinction_matches_values_worked_by_hand():

@@ -114,7 +114,7 @@ def test_table_without_errors_or_colours_is_searched_and_says_so():
     found = search_field(stars.drop(columns=[*KINEMATIC_ERRORS, "bp_rp", "phot_bp_mean_mag", "phot_rp_mean_mag"]))
     [cluster] = found.clusters
     assert f1(found, stars, ids) > 0.8
-    assert "errors_estimated" in cluster["flags"] and np.isnan(cluster["log_age"]) and cluster["cmd_class"] == "C"
+    assert "errors_estimated" in cluster["notes"] and np.isnan(cluster["log_age"]) and cluster["cmd_class"] == "C"
 
 
 def test_hyades_are_found_whole_despite_their_perspective():

@@ -14,6 +14,7 @@ from toy_scenes import scene
 from ocsearch.commands.cli import main
 from ocsearch.exports import SUFFIXES
 from ocsearch.pipeline.config import configure
+from ocsearch.results import outputs
 from ocsearch.sources.store import Store
 
 
@@ -62,8 +63,20 @@ def test_the_results_are_exported_whole(format):
     originals = {"clusters": Table.read("survey/clusters.ecsv"), "members": pd.read_parquet("survey/members.parquet")}
     for name, original in originals.items():
         exported = Table.read(f"survey/exports/{name}{SUFFIXES[format]}", **options)
-        assert exported.colnames == list(original.columns)
+        assert exported.colnames[: len(original.columns)] == list(original.columns)
         assert list(exported["ra"]) == pytest.approx(list(original["ra"]), abs=1e-7)
+
+
+def test_errors_and_flags_of_version_1_take_their_present_meanings_and_nothing_is_lost():
+    before = contents("survey")
+    [old], [new] = Table.read("survey/clusters.ecsv"), (table := outputs.read_table(Path("survey/clusters.ecsv")))
+    for name in ("log_age", "distance_pc", "a_v", "metallicity", "mass"):
+        assert new[name] == old[name] and new[f"{name}_stat_error"] == old[f"{name}_error"]
+        assert new[f"{name}_p16"] < new[name] < new[f"{name}_p84"] and new[f"{name}_error"] > old[f"{name}_error"]
+    assert new["log_age_error"] == pytest.approx((old["log_age_error"] ** 2 + 0.1**2) ** 0.5)
+    assert "zero_point_global" in new["notes"] and "zero_point_global" not in new["flags"]
+    assert set(f"{new['flags']},{new['notes']}".split(",")) - {""} == set(old["flags"].split(","))
+    assert "format version 1" in table.meta["warnings"][-1] and contents("survey") == before
 
 
 @pytest.mark.parametrize("command", ["field", "survey"])

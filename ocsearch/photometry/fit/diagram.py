@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -70,6 +71,9 @@ MIN_PROBABILITY = 0.2
 BIN_WIDTH = 0.75
 #: More stars than this sharpen the fit only beyond what the models can be trusted with.
 MAX_STARS = 300
+#: Field stars follow the members' colours this closely. A broader background would leave their main sequence to be
+#: explained by the isochrone, which then comes out too old.
+BACKGROUND_WIDTH = 0.1
 #: A cluster is more crowded than the usual field, and its colours scatter more by this factor.
 CROWDING = 1.3
 
@@ -83,7 +87,7 @@ class PlacedStars:
     background
         Density at each star of stars that follow no isochrone, normalised within the star's bin.
     edges
-        The faint edge of each bin. The first has no bright edge, so a model pays for bright stars that are not seen.
+        Of the bins. The first lies just above the brightest star.
     counts
         Expected members in each bin, before any thinning.
     colour_errors
@@ -98,6 +102,18 @@ class PlacedStars:
     edges: Floats
     counts: Floats
     colour_errors: Floats
+
+    @cached_property
+    def n_in_first_bin(self) -> int:
+        """They come first."""
+        return int(np.count_nonzero(self.bin == 0))
+
+    @cached_property
+    def lookup(self) -> tuple[float, Integers, Floats]:
+        """A step in magnitude; and at each step from the brightest star, the next star and its colour's variance."""
+        step = 0.02
+        levels = np.arange(self.magnitude[0], self.edges[-1] + 2 * step, step)
+        return step, np.searchsorted(self.magnitude, levels), np.interp(levels, *self.colour_errors) ** 2
 
     def thinned(self, size: int) -> "PlacedStars":
         """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""
@@ -132,7 +148,9 @@ def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightli
     middles = [(np.median(magnitude[bins == index]), np.median(colour[bins == index])) for index in np.unique(bins)]
     levels = np.linspace(magnitude[0], edges[-1], 30)
     errors = np.array([levels, CROWDING * diagram.error(levels, np.interp(levels, *np.transpose(middles)))])
-    return PlacedStars(magnitude, colour, probability, background, bins, edges, counts, errors).thinned(MAX_STARS)
+    return PlacedStars(
+        magnitude, colour, probability, background, bins, np.r_[magnitude[0] - 0.02, edges], counts, errors
+    ).thinned(MAX_STARS)
 
 
 def _edges(magnitude: Floats, probability: Floats, complete: float) -> Floats:
@@ -143,12 +161,15 @@ def _edges(magnitude: Floats, probability: Floats, complete: float) -> Floats:
 
 
 def _background(magnitude: Floats, colour: Floats, probability: Floats, edges: Floats, bins: Integers) -> Floats:
-    """Field stars, blue stragglers and bad photometry: a broad spread in colour about each bin's own stars."""
+    """Field stars, blue stragglers and bad photometry: spread in colour about each bin's own stars."""
     density = np.empty(len(magnitude))
     for index in np.unique(bins):
         here = bins == index
         others = np.quantile(colour[here], np.linspace(0.05, 0.95, 10))
-        density[here] = np.mean(3 / 8 * (1 + ((colour[here, None] - others) / 0.25) ** 2 / 4) ** -2.5, axis=1) / 0.25
+        density[here] = (
+            np.mean(3 / 8 * (1 + ((colour[here, None] - others) / BACKGROUND_WIDTH) ** 2 / 4) ** -2.5, axis=1)
+            / BACKGROUND_WIDTH
+        )
     # In the open bin they thin out towards the bright end, as the stars themselves do.
     depth = edges[0] - magnitude
     scale = max(np.average(depth[bins == 0], weights=probability[bins == 0]), 0.5)

@@ -1,51 +1,105 @@
-"""The flags of a likelihood fit: reasons not to take its values and errors as they stand."""
+"""What a likelihood fit may publish: values, only a limit, or nothing; and the reasons to doubt it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ocsearch.photometry.fit.density import Tracks
+from ocsearch.photometry.fit.errors import emptied
 from ocsearch.photometry.fit.peaks import climb, rough_peaks
-from ocsearch.photometry.fit.posterior import AGE, MODULUS, Posterior
-from ocsearch.photometry.fit.sampling import quantiles
+from ocsearch.photometry.fit.posterior import MODULUS, Posterior
+from ocsearch.photometry.parameters import MAX_LOG_AGE, MODULUS_RANGE, Parameters, Trials, distance_pc
 from ocsearch.stars import Floats
 
+#: No open cluster is known much beyond this. A fit that gets here with no parallax has met a galaxy or the halo.
+EDGE_OF_DISC_PC = 16_000.0
+#: No star is brighter than this absolute magnitude, in G or in Ks.
+BRIGHTEST_STAR = {"phot_g_mean_mag": -10.5, "ks_m": -13.0}
+#: A limit is this quantile of the posterior, two sigmas, and for an age this many dex more.
+SURE, AGE_MARGIN = 0.977, 0.1
 
-def doubts(posterior: Posterior, coarse: Tracks, trials: Floats, weights: Floats) -> tuple[str, ...]:
-    """The flags that these weighted trials raise."""
-    low, high = posterior.bounds
-    young, age, old = quantiles(trials[:, AGE], weights, [0.16, 0.5, 0.84])
-    near_median = trials[np.argsort(np.abs(trials[:, AGE] - age) / (weights + 1e-12), kind="stable")[:20]]
-    typical = near_median[np.argmax(posterior(near_median))]
-    fitting = posterior.on_sequence(typical)
-    metals = posterior.tracks.metallicities
-    _, _, _, metallicity, differential_a_v, *_ = posterior.physical(trials)
-    poor, rich = quantiles(metallicity, weights, [0.16, 0.84])
+
+def judged(found: Parameters, posterior: Posterior, coarse: Tracks, best: Floats, heaviest: Floats) -> Parameters:
+    """``found`` without what the data do not show, and with its flags. The last two are trials of ``posterior``."""
+    trials, sample, tracks = found.trials, posterior.sample, posterior.tracks
+    assert trials is not None
+    log_age, modulus, a_v, metallicity, *_ = posterior.physical(best[None])[:, 0]
+    turnoffs, reached = tracks.turnoff(metallicity, a_v) + modulus, posterior.reached(best)
+    below = sample.magnitude - np.interp(log_age, tracks.log_ages, turnoffs)
+    no_turnoff = reached[(below > -1) & (below < 2)].sum() < 1.5
+    if nearest := _least_distance(found, posterior, best, no_turnoff):
+        return Parameters(distance_pc_lower_limit=nearest, flags=("distance_at_limit",))
+    tension = _parallax_disagrees(posterior, coarse, best)
+    share = reached.sum() / sample.probability.sum()
+    brightest = sample.magnitude[np.argmax(sample.probability >= 0.5)] - modulus - tracks.lost(a_v)
+    if share < 0.4 or brightest < BRIGHTEST_STAR[tracks.diagram.magnitude]:
+        return Parameters(flags=("fit_failed", *("parallax_tension",) * tension))
+
+    cut = posterior.cases(heaviest)[2].mean() > 0.8
+    limits = _age_limits(trials, posterior, turnoffs, cut)
+    poor, rich = trials.quantiles("metallicity", 0.16, 0.84)
     raised = {
-        "no_turnoff": _stars_at_turnoff(posterior, typical, fitting) < 1.5,
-        "age_at_grid_edge": young < low[AGE] + 0.1 or old > high[AGE] - 0.05,
-        "metallicity_at_grid_edge": len(metals) > 1 and (poor <= metals[0] or rich >= metals[-1]),
-        "distance_at_limit": weights @ trials[:, MODULUS] > high[MODULUS] - 0.5,
-        "second_solution": _has_gap(trials[:, AGE], weights, 0.15) or _has_gap(trials[:, MODULUS], weights, 0.3),
-        "parallax_tension": _parallax_disagrees(posterior, coarse, typical),
-        "poor_isochrone_fit": fitting.sum() < 0.7 * posterior.sample.probability.sum(),
-        "bright_stars_unfitted": fitting[:5].sum() < 0.3 * posterior.sample.probability[:5].sum(),
-        "broad_sequence": weights @ differential_a_v > 0.4,
-        "fit_not_converged": 1 / (weights**2).sum() < 30,
+        "bright_stars_cut": cut,
+        "age_is_a_limit": bool(limits),
+        "age_uncertain": not limits and found.log_age_error > 0.25,
+        "no_turnoff": no_turnoff,
+        "age_at_grid_edge": any(_at_grid_edge(trials, tracks.log_ages[0], min(tracks.log_ages[-1], MAX_LOG_AGE))),
+        "metallicity_at_grid_edge": poor < rich
+        and (poor <= tracks.metallicities[0] or rich >= tracks.metallicities[-1]),
+        "second_solution": not limits and _has_gap(trials, "log_age", 0.15),
+        "parallax_tension": tension,
+        "poor_isochrone_fit": share < 0.7,
+        "bright_stars_unfitted": reached[:5].sum() < 0.5 * sample.probability[:5].sum(),
+        "broad_sequence": found.differential_a_v > 0.4,
+        "fit_not_converged": 1 / (trials.weights**2).sum() < 30,
     }
-    return tuple(flag for flag, holds in raised.items() if holds)
+    raised["second_solution"] |= _has_gap(trials, "distance_pc", 0.15 * found.distance_pc)
+    changes: dict[str, Any] = emptied("log_age") | limits if limits else {}
+    return replace(found, **changes, flags=tuple(flag for flag, holds in raised.items() if holds))
 
 
-def _stars_at_turnoff(posterior: Posterior, trial: Floats, fitting: Floats) -> float:
-    """How many of the stars on the isochrone lie near the end of its main sequence."""
-    log_age, modulus, a_v, metallicity, *_ = posterior.physical(trial[None])[:, 0]
-    below = posterior.sample.magnitude - posterior.tracks.turnoff(log_age, metallicity, a_v) - modulus
-    return float(fitting[(below > -1) & (below < 2)].sum())
+def _least_distance(found: Parameters, posterior: Posterior, best: Floats, no_turnoff: bool) -> float:
+    """The lower limit of a distance that neither the parallax nor the diagram bounds from above, or else zero.
+
+    Giants alone fit at almost any distance, and a galaxy's pass for the main sequence of a cluster far nearer.
+    """
+    sightline = posterior.sightline
+    if sightline.priors["distance_pc"].range(1)[1] < np.inf or found.trials is None:
+        return 0.0
+    unbounded = sightline.modulus_range(2)[1] >= MODULUS_RANGE[1]
+    strained = sightline.parallax_sigmas(best[[MODULUS]])[0] > 3
+    if not (unbounded and (no_turnoff or strained or found.distance_pc > EDGE_OF_DISC_PC)):
+        return 0.0
+    by_diagram = found.trials.quantiles("distance_pc", 1 - SURE)[0]
+    return float(distance_pc(sightline.modulus_range(3)[0])) if sightline.has_parallax else by_diagram
 
 
-def _has_gap(values: Floats, weights: Floats, width: float) -> bool:
+def _age_limits(trials: Trials, posterior: Posterior, turnoffs: Floats, cut: bool) -> dict[str, float]:
+    """The limit to publish in place of the age, if any. ``turnoffs`` are the apparent magnitudes at the grid's ages."""
+    ages, prior = posterior.tracks.log_ages, posterior.sightline.priors["log_age"]
+    youngest, young, old, oldest = trials.quantiles("log_age", 1 - SURE, 0.16, 0.84, SURE)
+    if np.isfinite(prior.value) or np.isfinite(prior.max - prior.min):
+        return {}
+    # Without the turn-off, dusty dwarfs pass for contracting stars, so the posterior's own width is not trusted.
+    # The limit is the oldest cluster whose main sequence still reaches the brightest member.
+    reaching = float(np.interp(posterior.sample.magnitude[0] + 0.3, np.maximum.accumulate(turnoffs), ages))
+    if cut and young < reaching:
+        return {"log_age_upper_limit": min(max(reaching, oldest + AGE_MARGIN), MAX_LOG_AGE, prior.max)}
+    too_young, too_old = _at_grid_edge(trials, ages[0], ages[-1])
+    if too_young or (youngest < 6.7 and old - young > 0.8):
+        return {"log_age_upper_limit": min(oldest + AGE_MARGIN, prior.max)}
+    return {"log_age_lower_limit": max(youngest - AGE_MARGIN, prior.min)} if too_old else {}
+
+
+def _at_grid_edge(trials: Trials, first: float, last: float) -> tuple[bool, bool]:
+    young, old = trials.quantiles("log_age", 0.16, 0.84)
+    return young < first + 0.03, old > last - 0.03
+
+
+def _has_gap(trials: Trials, name: str, width: float) -> bool:
     """Whether a nearly empty stretch of this width parts a tenth or more of the posterior from the rest."""
-    gaps = np.diff(quantiles(values, weights, np.linspace(0.1, 0.9, 17)))
+    gaps = np.diff(trials.quantiles(name, *np.linspace(0.1, 0.9, 17)))
     return bool(gaps.max() > max(width, 6 * np.median(gaps)))
 
 

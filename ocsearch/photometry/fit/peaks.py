@@ -9,19 +9,21 @@ from ocsearch.photometry.fit.posterior import (
     A_V,
     AGE,
     DIFFERENTIAL,
+    DIFFERENTIAL_SCATTER,
     DIMENSIONS,
     HALO_METALLICITY,
-    MAX_A_V,
     METALS,
     MODULUS,
     Posterior,
     usual_differential_a_v,
 )
-from ocsearch.photometry.models.extinction import extinction
+from ocsearch.photometry.models.extinction import MAX_A_V, extinction
 from ocsearch.stars import Floats
 
 #: The widest that a peak is taken to be, in age, modulus, A_V and any other coordinate; and as a share of its range.
 WIDEST, WIDEST_SHARE = (0.3, 0.7, 1.0, 3.0), 0.4
+#: The rival ages that are tried around the best one, in dex.
+AGE_OFFSETS = (-0.7, -0.4, -0.2, 0.0, 0.2, 0.4, 0.7)
 #: Step of the numerical derivatives.
 STEP = 1e-5
 
@@ -45,20 +47,34 @@ def rough_peaks(posterior: Posterior, coarse_tracks: Tracks, modulus_step: float
     return points[_distinct(points, heights, 0.12, 15)]
 
 
+def age_spread(posterior: Posterior, best: Floats) -> float:
+    """The root mean square distance in log age from ``best``, under the likelihood of a sixth of the stars.
+
+    The models' errors are shared by neighbouring stars, so an age that loses by a few in ln L is not ruled out.
+    """
+    points, heights, _ = climb(posterior, best + np.outer(AGE_OFFSETS, np.eye(len(best))[AGE]), 5, at_age=True)
+    # The root of the drop is nearly straight, where the drop itself is a parabola.
+    roots = np.sqrt(heights.max() - heights) * np.sign(np.arange(len(heights)) - heights.argmax())
+    ages = np.linspace(points[0, AGE], points[-1, AGE], 141)
+    weights = np.exp(-(np.interp(ages, points[:, AGE], roots) ** 2) / 6)
+    return float(np.sqrt(weights @ (ages - best[AGE]) ** 2 / weights.sum()))
+
+
 def _scan(posterior: Posterior, modulus_step: float) -> Floats:
     """The best distance and extinction on a grid, for each pair of ages and for a globular cluster."""
     low, high = posterior.bounds
-    near, far = posterior.sightline.modulus_range(2.5)
+    near, far = np.clip(posterior.sightline.modulus_range(3), low[MODULUS], high[MODULUS])
     moduli = np.linspace(near, far, 2 * min(int((far - near) / modulus_step + 1), 20) + 1)[1::2]
     ages = np.r_[np.linspace(low[AGE], high[AGE], 28), np.clip([10.04, 10.1], low[AGE], high[AGE])]
     grid = np.stack(np.meshgrid(ages, moduli, _extinctions(posterior), indexing="ij"), axis=-1)
     trials = np.zeros((len(ages) // 2, 2 * grid[0].size // 3, DIMENSIONS))
     trials[..., [AGE, MODULUS, A_V]] = grid.reshape(len(trials), -1, 3)
-    if posterior.metallicity_scatter:
+    if posterior.metallicity_scatter and not posterior.sightline.priors["metallicity"]:
         offset = HALO_METALLICITY - posterior.sightline.disc_metallicity(trials[-1, :, MODULUS])
         trials[-1, :, METALS] = np.maximum(offset / posterior.metallicity_scatter, low[METALS])
+    trials = np.clip(trials, low, high)
     # Extra differential reddening, free of its prior, bridges the grid's steps.
-    trials[..., DIFFERENTIAL] = np.log1p(0.25 / usual_differential_a_v(trials[..., A_V])) / 0.7 - 0.5
+    trials[..., DIFFERENTIAL] = np.log1p(0.25 / usual_differential_a_v(trials[..., A_V])) / DIFFERENTIAL_SCATTER - 1
     values = posterior(trials.reshape(-1, DIMENSIONS)).reshape(len(trials), -1) + trials[..., DIFFERENTIAL] ** 2 / 2
     return trials[np.arange(len(trials)), values.argmax(axis=1)]
 
@@ -82,8 +98,8 @@ def _distinct(points: Floats, heights: Floats, apart: float, depth: float) -> li
     return kept
 
 
-def climb(posterior: Posterior, starts: Floats, iterations: int) -> tuple[Floats, Floats, Floats]:
-    """The peak above each start: its place, its log posterior and its covariance.
+def climb(posterior: Posterior, starts: Floats, iterations: int, at_age: bool = False) -> tuple[Floats, Floats, Floats]:
+    """The peak above each start, or with ``at_age`` the best of its age: its place, log posterior and covariance.
 
     Newton's method, with the curvature taken from the products of the stars' own gradients (Berndt, Hall, Hall &
     Hausman 1974), which needs no second derivatives and is never negative.
@@ -96,13 +112,14 @@ def climb(posterior: Posterior, starts: Floats, iterations: int) -> tuple[Floats
         heights[moving], gradient, curvature = _expand(posterior, here)
         covariances[moving] = np.linalg.inv(curvature)
         pinned = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
+        pinned[:, AGE] |= at_age
         step = np.linalg.solve(curvature + 1e9 * pinned[:, None] * np.eye(len(low)), gradient[..., None])[..., 0]
         tries = np.clip(here[:, None] + np.array([0.15, 0.5, 1.2, 3.0])[:, None] * step[:, None], low, high)
         values = posterior(tries.reshape(-1, len(low))).reshape(len(here), -1)
         gain = values.max(axis=1) - heights[moving]
         points[moving] = np.where(gain[:, None] > 0, tries[np.arange(len(here)), values.argmax(axis=1)], here)
         heights[moving] += np.maximum(gain, 0)
-        moving = moving[(gain > 0.05) & (heights[moving] + 10 * gain > heights.max() - 10)]
+        moving = moving[(gain > 0.05) & (at_age | (heights[moving] + 10 * gain > heights.max() - 10))]
         if not moving.size:
             break
     return points, heights, covariances

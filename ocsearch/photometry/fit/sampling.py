@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import gammaincinv, logsumexp, ndtri
 
 from ocsearch.photometry.fit.posterior import DIMENSIONS, Posterior
@@ -47,11 +46,6 @@ def weigh(posterior: Posterior, centres: Floats, heights: Floats, covariances: F
     return trials, weights
 
 
-def quantiles(values: Floats, weights: Floats, levels: ArrayLike) -> Floats:
-    """Quantiles of weighted trials."""
-    return np.quantile(values, np.asarray(levels, float), weights=weights, method="inverted_cdf")
-
-
 def _shares(log_masses: Floats, power: float) -> Floats:
     """Each peak's part of the next round: a power below 1 keeps the lesser ones under watch."""
     return np.exp(power * log_masses - logsumexp(power * log_masses))
@@ -78,6 +72,6 @@ def _adapt(
 @cache
 def _draws() -> Floats:
     """Evenly spread points of a unit Student's t, from the multiples of the square roots of primes."""
-    uniform = np.outer(np.arange(1, ROUNDS * SIZE + 1), np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29])) % 1
+    uniform = np.outer(np.arange(1, ROUNDS * SIZE + 1), np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31])) % 1
     draws = ndtri(uniform[:, :-1]) / np.sqrt(2 * gammaincinv(FREEDOM / 2, uniform[:, -1:]) / FREEDOM)
     return draws.reshape(ROUNDS, SIZE, DIMENSIONS)

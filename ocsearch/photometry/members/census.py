@@ -9,7 +9,7 @@ import pandas as pd
 from ocsearch.core.measures import measure
 from ocsearch.gaia.instrument import colour_error
 from ocsearch.gaia.zero_point import corrected_parallax
-from ocsearch.photometry.fit.density import COOL_COLOUR
+from ocsearch.photometry.fit.density import CONTRACTING_LOG_AGES, CONTRACTING_SCATTER, COOL_COLOUR
 from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrones
 from ocsearch.photometry.members.placing import Observed, Placed, place
@@ -28,7 +28,6 @@ STAR_COLUMNS = dict.fromkeys(
 
 #: Masses, and the log ages at which they reach the main sequence: round figures.
 _ARRIVAL = (0.1, 0.2, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0), (8.9, 8.55, 8.1, 7.55, 7.25, 6.95, 6.5, 5.95, 5.4)
-CONTRACTING_SCATTER, CONTRACTING_LOG_AGES = 0.55, (6.6, 7.5)
 #: What the models leave unsure of a mass; and of a blue straggler's, which is that of a star of a third of the age.
 MODEL_ERROR, STRAGGLER_ERROR, STRAGGLER_DEX = 0.03, 0.15, 0.5
 #: A straggler is this much bluer than the turn-off, and at most this much fainter.

@@ -22,9 +22,9 @@ from ocsearch.stars import Floats
 BREAK, KROUPA = 0.5, np.array([2.3, 1.3])
 #: The slope below the break is the other less 1, to within this.
 LIGHT_SCATTER = 0.4
-#: For the total mass, a slope is Kroupa's to within the first. Old clusters lose light stars, so it may be shallower
-#: by the second, which grows between these log ages.
-STEEPER, SHALLOWER, AGEING = 0.2, (0.25, 0.9), (8.0, 9.3)
+#: For the total mass, the usual slope at these log ages and its scatter, from scripts/calibrate_errors.py. Old clusters
+#: have lost their light stars: with Kroupa's slope, a shallow table of M67 would weigh twice as much as a deep one.
+AGEING, USUAL_SLOPES, SLOPE_SCATTERS = (8.5, 9.0, 9.5), (2.3, 1.8, 0.9), (0.25, 0.5, 0.55)
 #: No slope is given with fewer stars, or a larger error.
 MIN_STARS, MAX_ERROR = 15, 1.0
 #: What the fitted isochrone and binary fraction leave unsure of a slope.
@@ -49,7 +49,7 @@ class MassFunction:
     mf_slope_error: float = measure("", "1-sigma uncertainty of mf_slope")
     mf_min_mass: float = measure("solMass", "The lightest star behind mf_slope")
     mf_max_mass: float = measure("solMass", "The heaviest star behind mf_slope")
-    #: What the total mass assumes, above and below the break: the measured slopes, drawn to Kroupa's where unsure.
+    #: What the total mass assumes, above and below the break: the measured slopes, drawn to the usual where unsure.
     #: The first row is the best; each of the others is one sigma away from it, independently.
     slopes: tuple[tuple[float, ...], ...] = (tuple(KROUPA),)
 
@@ -141,9 +141,9 @@ def _likelihood(counts: Floats, purity: Floats, expected: Floats, kept: Floats) 
 
 
 def _assumed(posterior: Floats, log_age: float) -> tuple[tuple[float, ...], ...]:
-    width = np.where(KROUPA[0] < _SLOPES, STEEPER, np.interp(log_age, AGEING, SHALLOWER))
+    usual, width = (np.interp(log_age, AGEING, values) for values in (USUAL_SLOPES, SLOPE_SCATTERS))
     # The prior's tails are heavy, so that a well measured slope is followed however strange it is.
-    shares = (posterior * ((1 + ((_SLOPES - KROUPA[0]) / width) ** 2 / 8) ** -4.5)[:, None]).ravel()
+    shares = (posterior * ((1 + ((_SLOPES - usual) / width) ** 2 / 8) ** -4.5)[:, None]).ravel()
     pairs = np.array(np.broadcast_arrays(_SLOPES[:, None], _SLOPES[:, None] - 1 + _LIGHT_OFFSETS)).reshape(2, -1)
     best = np.average(pairs, axis=1, weights=shares)
     variances, axes = np.linalg.eigh(np.cov(pairs, aweights=shares, ddof=0))

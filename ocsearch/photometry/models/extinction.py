@@ -6,9 +6,10 @@ from numpy.typing import ArrayLike
 from ocsearch.photometry.isochrones import BP, KS, RP, G, J
 from ocsearch.stars import Floats
 
-#: The polynomial was fitted to stars of 3,500 to 10,000 K behind up to 20 mag. Outside that it runs away (at an
-#: intrinsic colour of 5 it doubles A_BP), so its arguments are held to these ranges.
-COLOUR_RANGE = (-0.06, 2.5)
+#: The polynomial was fitted to stars of 3,500 to 10,000 K behind up to 20 mag. Beyond that it runs away (at an
+#: intrinsic colour of 5 it doubles A_BP), so its arguments are held to these ranges. On the blue side it is nearly
+#: straight, and is followed to the hottest stars: held at 10,000 K, it gives young clusters 3% too much dust.
+COLOUR_RANGE = (-0.4, 2.5)
 MAX_A_V = 20.0
 
 # fmt: off

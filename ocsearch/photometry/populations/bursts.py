@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ocsearch.photometry.fit.density import Tracks
-from ocsearch.photometry.fit.posterior import AGE, BINARIES, DIMENSIONS, METALS, OUTLIERS, Posterior
+from ocsearch.photometry.fit.posterior import AGE, BINARIES, DIMENSIONS, OUTLIERS, Posterior
 from ocsearch.stars import Floats
 
 #: The further coordinates. AGE is the older burst's, GAP the younger one's lag in dex and YOUNG its share at birth.
@@ -44,11 +44,10 @@ class Kind:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Bursts(Posterior):
-    """The posterior of one kind. ``metals`` holds that coordinate still; the last two bound a second burst."""
+    """The posterior of one kind. The last two attributes bound a second burst."""
 
     kind: Kind
     coarse: Tracks
-    metals: float
     min_age_gap: float
     min_burst_share: float
 
@@ -59,7 +58,7 @@ class Bursts(Posterior):
         spin = (-1, 5) if len(self.kind.tracks) > 1 else (0, 0)
         further = [*(second if self.kind.composite else [(0, 0)] * 2), spin, (0, 0.12), (0.006, 0.08)]
         bounds = np.vstack([super().bounds.T, further, [(-6, 6)] * len(self._bends)])
-        bounds[METALS], bounds[BINARIES] = self.metals, (-1.66, 3.25) if self.kind.binaries else 0
+        bounds[BINARIES] = (-1.66, 3.25) if self.kind.binaries else 0
         if self.kind.composite:
             bounds[AGE, 0] = max(bounds[AGE, 0], MIN_BURST_LOG_AGE) + self.min_age_gap
         return bounds.T
@@ -74,7 +73,7 @@ class Bursts(Posterior):
 
     def outlier_shares(self, trials: Floats) -> Floats:
         """The same in every bin: bright field stars must be cheap to disown, or they would pass for an older burst."""
-        return expit(logit(0.05) + np.outer(trials[:, OUTLIERS], np.full(len(self.sample.edges), 1.5)))
+        return expit(logit(0.05) + np.outer(trials[:, OUTLIERS], np.full(len(self.sample.counts), 1.5)))
 
     def expected(self, trials: Floats) -> tuple[Floats, Floats]:
         """The sum over the bursts, their rates of rotation and their blue stragglers."""

@@ -30,13 +30,11 @@ from ocsearch.stars import Floats, Stars
 MIN_MEMBERS = 40
 #: A kind that leaves more of the members unexplained than this fits poorly.
 MAX_OUTLIERS = 0.2
-#: Two ages agree within this many dex, beyond twice the isochrone fit's error.
+#: Two ages agree within this many dex, beyond twice the isochrone fit's statistical error.
 AGE_TOLERANCE = 0.2
 _SCAN_STEP = 0.12
 _MOST_ROTATION_RATES = 4
 _HEIGHT = attrgetter("height")
-#: Loose, since the metallicity is the isochrone fit's and its prior should not weigh on the ages again.
-_METALLICITY_SCATTER = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,17 +113,17 @@ class PopulationCheck:
         chosen = np.linspace(0, len(rates) - 1, min(len(rates), _MOST_ROTATION_RATES)).round().astype(int)
         tracks = tuple(Tracks.of(isochrones, DIAGRAMS["gaia"], rotation=rates[index]) for index in chosen)
         modulus = 5 * np.log10(parameters.distance_pc) - 5
-        metals = float(np.nan_to_num(parameters.metallicity) - sightline.disc_metallicity(modulus))
+        metallicity = float(np.clip(np.nan_to_num(parameters.metallicity), *isochrones.metallicities[[0, -1]]))
+        sightline = replace(sightline, priors=replace(sightline.priors, log_age={}, metallicity=metallicity))
         solutions: dict[Kind, _Solution] = {}
         for binaries, spins in [(True, tracks[:1]), (False, tracks[:1])] + [(True, tracks)] * (len(tracks) > 1):
             simple = Bursts(
                 tracks[0],
                 sample,
                 sightline,
-                _METALLICITY_SCATTER,
+                metallicity_scatter=0.0,
                 kind=Kind(binaries, False, spins),
                 coarse=Tracks.of(isochrones, DIAGRAMS["gaia"], coarse=True),
-                metals=metals / _METALLICITY_SCATTER,
                 min_age_gap=self.min_age_gap,
                 min_burst_share=self.min_burst_share,
             )
@@ -163,7 +161,7 @@ class PopulationCheck:
             max((found.height for each, found in solutions.items() if each.composite == wanted), default=nan)
             for wanted in (False, True)
         )
-        tolerance = AGE_TOLERANCE + 2 * np.nan_to_num(parameters.log_age_error)
+        tolerance = AGE_TOLERANCE + 2 * np.nan_to_num(parameters.log_age_stat_error)
         agrees = not kind.composite and abs(values[AGE] - parameters.log_age) <= tolerance
         excluded = composite - simple < -2 and values[AGE] - self.min_age_gap > MIN_BURST_LOG_AGE
         doubts = {

@@ -1,5 +1,6 @@
 """The list of clusters that ``field --targets`` runs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isnan
 from pathlib import Path
@@ -14,6 +15,7 @@ from ocsearch.sources.tables.columns import (
     column_options,
     every_spelling,
     find_columns,
+    header_of,
     labels,
     near_matches,
     numbers,
@@ -22,11 +24,19 @@ from ocsearch.sources.tables.columns import (
 )
 from ocsearch.sources.tables.formats import naming, read_table
 
+#: The columns that hold priors, with the quantity and the key that each stands for. They need their prefix, so that a
+#: published table of clusters can serve as targets without deciding the results.
+PRIORS = {
+    f"prior_{name}{ending}": (name, key)
+    for name in ("log_age", "distance_pc", "a_v", "metallicity")
+    for ending, key in {"": "value", "_error": "error", "_min": "min", "_max": "max"}.items()
+}
 SPELLINGS: Spellings = {
     **ASTROMETRY,
     "name": ("cluster", "cluster_name", "target", "object"),
     "r50_deg": (),
     "file": ("path", "filename"),
+    **dict.fromkeys(PRIORS, ()),
 }
 
 
@@ -42,6 +52,8 @@ class Target:
         The radius that holds half its members, which says how wide a cone it needs.
     file
         The table of its field, where the user already has one.
+    priors
+        By quantity, as in the settings, whose own they replace.
     """
 
     name: str = ""
@@ -52,6 +64,7 @@ class Target:
     parallax: float | None = None
     r50_deg: float | None = None
     file: Path | None = None
+    priors: Mapping[str, Mapping[str, float]] | None = None
 
 
 def read_targets(path: Any) -> list[Target]:
@@ -74,6 +87,9 @@ def read_targets(path: Any) -> list[Target]:
             )
         for name in column_options(table.columns, SPELLINGS).keys() - found.keys():
             raise InputError(f"it has no column {name}{near_matches(table, [name], SPELLINGS, found)}: rename one")
+        for their in header_of(table):
+            if their.strip().lower().startswith("prior_") and their not in found.values():
+                raise InputError(f"{their} is no prior: use {', '.join(list(PRIORS)[::4])}, with _error, _min or _max")
         words = {name: read(table[found[name]]) for name, read in (("name", labels), ("file", texts)) if name in found}
         rows = values.drop(columns=["l", "b"], errors="ignore").assign(**words).to_dict("records")
         folder = Path(path).parent if isinstance(path, str | Path) else Path()
@@ -90,4 +106,7 @@ def _target(row: dict, number: int, folder: Path) -> Target:
         raise InputError(f"row {number} has neither a name nor a position: give one")
     if ("pmra" in known) != ("pmdec" in known):
         raise InputError(f"row {number} has half a motion: give both pmra and pmdec, or neither")
-    return Target(name, **known, file=folder / Path(file).expanduser() if file else None)
+    priors: dict[str, dict[str, float]] = {}
+    for column in sorted(PRIORS.keys() & known.keys()):
+        priors.setdefault(PRIORS[column][0], {})[PRIORS[column][1]] = known.pop(column)
+    return Target(name, **known, file=folder / Path(file).expanduser() if file else None, priors=priors or None)

@@ -1,0 +1,50 @@
+"""Resampling each isochrone by its phases, so that neighbours can be blended."""
+
+import numpy as np
+
+from ocsearch.core.errors import InputError
+from ocsearch.stars import Floats, Integers
+
+#: Points given to each phase, by PARSEC's label of its start.
+POINTS = {1: 140, 2: 20, 3: 30, 4: 36, 7: 10}
+PHASE = np.repeat(list(POINTS), list(POINTS.values()))
+#: Heavier models only stretch the sequence: a handful of clusters in the Galaxy hold such a star.
+MAX_MASS = 100.0
+
+
+def resample(rows: Floats, label: Integers) -> Floats:
+    """One isochrone at the points of `PHASE`, spaced by arc length within each phase.
+
+    ``rows`` holds initial mass, present mass, G, BP, RP and any further bands. The masses come back as logarithms.
+    A phase that the isochrone lacks shrinks to the point before it, and holds no stars.
+    """
+    keep = (np.maximum.accumulate(label) < 8) & (np.abs(rows[2:]) < 99).all(axis=0) & (rows[0] <= MAX_MASS)
+    rows, label = rows[:, keep], label[keep]
+    if len(label) < 2 or label[0] > 1 or (np.diff(rows[0]) < -0.01 * rows[0, 1:]).any():
+        raise InputError("an isochrone lacks its main sequence or is given twice: give the output as saved")
+    rows = np.vstack([np.log10(np.maximum.accumulate(rows[0])), np.log10(rows[1]), rows[2:]])
+    phase = _phases(rows, label)
+    pieces = [rows[:, :1]]
+    for name, count in POINTS.items():
+        last, piece = pieces[-1][:, -1:], rows[:, phase == name]
+        if name == 4 and piece.size:
+            piece[0, 0] = last[0, 0]  # the helium flash is a jump, with no stars along it
+        else:
+            piece = np.hstack([last, piece])
+        arc = np.r_[0, np.cumsum(np.hypot(np.diff(piece[2]), 3 * np.diff(piece[3] - piece[4])) + 1e-9)]
+        pieces.append(np.array([np.interp(np.linspace(0, arc[-1], count), arc, values) for values in piece]))
+    return np.hstack(pieces[1:])
+
+
+def _phases(rows: Floats, label: Integers) -> Integers:
+    """PARSEC's labels, mended: 0 and 1 alternate on the main sequence, and above 14 solar masses they lag."""
+    phase = np.array([1, 1, 2, 3, 4, 4, 4, 7])[np.maximum.accumulate(label).astype(int)]
+    massive = np.flatnonzero((label == 0) & (rows[0] > np.log10(13.9)))
+    if massive.size and 4 not in phase:
+        # What follows the reddest supergiant is the short way back to the Wolf-Rayet stars, which is left out.
+        end = massive[-1]
+        reddest = end + np.argmax((rows[3] - rows[4])[end:])
+        phase[:] = 0
+        phase[: reddest + 1] = 2
+        phase[: end + 1] = 1
+    return phase

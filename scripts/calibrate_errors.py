@@ -1,0 +1,160 @@
+"""Calibrate the total errors on half of the published member lists, and check them on the other half.
+
+It also checks the flags, the masses and the probability of being bound. The scoreboard's clusters take no part.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from reference_clusters import NAMES, by_name, member_lists, plain, references
+from scipy.optimize import minimize
+
+from ocsearch.photometry.fit.errors import FACTORS, symptoms
+from ocsearch.pipeline.analysis import Analysis
+from ocsearch.pipeline.config import configure
+from ocsearch.results.cluster import Label, row
+from ocsearch.stars import Provenance, conform
+
+G = "phot_g_mean_mag"
+TITLES = {"log_age": "log age", "distance_pc": "distance (pc)", "a_v": "$A_V$"}
+#: Beyond these gaps from the reference, a cluster counts as wrong; the distance's is a share.
+WRONG = {"log_age": 0.3, "distance_pc": 0.15, "a_v": 0.5}
+
+
+def variants(members, rng):
+    """A list as it is; as a shallow survey would see it; and, one time in ten, without its bright stars."""
+    yield "whole", members
+    if (members[G] < 11.5).sum() >= 10:
+        yield "shallow", members[members[G] < 11.5]
+    if rng.random() < 0.1 and len(members) > 100:
+        yield "faint", members[members[G] > members[G].quantile(rng.uniform(0.15, 0.6))]
+
+
+def measure(shared, every):
+    """A row for each variant of each list."""
+    analysis, rng, rows = Analysis(configure(), Provenance()), np.random.default_rng(0), []
+    for index, (name, whole) in enumerate(list(member_lists(shared, least=15))[::every]):
+        for kind, members in variants(whole.sort_values("source_id"), rng):
+            found = analysis.given_members(conform(members), members.probability.to_numpy(), None, Label(), rng)
+            signs = symptoms(found.fitted.trials) if found.fitted.trials else {}
+            rows.append(row(found) | {"name": name, "kind": kind, "calibrates": index % 2 == 0, "symptoms": signs})
+    return pd.DataFrame(rows)
+
+
+def sigmas(table, name):
+    return (table[name] - table[f"true_{name}"]).abs() / np.hypot(table[f"{name}_error"], table[f"true_{name}_error"])
+
+
+def gaps(table, name):
+    gap = table[name] - table[f"true_{name}"]
+    return gap / table[f"true_{name}"] if name == "distance_pc" else gap
+
+
+def calibrate(table, name):
+    """The likeliest factors, with the gaps as Student's t of 30 degrees of freedom. The floor stays as it is."""
+    table = table.dropna(subset=[name, f"true_{name}"])
+    gap, signs = table[name] - table[f"true_{name}"], np.array([each[name] for each in table.symptoms])
+    floor, *factors = FACTORS[name]
+    known = table[f"{name}_stat_error"] ** 2 + table[f"true_{name}_error"] ** 2
+
+    def cost(factors):
+        variance = known + ((signs * [floor, *factors]) ** 2).sum(axis=1)
+        return np.sum(np.log(variance) + 31 * np.log1p(gap**2 / variance / 30))
+
+    best = np.abs(minimize(cost, factors, method="Nelder-Mead").x) if factors else []
+    print(f"{name}: {len(table)} fits give {np.round([floor, *best], 3)}; in use are {FACTORS[name]}")
+
+
+def check(table, title):
+    print(f"\n{title}: {len(table)} lists")
+    figures = {
+        name: {
+            "compared": sigmas(table, name).count(),
+            "median gap": gaps(table, name).abs().median(),
+            "90th": gaps(table, name).abs().quantile(0.9),
+            "offset": gaps(table, name).median(),
+            "quoted": (table[f"{name}_error"] / (table[name] if name == "distance_pc" else 1)).median(),
+            "within 1 sigma": (sigmas(table, name).dropna() < 1).mean(),
+            "beyond 3": (sigmas(table, name).dropna() > 3).mean(),
+        }
+        for name in FACTORS
+    }
+    print(pd.DataFrame(figures).T.round(3).to_string())
+    limited = table.dropna(subset="log_age_upper_limit")
+    print(f"{len(limited)} ages are upper limits; {(limited.true_log_age > limited.log_age_upper_limit).sum()} fail")
+
+
+def check_flags(table):
+    wrong = pd.concat([gaps(table, name).abs() > gap for name, gap in WRONG.items()], axis=1).any(axis=1)
+    print("\nwrong, by whether they are flagged:", wrong.groupby(table["flags"] != "").agg(["mean", "size"]), sep="\n")
+
+
+def check_masses(table, hunt):
+    """Two catalogues that choose members apart each bear half of the variance that is left."""
+    table = table.join(hunt, on="name").dropna(subset=["mass", "MassTot"])
+    ratios = np.log(table.mass / table.MassTot)
+    known = np.median((table.mass_stat_error / table.mass) ** 2 + (table.e_MassTot / table.MassTot) ** 2)
+    low, middle, high = ratios.quantile([0.16, 0.5, 0.84])
+    print(f"\nmass over Hunt & Reffert's: {np.exp([middle, low, high]).round(2)} (median, 16th, 84th) of {len(table)}")
+    print(f"systematic error of ln mass: {np.sqrt((((high - low) / 2) ** 2 - known) / 2):.2f}")
+    slopes = table[table.mf_slope_error < 0.5].groupby(pd.cut(table.log_age, [6, 8, 8.5, 9, 9.3, 10.2]), observed=True)
+    print(slopes.mf_slope.agg(["median", "std", "size"]).round(2))
+
+
+def check_types(table, shared):
+    """The list of Hunt & Reffert 2024 at hand holds only their bound clusters. Cavallo et al. fitted the same search's
+    clusters before it was sorted, so those that the former lacks are taken for its moving groups."""
+    names = pd.read_csv(shared / "data/catalogues/HUNT2024.csv").eval("Name + ',' + AllNames", engine="python")
+    bound = set(plain(names.str.split(",").explode()))
+    moving = set(plain(pd.read_csv(shared / "data/catalogues/CAVALLO2024.csv").Cluster)) - bound
+    theirs = table.name.map(dict.fromkeys(bound, "bound") | dict.fromkeys(moving, "moving group"))
+    print("", pd.crosstab(theirs, table.object_type), table.bound_probability.groupby(theirs).describe(), sep="\n")
+
+
+def plot(table, path):
+    figure = Figure(figsize=(12, 3.9), layout="constrained")
+    for axes, (name, title) in zip(figure.subplots(1, 3), TITLES.items(), strict=True):
+        for flagged, rows in table.groupby(table["flags"] != ""):
+            label, values = ("flagged" if flagged else "no flag"), (rows[f"true_{name}"], rows[name])
+            axes.errorbar(*values, rows[f"{name}_error"], fmt=".", ms=3, elinewidth=0.3, label=label)
+        axes.plot(*[table[f"true_{name}"].agg(["min", "max"])] * 2, color="k", lw=0.6)
+        scale = "log" if name == "distance_pc" else "linear"
+        axes.set(xlabel=f"{title}, median of the catalogues", ylabel=f"{title}, ocsearch", xscale=scale, yscale=scale)
+    figure.axes[0].legend(loc="lower right")
+    figure.savefig(path, dpi=90)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", type=Path, nargs="?", default=Path("../shared"))
+    parser.add_argument("--every", type=int, default=1, help="measure only every n-th list")
+    parser.add_argument("--rows", type=Path, help="a pickle that keeps the measurements, and is read if it exists")
+    parser.add_argument("--plot", type=Path, default=Path("docs/images/ages.png"))
+    options, start = parser.parse_args(), time.process_time()
+    if options.rows and options.rows.exists():
+        table = pd.read_pickle(options.rows)
+    else:
+        table = measure(options.shared, options.every)
+        print(f"{len(table)} lists, {(time.process_time() - start) / len(table):.2f} CPU s each")
+    if options.rows:
+        table.to_pickle(options.rows)
+    table = table.join(references(options.shared).add_prefix("true_"), on="name")
+    known = table.dropna(subset=[f"true_{name}" for name in NAMES])
+    for name in FACTORS:
+        calibrate(known[known.calibrates & (known.kind != "faint")], name)
+    others = known[~known.calibrates]
+    for kind, rows in others.groupby("kind"):
+        check(rows, f"the other half, {kind}")
+    check_flags(others[others.kind == "whole"])
+    whole, hunt = table[table.kind == "whole"], options.shared / "data/catalogues/HUNT2024.csv"
+    check_masses(whole, by_name(hunt, "Name", ["MassTot", "e_MassTot"]))
+    check_types(whole, options.shared)
+    plot(others[others.kind == "whole"], options.plot)
+
+
+if __name__ == "__main__":
+    main()
