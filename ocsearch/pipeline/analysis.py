@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,15 @@ from ocsearch.stars import Provenance, Stars
 Outcome = ClusterInField | Rejection
 
 
+class Accepted(NamedTuple):
+    """A candidate that has passed every test, and is yet to be measured."""
+
+    field: Field
+    membership: Membership
+    detection: Detection
+    features: Features
+
+
 @dataclass(frozen=True)
 class Analysis:
     """Finds a candidate's members, decides whether it is a cluster, and measures it."""
@@ -53,6 +62,17 @@ class Analysis:
         self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], label: Label, rng: np.random.Generator
     ) -> ClusterInField | Rejection:
         """Analyse a candidate among ``stars``, which have been through the cuts; ``rivals`` are clusters near it."""
+        verdict = self.verdict(stars, candidate, rivals, label, rng)
+        if isinstance(verdict, Rejection):
+            return verdict
+        field, membership, detection, features = verdict
+        membership = self._with_other_methods(field, membership, rng)
+        return replace(self._measure(field, membership, detection, label, rng), features=features)
+
+    def verdict(
+        self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], label: Label, rng: np.random.Generator
+    ) -> Accepted | Rejection:
+        """Every test that decides whether it is a cluster. Planted clusters go through this alone."""
         if is_weak(candidate, self.config):
             return weak_rejection(candidate, label, self.config)
         field, membership = self.members(stars, candidate, rivals, rng)
@@ -64,8 +84,7 @@ class Analysis:
             return weak_rejection(candidate, label, self.config)
         if detection.cluster_probability < self.config.min_cluster_probability:
             return replace(rejection(candidate, label, "the identification forest doubts it"), detection=detection)
-        membership = self._with_other_methods(field, membership, rng)
-        return replace(self._measure(field, membership, detection, label, rng), features=features)
+        return Accepted(field, membership, detection, features)
 
     def members(
         self, stars: Stars, candidate: Candidate, rivals: Sequence[Candidate], rng: np.random.Generator

@@ -69,27 +69,31 @@ class FieldSearch:
 
     def at(self, hint: Candidate) -> Outcome:
         """The one candidate that a hint points to."""
-        config = self.analysis.config
         if not (separation_deg(hint.ra, hint.dec, self.stars["ra"], self.stars["dec"]) < 0.5).any():
             raise InputError(f"No usable star lies near ra {hint.ra:g}, dec {hint.dec:g}: check the position.")
+        if not (lead := self.lead_at(hint)):
+            return rejection(hint, self._label(1), NO_PEAK)
+        outcome = self._analyse(lead.candidate, list(lead.rivals), 1)
+        if isinstance(outcome, ClusterInField) and lead.candidate is not hint:
+            # A group that spans two clusters settles on the richer, which may not be the hint's.
+            means = outcome.astrometry
+            settled = Candidate(means.ra, means.dec, means.pmra, means.pmdec, means.parallax, means.r50_deg)
+            if not agrees(settled, hint):
+                return rejection(hint, self._label(1), NO_PEAK)
+        return outcome
+
+    def lead_at(self, hint: Candidate) -> Lead | None:
+        """What is analysed for a hint, if any peak agrees with it."""
+        config = self.analysis.config
         if config.membership_method.finds_its_cluster:
-            return self._analyse(hint, [], 1)
-        agreeing = [pair for pair in self._found if agrees(pair[0], hint)]
-        if agreeing:
-            outcome = self._analyse(*min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config)), 1)
-            if isinstance(outcome, ClusterInField):
-                # A group that spans two clusters settles on the richer, which may not be the hint's.
-                means = outcome.astrometry
-                settled = Candidate(means.ra, means.dec, means.pmra, means.pmdec, means.parallax, means.r50_deg)
-                if not agrees(settled, hint):
-                    return rejection(hint, self._label(1), NO_PEAK)
-            return outcome
+            return Lead(self._label(1), hint)
+        if agreeing := [pair for pair in self._found if agrees(pair[0], hint)]:
+            candidate, near = min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config))
+            return Lead(self._label(1), candidate, tuple(near))
         if isnan(hint.pmra + hint.pmdec + hint.parallax):
-            return rejection(hint, self._label(1), NO_PEAK)
+            return None
         candidate = tested(hint, Field.around(self.stars, hint.ra, hint.dec))
-        if not agrees(candidate, hint):
-            return rejection(hint, self._label(1), NO_PEAK)
-        return self._analyse(candidate, [], 1)
+        return Lead(self._label(1), candidate) if agrees(candidate, hint) else None
 
     def _analyse(self, candidate: Candidate, near: list[Candidate], number: int) -> Outcome:
         lead = Lead(self._label(number), candidate, tuple(near))

@@ -100,6 +100,33 @@ class FieldTasks:
         hint = hint_of(self._resolved(job.target))
         return min(centres, key=lambda each: float(separation_deg(hint.ra, hint.dec, *centres[each])))
 
+    def fields(self) -> dict[str, Job]:
+        """By its name, a job for each table of stars that the tasks may read: one file, or a cone to download."""
+        inputs = self.config.inputs
+        if inputs.members:
+            return {Path(file).stem: Job(Label(), (file,)) for file in inputs.sources}
+        jobs = self.jobs()
+        files = {file: _field_name(file, inputs.sources or job.files) for job in jobs for file in job.files}
+        cones = {job.label.field: job for job in jobs if not job.files}
+        return {name: Job(Label(field=name), (file,)) for file, name in files.items()} | cones
+
+    def stars(self, job: Job) -> tuple[Stars, Provenance]:
+        """The table of one of `fields`."""
+        if not job.files:
+            return self._download(job.target and self._resolved(job.target))
+        file, members, reader = self._table(job.files[0]), self.config.inputs.members, self.config.reader
+        return (reader.shared_between(file, self._table(members))[0] if members else reader).read(file)
+
+    @property
+    def is_hinted(self) -> bool:
+        """Whether only targets are scored. A cone that is asked for by name or position alone is searched whole,
+        unless the recipe works from a position."""
+        inputs = self.config.inputs
+        is_pointed = inputs.sources or {"pmra", "parallax"} & {*inputs.target}
+        return bool(
+            inputs.targets or (inputs.target and (is_pointed or self.config.membership_method.finds_its_cluster))
+        )
+
     def __call__(self, job: Job) -> Done:
         """Do one task."""
         if job.members is not None and job.source:
@@ -119,10 +146,7 @@ class FieldTasks:
         if target:
             _refuse_other_units(target, stars)
         search = FieldSearch.of(stars, provenance, config, label)
-        # A cone that is asked for by name or position alone is searched whole, unless the recipe works from a position.
-        has_motion = {"pmra", "parallax"} & set(config.inputs.target)
-        is_hint = job.files or config.inputs.targets or has_motion or config.membership_method.finds_its_cluster
-        outcomes = [search.at(hint_of(target))] if target and is_hint else search.everything()
+        outcomes = [search.at(hint_of(target))] if target and self.is_hinted else search.everything()
         return Done(outcomes, search.stars, _record(label.field, search.stars, search.analysis.provenance))
 
     def _config_for(self, job: Job) -> Config:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 from math import sqrt
 
+import numpy as np
+
 from ocsearch.candidates import Candidate
 from ocsearch.detect.search import LEAST_STARS
 from ocsearch.jobs.runner import task_rng
-from ocsearch.pipeline.analysis import Analysis, Outcome, rejection, weak_rejection
+from ocsearch.pipeline.analysis import Accepted, Analysis, Outcome, rejection, weak_rejection
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import is_weak
 from ocsearch.results.cluster import Label, Rejection
@@ -36,6 +38,15 @@ def analyse(lead: Lead, sky: Sky, provenance: Provenance, config: Config) -> Out
     )
 
 
+def judge(lead: Lead, sky: Sky, provenance: Provenance, config: Config) -> Accepted | Rejection:
+    """The same, without measuring what is accepted."""
+    if rejected := dismissed(lead, config):
+        return rejected
+    stars, provenance, radius_deg = stars_around(lead.candidate, sky, provenance, config)
+    analysis = Analysis(config, provenance, radius_deg)
+    return analysis.verdict(stars, lead.candidate, lead.rivals, lead.label, _rng(lead, config))
+
+
 def dismissed(lead: Lead, config: Config) -> Rejection | None:
     """The row of a lead that needs no analysis."""
     if is_weak(lead.candidate, config):
@@ -61,9 +72,13 @@ def stars_around(
 
 
 def analyse_among(lead: Lead, stars: Stars, provenance: Provenance, radius_deg: float, config: Config) -> Outcome:
-    """A lead's outcome. Its random numbers come from its place, so they depend on no other candidate."""
-    rng = task_rng(config.seed, f"{lead.candidate.ra:.4f} {lead.candidate.dec:.4f}")
-    return Analysis(config, provenance, radius_deg)(stars, lead.candidate, lead.rivals, lead.label, rng)
+    """A lead's outcome."""
+    return Analysis(config, provenance, radius_deg)(stars, lead.candidate, lead.rivals, lead.label, _rng(lead, config))
+
+
+def _rng(lead: Lead, config: Config) -> np.random.Generator:
+    """Its random numbers come from its place, so they depend on no other candidate."""
+    return task_rng(config.seed, f"{lead.candidate.ra:.4f} {lead.candidate.dec:.4f}")
 
 
 def most_around(config: Config) -> int:
