@@ -5,7 +5,7 @@ Usage: python scripts/benchmark_report.py [SHARED]
 
 import sys
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,7 +44,7 @@ def main(shared, out):
     found = writing.tables([cluster], None, config)
     run = summarise("field", joined([found["clusters"]], Cluster), joined([], Rejection), [], {})
     run = replace(run, clusters=run.clusters[np.zeros(20_000, int)])
-    timed("page of 20,000 clusters", partial(write_page, run, asdict(config), out), out / "report.html")
+    timed("page of 20,000 clusters", partial(write_page, run, True, out), out / "report.html")
     members = Table.from_pandas(found["members"].sample(10_000, replace=True, random_state=0))
     for format in exports.SUFFIXES:
         timed(f"10,000 members as {format}", partial(exports.export, members, out / format, format), out / format)

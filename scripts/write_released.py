@@ -1,8 +1,9 @@
 """Write tests/released/VERSION.zip: what a user of a release would have stored, made from simulated stars.
 
-Run it with that release first on PYTHONPATH. It needs Chromium, in which the review page exports the verdicts.
+Run it with that release first on PYTHONPATH. It needs Chromium and its driver, to export the page's verdicts.
 """
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from playwright.sync_api import sync_playwright
 
 from ocsearch import __version__, simulate
 
@@ -35,13 +35,12 @@ def write_stars() -> None:
 
 
 def write_verdicts() -> None:
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        page.goto(Path("survey/report.html").absolute().as_uri())
-        page.keyboard.press("a")
-        with page.expect_download() as download:
-            page.click("#export")
-        download.value.save_as("verdicts.csv")
+    with TemporaryDirectory() as downloads:
+        browser = runpy.run_path(str(FOLDER.parent / "browsers.py"))["Browser"]("chromium", Path(downloads))
+        with browser.driver:
+            browser.open(Path("survey/report.html"))
+            browser.press("a")
+            browser.download("#export", Path("verdicts.csv"))
 
 
 def main() -> None:

@@ -39,6 +39,7 @@ def summary(n, seed=0, width_deg=4.0, n_rejected=3, names=(), failures=None, war
         galactocentric_x_pc=x, galactocentric_y_pc=y, pm_dispersion=rng.lognormal(0, 0.4, total) * 120 / distance_pc,
         log_age=np.where(np.arange(total) == 1, np.nan, rng.uniform(6.5, 9.9, total)),
         metallicity=rng.normal(0, 0.15, total), n_members=rng.integers(10, 900, total),
+        pmra=rng.normal(0, 3, total), pmdec=rng.normal(0, 3, total), r50_deg=0.1,
         significance=np.append(rng.uniform(5, 30, n), np.linspace(2, 4.2, n_rejected)),
     )  # fmt: skip
     rejected = table[n:].assign(reason="too weak").reindex(columns=list(row(Rejection())))

@@ -49,7 +49,7 @@ WIDEST_R50_PC = 50.0
 _ARCMIN = ("r_50", "rscale", "diam")
 #: The codes of Hunt & Reffert and of Kharchenko et al.
 _KINDS = {"o": "open", "g": "globular", "m": "moving group", "a": "association", "s": "asterism"}
-_ABBREVIATIONS = {"messier": "m", "mel": "melotte", "cr": "collinder", "be": "berkeley", "tr": "trumpler", "bh": "vdbh"}
+ABBREVIATIONS = {"messier": "m", "mel": "melotte", "cr": "collinder", "be": "berkeley", "tr": "trumpler", "bh": "vdbh"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +181,6 @@ def name_key(name: str) -> str:
     """What is left of a cluster's name when case, spacing, leading zeros and the usual abbreviations are ignored."""
     words = re.sub(r"(?<=\D)[\W_]+(?=\D)", "", name.strip().casefold())
     return " ".join(
-        part.lstrip("0") or "0" if part.isdigit() else _ABBREVIATIONS.get(part, part)
+        part.lstrip("0") or "0" if part.isdigit() else ABBREVIATIONS.get(part, part)
         for part in re.findall(r"[^\W\d_]+|\d+", words)
     )

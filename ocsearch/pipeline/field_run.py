@@ -16,6 +16,7 @@ from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.field_tasks import FieldTasks, Job, flag_repeated_targets
 from ocsearch.pipeline.ids import field_ids
 from ocsearch.pipeline.references import references
+from ocsearch.report.page import update_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Rejection
 from ocsearch.results.summary import SourceRecord, Summary, joined, summarise
@@ -48,6 +49,7 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
         if run.finished:
             outputs.check_edits(run.out, run.edited)
+            update_page(run.out)
         if run.finished or not stage.keys:
             return summary
         if config.inputs.targets:

@@ -32,6 +32,7 @@ from ocsearch.pipeline.relations import related
 from ocsearch.pipeline.surroundings import Lead, cover_of, dismissed, most_around
 from ocsearch.pipeline.survey_tasks import Reading, candidates_in
 from ocsearch.regions import Region
+from ocsearch.report.page import update_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Label, Rejection, row
 from ocsearch.results.summary import SourceRecord, Summary, joined, summarise
@@ -107,6 +108,7 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
     with Run.open(out, writing.fingerprint("survey", config), pool, progress, overwrite, outputs.NAMES, inputs) as run:
         if run.finished:
             outputs.check_edits(run.out, run.edited)
+            update_page(run.out)
             return None
         store, unread = (store, {}) if store else _own_store(config, run, pool, progress)
         lacking = {name: unread.get(name, _MISSING) for name in _missing_in(store, config.area)}

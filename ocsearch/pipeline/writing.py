@@ -15,7 +15,7 @@ from ocsearch.jobs.atomic import checksum
 from ocsearch.jobs.runner import Run
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.references import references
-from ocsearch.report.page import write_page
+from ocsearch.report.page import update_page, write_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import ClusterInField, Rejection, row
 from ocsearch.results.summary import Summary, no_members
@@ -66,24 +66,25 @@ def write(
     outputs.write_table(summary.rejected, run.new / outputs.REJECTED)
     outputs.write_table(summary.clusters, run.new / outputs.CLUSTERS)
     outputs.write_run(asdict(config), _record(summary) | dict(record or {}), run.new / outputs.RUN)
-    write_page(summary, asdict(config), run.new, _overview(summary, config, run.new), run.out.name)
+    _draw_overview(summary, config, run.new)
+    write_page(summary, config.figures, run.new, run.out)
     before = checksum(run.out / outputs.CLUSTERS)
     rejected = summary.rejected["cluster_id"].tolist()
     run.finish(unread, {f"{outputs.FIGURES}/{stem}.{suffix}" for stem in rejected for suffix in ("png", "pdf")})
+    update_page(run.out)  # Only now is it known which later figures have outlived the old results.
     if checksum(run.out / outputs.CLUSTERS) != before and any(run.out.glob(f"{outputs.EXPORTS}/*")):
         logger.warning("What is left in %s is not of the new tables.", run.out / outputs.EXPORTS)
 
 
-def _overview(summary: Summary, config: Config, out: Path) -> str:
-    """Draw a survey, or a batch of fields that is as rich as one. Returns the figure's stem; empty for none."""
+def _draw_overview(summary: Summary, config: Config, out: Path) -> None:
+    """Draw a survey, or a batch of fields that is as rich as one."""
     if not config.figures or (summary.command != "survey" and len(summary.clusters) < 10):
-        return ""
+        return
     from ocsearch.report import overview, style
 
     catalogue = references(config.inputs).catalogue
     figure = overview.overview_figure(summary.clusters, summary.rejected, catalogue, summary.warnings)
     style.save(figure, out / outputs.FIGURES / "overview")
-    return "overview"
 
 
 def _record(summary: Summary) -> dict[str, Any]:

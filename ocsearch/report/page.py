@@ -1,68 +1,122 @@
 """``report.html``: one offline page on which a run's candidates are sorted, looked at and judged."""
 
-import hashlib
 import json
-from collections.abc import Mapping
+import logging
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from astropy.table import Table
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ocsearch.jobs.atomic import atomic_write
+from ocsearch.catalogues.lists import ABBREVIATIONS
+from ocsearch.core.errors import InputError
+from ocsearch.jobs.atomic import atomic_write, checksum, observing_writes
+from ocsearch.jobs.folder import Folder
+from ocsearch.report.page_data import columns, meanings, reach_columns
 from ocsearch.report.window import sky_window
-from ocsearch.results import outputs
-from ocsearch.results.summary import Summary
-from ocsearch.sky.frames import to_galactic
+from ocsearch.results import outputs, verdicts
+from ocsearch.results.summary import Summary, read_summary
 
-#: Of the verdicts, both in the browser's storage and in the exported file.
-VERDICTS_VERSION = 1
-#: The table's columns, with their decimals; None is text.
-_SHOWN: dict[str, int | None] = {
-    **dict.fromkeys(("cluster_id", "known_name", "field", "target", "reason")),
-    **{"significance": 1, "cluster_probability": 2, "n_members": 0, "log_age": 2, "distance_pc": 0, "a_v": 2},
-    **{"metallicity": 2, "cmd_class": None, "match_status": None, "object_type": None, "l": 3, "b": 3, "ra": 4},
-    **{"dec": 4, "pmra": 2, "pmdec": 2, "parallax": 3, "r50_deg": 3, "pm_dispersion": 3, "mass": 0},
-    **dict.fromkeys(("aliases", "flags")),
-}
+logger = logging.getLogger(__name__)
+
+#: The run's own pictures, by caption.
+_PICTURES = {"Overview": f"{outputs.FIGURES}/overview.png", "Completeness": "completeness/completeness.png"}
+#: What follows the id in the name of a cluster's second figure.
+_SECOND = "-paper"
+_MADE_OF = (outputs.REPORT, outputs.CLUSTERS, outputs.REJECTED, outputs.RUN)
 
 
-def write_page(summary: Summary, settings: Mapping[str, Any], folder: Path, overview: str = "", name: str = "") -> None:
-    """Write the page. ``overview`` is the stem of the run's own figure, if it has one; ``name`` is its folder's."""
+def write_page(summary: Summary, figures: bool, folder: Path, home: Path | None = None) -> None:
+    """Write the page into ``folder``. ``home`` is the results folder, if the new results still wait elsewhere.
+
+    The user's ``verdicts.csv`` and the page that this one replaces are read from ``home``.
+    """
+    home = home or folder
+    extras = _extras(folder, home)
+    missed = outputs.read_table(folder / outputs.MISSED) if extras["missed"] else Table(names=("ra", "dec"))
+    filed, warnings = _filed(home / outputs.VERDICTS)
     data = {
-        "version": VERDICTS_VERSION,
-        "figures": outputs.FIGURES if settings["figures"] else "",
-        "window": sky_window(summary.clusters, summary.rejected),
-        "keys": _keys(summary.clusters, settings),
-        "clusters": _columns(summary.clusters),
-        "rejected": _columns(summary.rejected),
+        "extras": extras,
+        "figures": outputs.FIGURES,
+        "hasFigures": figures,
+        "secondSuffix": _SECOND,
+        "fieldFigures": [source.figure for source in summary.sources if source.figure],
+        "window": sky_window(summary.clusters, summary.rejected, missed),
+        "tables": {
+            "clusters": columns(summary.clusters) + reach_columns(summary.clusters),
+            "rejected": columns(summary.rejected),
+            "missed": columns(missed, every=True),
+        },
+        "meanings": meanings((summary.clusters, summary.rejected, missed)),
+        "abbreviations": ABBREVIATIONS,
+        "verdictsVersion": verdicts.FORMAT_VERSION,
+        "positionOnly": {"deg": verdicts.POSITION_ONLY_DEG, "lead": verdicts.POSITION_ONLY_LEAD},
+        "filed": filed,
+        "version1": _version_1_places(_data_of(home / outputs.REPORT)),
     }
     environment = Environment(loader=PackageLoader("ocsearch.report"), autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
-        summary=summary, data=data, empty=summary.without_cluster, overview=overview, name=name or folder.name
+        summary=summary, data=data, n_missed=len(missed), warnings=[*summary.warnings, *warnings], name=home.name
     )
     with atomic_write(folder / outputs.REPORT) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
 
 
-def _keys(clusters: Table, settings: Mapping[str, Any]) -> list[str]:
-    """What each verdict is stored under: the run's settings and the cluster's whole row, so never an id or a path."""
-    run = json.dumps(settings, sort_keys=True).encode()
-    return [hashlib.sha256(run + repr(row).encode()).hexdigest()[:16] for row in clusters.as_array().tolist()]
+def update_page(folder: Path) -> None:
+    """Rebuild a finished folder's page, if its verdicts, missed clusters or later figures have changed since.
+
+    The caller holds the folder's lock. If the user has edited the page or its tables, it is left alone.
+    """
+    results, page = Folder(folder := folder.resolve()), folder / outputs.REPORT
+    if _data_of(page).get("extras") == _extras(folder, folder):
+        return
+    files = results.read_state().files
+    if edited := results.changed({name: files[name] for name in _MADE_OF if name in files}, {})[1]:
+        logger.warning("%s is not brought up to date, since %s has been edited.", page, edited[0])
+        return
+    with observing_writes(None):
+        write_page(read_summary(folder), outputs.read_run(folder)["figures"], folder)
+    # The new page is ocsearch's own, not an edit.
+    if (state := results.read_state()).files.get(outputs.REPORT, now := checksum(page)) != now:
+        state.files[outputs.REPORT] = now
+        results.write_state(state)
 
 
-def _columns(table: Table) -> list[dict[str, Any]]:
-    table = table.copy(copy_data=False)
-    if "l" not in table.colnames:
-        table["l"], table["b"] = np.round(to_galactic(table["ra"].data, table["dec"].data), 4)
-    features = [name for name in table.colnames if name.startswith("feature_")]
-    columns = []
-    for name in [*(name for name in _SHOWN if name in table.colnames), *features]:
-        column = table[name]
-        values = column.tolist() if column.dtype.kind == "U" else np.ma.masked_invalid(column.data).tolist()
-        about = f"{column.description or name}{f' ({column.unit})' if column.unit else ''}"
-        is_shown = name in _SHOWN and any(value not in ("", None) for value in values)
-        columns.append({"name": name, "about": about, "digits": _SHOWN.get(name), "shown": is_shown, "values": values})
-    return columns
+def _extras(folder: Path, home: Path) -> dict[str, Any]:
+    """What the page shows that can change after the run."""
+    second = (folder / outputs.FIGURES).glob(f"*{_SECOND}.png")
+    return {
+        "verdicts": checksum(home / outputs.VERDICTS),
+        "missed": checksum(folder / outputs.MISSED),
+        "pictures": {caption: path for caption, path in _PICTURES.items() if (folder / path).is_file()},
+        "second": sorted(path.stem.removesuffix(_SECOND) for path in second),
+    }
+
+
+def _filed(file: Path) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows of the folder's verdicts, or else a warning: that file must never cost a run its results."""
+    try:
+        rows = verdicts.read_verdicts(file) if file.is_file() else None
+    except InputError as error:
+        logger.warning("The page is without the folder's verdicts. %s", error)
+        return [], [f"{file.name} is not built into this page: {str(error).removeprefix(f'{file}: ')}."]
+    return [] if rows is None else json.loads(rows.to_json(orient="records", double_precision=12)), []
+
+
+def _data_of(page: Path) -> dict[str, Any]:
+    """What the script of an existing page was told; nothing if it is gone or damaged."""
+    with suppress(OSError, ValueError):
+        if found := re.search(rb'<script id="data" type="application/json">(\{.*?)</script>', page.read_bytes()):
+            return json.loads(found[1])
+    return {}
+
+
+def _version_1_places(earlier: dict[str, Any]) -> dict[str, list[float]]:
+    """Where the cluster of each key of format 1 lies. A key is a hash, so only the page that used it can tell."""
+    if "keys" not in earlier:
+        return earlier.get("version1", {})
+    values = {column["name"]: column["values"] for column in earlier["clusters"]}
+    return {key: [values[name][row] for name in verdicts.PLACE] for row, key in enumerate(earlier["keys"])}

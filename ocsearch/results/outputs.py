@@ -25,6 +25,9 @@ FORMAT_VERSION = 2
 CLUSTERS, REJECTED, TARGETS = "clusters.ecsv", "rejected.ecsv", "targets.ecsv"
 MEMBERS, RUN, REPORT, FIGURES = "members.parquet", "run.toml", "report.html", "figures"
 EXPORTS = "exports"
+MISSED = "missed.ecsv"
+#: The reviewer puts it there, and ocsearch only reads it.
+VERDICTS = "verdicts.csv"
 #: What every run writes, and so what it refuses to overwrite.
 NAMES = (CLUSTERS, REJECTED, MEMBERS, RUN, REPORT, FIGURES)
 REBUILD = "delete it and repeat the command that wrote it, which rebuilds it from the finished tasks"

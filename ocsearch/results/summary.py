@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import isfinite
+from pathlib import Path
 
 import pandas as pd
 from astropy.table import Table
@@ -79,3 +80,11 @@ def summarise(
     found = outputs.described(clusters, descriptions(Cluster), warnings)
     failed = outputs.described(rejected, descriptions(Rejection), warnings)
     return Summary(command, found, failed, tuple(sources), dict(failures), warnings)
+
+
+def read_summary(folder: Path) -> Summary:
+    """The run that a results folder holds."""
+    run = outputs.read_run(folder)["run"]
+    clusters, rejected = (outputs.read_table(folder / name) for name in (outputs.CLUSTERS, outputs.REJECTED))
+    sources = tuple(SourceRecord(**source) for source in run["sources"])
+    return Summary(run["command"], clusters, rejected, sources, run["failures"], tuple(run["warnings"]))

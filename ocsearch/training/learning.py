@@ -1,6 +1,4 @@
-"""From examples and a reviewer's verdicts to a forest, and to how well it does on what it has not seen."""
-
-from collections.abc import Sequence
+"""From examples to a forest, and to how well it does on what it has not seen."""
 
 import numpy as np
 import pandas as pd
@@ -10,13 +8,10 @@ from sklearn.model_selection import GroupKFold
 from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import as_inputs
-from ocsearch.sources.tables.columns import find_columns, labels, numbers
-from ocsearch.sources.tables.formats import naming, read_table
 
 TREES, LEAF_EXAMPLES, FOLDS = 200, 3, 5
 #: A verdict counts as this many examples: enough to be in every tree, and to fill a leaf of its own there.
 VERDICT_COPIES = 10
-VERDICTS_VERSION = 1
 
 
 def grow(examples: pd.DataFrame, seed: int) -> Forest:
@@ -56,31 +51,3 @@ def cross_validated(examples: pd.DataFrame, seed: int) -> np.ndarray:
         values = examples[list(FEATURES)].to_numpy(float)[unseen]
         probability[unseen] = grow(examples.take(seen), seed).probabilities(values)
     return probability
-
-
-def read_verdicts(files: Sequence[str]) -> pd.DataFrame:
-    """The accepted and rejected clusters of the review page's exports, as examples. Of two verdicts, the last holds."""
-    rows = pd.concat(map(_verdicts, files), ignore_index=True)
-    rows = rows[~rows[list(FEATURES)].round(3).duplicated(keep="last") & (rows["verdict"] != "unsure")]
-    if rows.empty:
-        raise InputError(f"{', '.join(files)}: no cluster is accepted or rejected; give verdicts, then export again")
-    about = {"scene": "", "origin": "verdict", "name": "", "is_cluster": rows["verdict"] == "accept"}
-    return rows[list(FEATURES)].assign(field=[f"verdict {number}" for number in range(len(rows))], **about)
-
-
-def _verdicts(file: str) -> pd.DataFrame:
-    names = ("format_version", "verdict", *FEATURES)
-    with naming(file):
-        table = read_table(file, names)
-        found = find_columns(table.columns, dict.fromkeys(names, ()))
-        for name in (name for name in names if name not in found):
-            raise InputError(f"it has no column {name}: export the verdicts from report.html, and keep every column")
-        verdicts = labels(table[found["verdict"]]).str.lower()
-        table, verdicts = table[verdicts != ""], verdicts[verdicts != ""]
-        for word in verdicts[~verdicts.isin(["accept", "reject", "unsure"])]:
-            raise InputError(f"{word!r} is not a verdict: write accept, reject or unsure")
-        if (numbers(table, found["format_version"], "format_version") != VERDICTS_VERSION).any():
-            raise InputError(f"its format_version is not {VERDICTS_VERSION} in every row: export the verdicts again")
-        rows = pd.DataFrame({name: numbers(table, found[name], name) for name in FEATURES})
-        # A cluster measured from its members alone had no field, and so has no features.
-        return rows.assign(verdict=verdicts.to_numpy(str)).dropna(subset="feature_members")

@@ -17,9 +17,10 @@ from ocsearch.pipeline.writing import stamps
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.training.card import card, confusion
 from ocsearch.training.examples import clear_host, examples
-from ocsearch.training.learning import cross_validated, grow, read_verdicts
+from ocsearch.training.learning import cross_validated, grow
 from ocsearch.training.lists import read_lists
 from ocsearch.training.scenes import KINDS, plan
+from ocsearch.training.verdicts import verdict_examples
 
 CARD, CONFUSION, EXAMPLES = "README.md", "confusion.csv", "examples.parquet"
 OUTPUTS = (FILE_NAME, CARD, CONFUSION, EXAMPLES)
@@ -51,7 +52,7 @@ def run_training(
     training: Training, verdicts: tuple[str, ...], out: Path, pool: Pool, progress: bool, overwrite: bool
 ) -> Trained:
     """Write a model into ``out``. Verdicts change no example, so a folder's examples serve again with new ones."""
-    judged = [read_verdicts(verdicts)] if verdicts else []
+    judged = [verdict_examples(verdicts, _shipped()[0])] if verdicts else []
     fingerprint = {"command": "train", **asdict(replace(training, fields=()))}
     fingerprint["files"], fields = stamps((*training.members, *training.leave_out)), stamps(training.fields)
     with Run.open(out, fingerprint, pool, progress, overwrite, OUTPUTS, fields or {"the shipped examples": ""}) as run:

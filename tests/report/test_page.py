@@ -1,161 +1,481 @@
-"""The review page, opened from disk in a real Chromium."""
+"""The review page, opened from disk in a real Chromium and a real Firefox."""
 
-import shutil
-from dataclasses import asdict, replace
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.table import Column, Table
+from browsers import PROGRAMS, Browser, programs
 from PIL import Image
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from toy_results import ODD_NAMES, summary
 
-from ocsearch.pipeline.config import Config
-from ocsearch.report.page import write_page
-from ocsearch.results.summary import SourceRecord
+from ocsearch.catalogues.lists import name_key
+from ocsearch.core.flags import explain
+from ocsearch.report.page import update_page, write_page
+from ocsearch.results import outputs
+from ocsearch.results.summary import SourceRecord, read_summary
+from ocsearch.results.verdicts import PLACE, owners, read_verdicts
 
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+RELEASED = Path(__file__).parents[1] / "released" / "0.1.0.zip"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("needs chromium on PATH")
-    with api.sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{name}" for name in QUIET)]
-        yield (running := playwright.chromium.launch(executable_path=program, args=flags))
-        running.close()
+class Page(Browser):
+    """The page of a results folder."""
+
+    def show(self, run, figures=False):
+        write_page(run, figures, self.folder)
+        self.reload()
+
+    def reload(self):
+        self.check()
+        self.open(self.folder / "report.html")
+        self.js("void (window.faults = [], onerror = onunhandledrejection = (e) => faults.push(`${e.reason ?? e}`))")
+
+    def check(self):
+        """No script has failed, and nothing has been asked of the network."""
+        assert not self.js("window.faults ?? []")
+        assert not self.js("performance.getEntriesByType('resource').filter(({name}) => name.startsWith('http'))")
+
+    def cells(self, name):
+        place = self.js("[...$('head').children].map((each) => each.textContent)").index(name)
+        return self.js("[...$('rows').children].map((row) => row.children[args[0]].textContent)", place)
+
+    def sort(self, name):
+        self.js("[...$('head').children].find((each) => each.textContent === args[0])", name).click()
+
+    def filtered(self, text):
+        self.fill("#filter", text)
+        return " ".join(self.cells("cluster_id"))
+
+    def exported(self):
+        return self.download("#export", self.folder / "exported.csv")
+
+    def imported(self, path, agree=None):
+        self.js("say()")
+        self.js("void (window.confirm = () => args[0] ?? faults.push('asked'))", agree)
+        self.find("#file").send_keys(str(path))
+        return self.wait(lambda: self.text("#message"))
+
+    def forget(self):
+        self.js("[localStorage.clear(), sessionStorage.clear()]")
+
+    def warns_on_leaving(self):
+        return self.js("!dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+
+    def is_in_sight(self, element, within):
+        inner, outer = (
+            self.js("args[0].getBoundingClientRect().toJSON()", each) for each in (element, self.find(within))
+        )
+        return inner["width"] > 0 and all(inner[edge] <= outer[edge] + 1 for edge in ("right", "bottom"))
+
+
+@pytest.fixture(scope="module", params=PROGRAMS)
+def browser(request, tmp_path_factory):
+    if not all(programs(request.param)):
+        pytest.skip(f"needs {request.param} and {PROGRAMS[request.param][1]} on PATH")
+    browser = Page(request.param, tmp_path_factory.mktemp("downloads"))
+    with browser.driver:
+        yield browser
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Writes a run's page, always to the same path, and opens it. No page may fail or ask the network for anything."""
-    context, faults = browser.new_context(offline=True), []
-    page = context.new_page()
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or faults.append(request.url))
-
-    def show(run, **settings):
-        write_page(run, asdict(Config(**settings)), tmp_path)
-        page.goto((tmp_path / "report.html").as_uri())
-        return page
-
-    yield show
-    context.close()
+def page(browser, tmp_path):
+    browser.folder = tmp_path
+    yield browser
+    browser.forget()
+    faults = browser.js("window.faults?.splice(0) ?? []")
+    browser.check()
     assert not faults
 
 
-def cells(page, name):
-    place = [text.strip("↑↓") for text in page.locator("#head button").all_text_contents()].index(name)
-    return page.locator(f"#rows .row > :nth-child({place + 1})").all_text_contents()
+def changed(run, rows=slice(None), **columns):
+    """The run with only some of its clusters, and with other values."""
+    table = run.clusters[rows].copy()
+    for name, values in columns.items():
+        table[name] = values
+    return replace(run, clusters=table)
 
 
-def press(page, keys):
-    for key in keys:
-        page.keyboard.press(key)
+def draw(path, width=1420):
+    path.parent.mkdir(exist_ok=True)
+    Image.new("L", (width, 1040)).save(path)
 
 
-def exported(page, path):
-    with page.expect_download() as download:
-        page.click("#export")
-    download.value.save_as(path)
-    return path
+def test_verdicts_stay_with_their_clusters_when_ids_and_values_move(page):
+    page.show(run := summary(5))
+    page.press("arjuac")
+    ActionChains(page.driver).key_down(Keys.ALT).send_keys("a").key_up(Keys.ALT).perform()
+    assert page.cells("verdict") == ["accept", "reject", "", "unsure", ""]
+    old = run.clusters[::-1]
+    page.show(changed(run, slice(None, None, -1), cluster_id=run.clusters["cluster_id"], dec=old["dec"] + 0.01))
+    assert page.cells("verdict") == ["", "unsure", "", "reject", "accept"]
+    page.press("k" * 5, "j")
+    assert "another measurement" in page.text("#doubts")
+    page.press("r")
+    page.show(run)
+    assert page.cells("verdict") == ["accept", "reject", "", "reject", ""]
+    page.press("k" * 5, "jjju")
+    for name in ("dec", "pmra", "parallax"):
+        page.show(changed(run, **{name: run.clusters[name] + 0.9}))
+        assert page.cells("verdict") == [""] * 5
+    assert "This run has no cluster for" in page.text("footer")
+    assert set(read_verdicts(page.exported())["verdict"]) == {"accept", "reject", "unsure"}
 
 
-def imported(page, path):
-    page.evaluate("say('')")
-    page.set_input_files("#file", path)
-    return page.locator("#message:not(:empty)").text_content()
+def test_the_page_and_the_export_give_a_verdict_to_the_same_cluster(page):
+    rng = np.random.default_rng(0)
+    run = changed(summary(300), ra=rng.normal(0, 0.2, 300) % 360, dec=rng.normal(70, 0.05, 300), parallax=1.0)
+    run.clusters["pmra"] /= 10
+    run.clusters["pmdec"] /= 10
+    rows = run.clusters[PLACE].to_pandas() + rng.normal(0, [0.03, 0.01, 0.05, 0.05, 0.02], (300, 5))
+    rows.loc[200:, ["pmra", "pmdec", "parallax"]] = np.nan
+    page.show(run)
+    places = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    theirs = page.js("args[0].map((place) => rowsAt.get(owner(place)?.key)?.[0] ?? -1)", places)
+    ours = owners(rows, run.clusters).set_index("row")["cluster"].reindex(range(300), fill_value=-1)
+    assert theirs == ours.tolist()
+    assert (ours[:200] == np.arange(200)).mean() > 0.7 and 0 < (ours[200:] < 0).mean() < 1
 
 
-def test_verdicts_outlast_a_reload_but_never_reach_another_run(show):
-    page = show(summary(5))
-    press(page, ["a", "r", "j", "u", "a", "c", "Control+a"])
-    given = ["accept", "reject", "", "unsure", ""]
-    assert cells(page, "verdict") == given
+def test_verdicts_of_format_1_are_read_from_the_browser_and_from_a_file(page, tmp_path):
+    with zipfile.ZipFile(RELEASED) as archive:
+        archive.extractall(tmp_path)
+    page.folder = tmp_path / "survey"
     page.reload()
-    assert cells(page, "verdict") == given
-    assert cells(show(summary(5, seed=1)), "verdict") == [""] * 5
-    assert cells(show(summary(5), seed=1), "verdict") == [""] * 5
-    assert cells(show(summary(5)), "verdict") == given
+    page.press("u")
+    update_page(page.folder)
+    run = read_summary(page.folder)
+    write_page(again := changed(run, cluster_id=["c9"], dec=run.clusters["dec"] + 0.003), False, page.folder)
+    page.reload()
+    assert page.cells("verdict") == ["unsure"] and page.text("#unexported") == "1 not exported"
+    page.press("c")
+    page.show(again)
+    assert page.cells("verdict") == [""]
+    assert page.imported(tmp_path / "verdicts.csv") == "Imported 1 of 1 row."
+    assert page.cells("verdict") == ["accept"]
 
 
-def test_verdicts_are_exported_with_the_features_and_come_back(show, tmp_path):
+def test_what_is_not_exported_is_counted_and_guarded(page):
     run = summary(3)
     run.clusters["feature_toy"] = [1e-7, np.nan, 2.0]
-    page = show(run)
-    press(page, "ar")
-    file = exported(page, tmp_path / "verdicts.csv")
-    table, features = pd.read_csv(file), [name for name in run.clusters.colnames if name.startswith("feature_")]
-    assert list(table) == ["format_version", "cluster_id", "verdict", "ra", "dec", *features]
-    assert table.iloc[:, :3].to_numpy().tolist() == [[1, "c1", "accept"], [1, "c2", "reject"]]
-    for name in ("ra", "dec", *features):
+    page.show(run)
+    page.click("#export")
+    assert "no verdict" in page.text("#message") and not page.warns_on_leaving()
+    page.press("ar")
+    assert page.text("#unexported") == "2 not exported" and page.warns_on_leaving() and not page.text("#message")
+    table, features = pd.read_csv(page.exported()), [name for name in run.clusters.colnames if "feature_" in name]
+    assert list(table)[:5] == ["format_version", "cluster_id", "verdict", "ra", "dec"]
+    assert table.iloc[:, :3].to_numpy().tolist() == [[2, "c1", "accept"], [2, "c2", "reject"]]
+    for name in (*PLACE, *features):
         np.testing.assert_allclose(table[name], run.clusters[name][:2], rtol=1e-14)
-
-    press(page, "kkujc")
-    assert imported(page, file) == "Nothing imported."
-    assert cells(page, "verdict") == ["unsure", "reject", ""]
-    page.once("dialog", lambda question: question.accept())
-    assert imported(page, file) == "Imported 2 of 2 verdicts."
     page.reload()
-    assert cells(page, "verdict") == ["accept", "reject", ""]
-
-    assert imported(show(summary(3, seed=1)), file).startswith("Imported 0 of 2")
-    table.assign(format_version=2).to_csv(file, index=False)
-    assert "format version 1" in imported(page, file)
-    assert cells(page, "verdict") == [""] * 3
-
-
-def test_twenty_thousand_rows_sort_and_filter_with_few_in_the_document(show):
-    run = summary(20_000, width_deg=360)
-    page, table = show(run, figures=False), run.clusters["cluster_id", "log_age", "match_status"].to_pandas()
-    assert 5 < page.locator("#rows .row").count() < 60
-    for ascending in (True, False):
-        page.click("#head button:has-text('log_age')")
-        assert cells(page, "cluster_id")[:3] == list(table.sort_values("log_age", ascending=ascending).cluster_id[:3])
-    page.evaluate("$('scroll').scrollTop = 1e9")
-    page.wait_for_selector("#rows span:text-is('c2')")
-    assert cells(page, "log_age")[-1] == ""
-    page.locator("#filter").press_sequentially("unmatched log_age < 7")
-    n = ((table.log_age < 7) & (table.match_status == "unmatched")).sum()
-    assert page.text_content("#count") == f"{n:,} shown, 0 of 20,000 judged"
-    assert page.is_hidden("#figure")
+    assert not page.text("#unexported") and not page.warns_on_leaving()
+    page.press("kc")
+    assert page.text("#unexported") == "1 not exported"
+    page.js("void (Storage.prototype.setItem = () => { throw new Error('full'); })")
+    page.press("u")
+    assert "cannot store" in page.text("footer") and page.cells("verdict") == ["accept", "unsure", ""]
 
 
-def test_the_map_the_table_and_the_figure_follow_each_other(show, tmp_path):
-    run = summary(2, n_rejected=0)
-    (tmp_path / "figures").mkdir()
-    for width, name in enumerate(("c1", "c2"), 30):
-        Image.new("RGB", (width, 10)).save(tmp_path / "figures" / f"{name}.png")
-    page = show(run)
-    first, last, low, high = page.evaluate("data.window")
-    box = page.locator("#map").bounding_box()
-    for index in (1, 0):
-        east = (last - run.clusters["l"][index]) % 360 / (last - first)
-        down = (high - run.clusters["b"][index]) / (high - low)
-        page.click("#map", position={"x": east * box["width"], "y": down * box["height"]})
-        assert page.text_content(".chosen > :first-child") == f"c{index + 1}"
-        page.wait_for_function(f"$('figure').naturalWidth === {30 + index}")
+def test_the_folder_s_verdicts_are_built_in_and_never_override_newer_ones(page):
+    page.show(run := summary(3))
+    page.press("na note", Keys.ENTER, "aru")
+    page.exported().rename(page.folder / "verdicts.csv")
+    page.forget()
+    page.show(run := changed(run, slice(2)))
+    assert page.cells("verdict") == ["accept", "reject"] and page.cells("note") == ["a note", ""]
+    page.press("jc")
+    page.reload()
+    assert page.cells("verdict") == ["accept", ""] and page.text("#unexported") == "1 not exported"
+    assert read_verdicts(page.exported())["verdict"].tolist() == ["accept", "unsure"]
+    assert "On 1 cluster" in page.text("#disputed")
+    page.click("#take-filed")
+    assert page.cells("verdict") == ["accept", "reject"] and not page.text("#disputed, #unexported")
+
+    (page.folder / "verdicts.csv").write_text("format_version,verdict\n2,yes\n")
+    page.show(run)
+    assert "'yes' is not a verdict" in page.text(".warning")
 
 
-def test_names_from_files_stay_text(show):
-    run = summary(6, names=ODD_NAMES, failures={ODD_NAMES[0]: ODD_NAMES[0]})
-    page = show(
-        replace(run, sources=(SourceRecord(ODD_NAMES[0], 5, "DR3", {}, {"note": ODD_NAMES[1]}),)), figures=False
+def test_a_double_click_or_a_held_key_gives_one_verdict_and_each_can_be_undone(page):
+    page.show(summary(5))
+    ActionChains(page.driver).double_click(page.find("[value=accept]")).send_keys(" ").perform()
+    page.js("document.querySelector('[value=reject]').focus()")
+    for key in (Keys.ENTER, "u"):
+        page.hold(key)
+    assert page.cells("verdict") == ["accept", "reject", "unsure", "", ""]
+    page.press("kka", "nso so", Keys.ENTER, "zz")
+    assert page.cells("verdict") == ["accept", "reject", "unsure", "", ""] and not any(page.cells("note"))
+    page.filtered("verdict=none")
+    page.press("z")
+    assert page.cells("verdict") == ["", "", ""] and page.text("#name") == "c3 Toy 3"
+
+
+def test_the_same_cluster_is_chosen_after_another_tab_a_reload_or_another_run(page):
+    page.show(run := summary(60))
+    page.sort("distance_pc")
+    page.filtered("distance_pc>300")
+    page.press("j" * 40)
+    chosen, count = page.text("#name"), page.text("#count")
+    assert not {"accept", "reject"} & {word[:6] for word in page.text("#tabs").lower().split()}
+    for tab in ("rejected", "help"):
+        page.click(f"[value={tab}]")
+        page.press("ja")
+    page.click("[value=clusters]")
+    assert page.text("#name") == chosen and page.text("#judged") == "0 of 60 judged"
+    page.reload()
+    assert (page.text("#name"), page.text("#count")) == (chosen, count)
+    assert page.is_in_sight(page.find(".chosen span"), "#scroll")
+    page.show(changed(run, slice(None, None, -1), cluster_id=[f"n{number}" for number in range(60)]))
+    assert page.text("#name").split()[1:] == chosen.split()[1:]
+
+
+def save_ods(table, path):
+    def cell(value):
+        if isinstance(value, float):
+            return f'<table:table-cell office:value="{value}"><text:p>{value:.0f}</text:p></table:table-cell>'
+        return f"<table:table-cell><text:p>{value}</text:p></table:table-cell>"
+
+    gap = '<table:table-cell table:number-columns-repeated="2"/>'
+    header, *rows = (
+        "".join(map(cell, row)) for row in [list(table), *table.astype(object).fillna("").to_numpy(object)]
     )
-    assert cells(page, "known_name") == cells(page, "aliases") == cells(page, "target") == list(ODD_NAMES)
-    header = page.text_content("header")
-    assert header.count(ODD_NAMES[0]) == 3 and ODD_NAMES[1] in header and "PARTIAL RESULTS" in header
-    assert page.locator("img").count() == 1 and page.evaluate("window.hit") is None
+    rows = [cell("x") * 2 + header, *(gap + row for row in rows)]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("table", "office", "text"))
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("content.xml", f"<table:table {spaces}>{body}</table:table>")
 
 
-def test_a_run_without_a_cluster_shows_why(show):
-    page = show(summary(0, warnings=["SIMULATED SKY"]))
-    header = page.inner_text("header")
-    assert "No cluster: best significance 4.2, rejected (too weak)" in header
-    assert "SIMULATED SKY" in header and "Left out: 1,200 no parallax." in header
-    assert cells(page, "significance") == ["4.2", "3.1", "2.0"]
-    press(page, "a")
-    assert page.text_content("#doubts") == "Rejected: too weak" and page.evaluate("localStorage.length") == 0
-    assert "nothing stood out" in show(summary(0, n_rejected=0)).inner_text("header")
+def test_import_takes_what_a_spreadsheet_saved_and_names_the_rows_it_cannot_place(page):
+    page.show(summary(3))
+    page.fill("#note", note := 'é, "b"; c')
+    page.press("ar")
+    table, file = pd.read_csv(page.exported()), page.folder / "saved.xlsx"
+    typed = table.round(3).assign(verdict=[" Accept", "REJECT"]).rename(columns=str.upper).iloc[::-1, ::-1]
+    for save in (
+        lambda: typed.to_csv(file, sep=";", decimal=",", encoding="cp1252", lineterminator="\r\n"),
+        lambda: typed.to_csv(file, sep="\t", encoding="utf-16", index=False),
+        lambda: file.write_text(f"My verdicts\n\n{table.to_csv(index=False, quoting=1)},,,\n", "utf-8-sig"),
+        lambda: typed.to_excel(file, startrow=2, startcol=1, index=False),
+        lambda: save_ods(table, file),
+    ):
+        save()
+        page.forget()
+        page.reload()
+        assert page.imported(file) == "Imported 2 of 2 rows."
+        assert page.cells("verdict") == ["accept", "reject", ""] and page.cells("note")[0] == note
+        assert not page.text("#unexported")
+
+    faulty = table.iloc[[0, 1, 1, 1, 1]].assign(
+        verdict=["unsure", "yes", *["accept"] * 3], format_version=[2] * 4 + [3]
+    )
+    faulty.assign(pmra=faulty["pmra"] + [0, 0, 2, 0, 0], ra=[*faulty["ra"][:3], "2.6.4", 0]).to_csv(file)
+    assert page.imported(file, agree=False) == "Nothing imported."
+    said = page.imported(file, agree=True)
+    for words in ("1 of 5", 'Row 3 c2 Toy 2: "yes"', "Row 4 c2 Toy 2: no cluster", "its ra", "its format_version"):
+        assert words in said
+    assert page.cells("verdict") == ["unsure", "reject", ""]
+    page.press("z")
+    assert page.cells("verdict") == ["accept", "reject", ""] and not page.text("#message")
+    file.write_bytes(b"PK no workbook")
+    assert page.imported(file).startswith("Nothing imported: saved.xlsx is no CSV")
+
+
+def test_the_filter_knows_names_flags_and_spaces_and_says_what_it_does_not_understand(page):
+    run = changed(
+        summary(6, names=["NGC 2682", "King 11", "King 1", "King 110", "Berkeley 39", ""]),
+        aliases=["Melotte 94; M 67", "", "OCL 11", "M 6", "", ""],
+        target="",
+        field=["m67"] * 2 + ["my cone"] * 4,
+        nearest_known=[""] * 5 + ["King 11"],
+        object_type=["bound cluster", "moving group"] * 3,
+        flags=["fills_field,no_turnoff", "no_turnoff", "2mass_no_turnoff", "", "", ""],
+        log_age=[9.581, np.nan, 7.0, 8.0, 9.1, 8.5],
+        cmd_class=[*"ABCABC"],
+    )
+    page.show(run)
+    for expected, texts in {
+        "c1": ["NGC2682", "ngc_02682", "M67", "Messier 67", "mel 94", "known_name=M67", "log_age=9.58", "ngc"],
+        "c2": ["King 11", "king11", '"King 11"', "known_name = King 11", "log_age=none", "King 11 flags!=none"],
+        "c3": ["King 1", "king age<50 Myr", "C3"],
+        "c4": ["M6", "object_type=moving group king log_age>7", 'field="my cone" cmd_class<B'],
+        "c5": ["Be 39", "my cone age>1Gyr"],
+        "c6": ["nearest_known=king11", "known_name=none"],
+        "c1 c2": ["flags=no_turnoff", "field=m67"],
+        "c3 c4 c5 c6": ["flags!=no_turnoff"],
+        "c1 c3 c5": ["object_type=bound cluster", "bound cluster verdict=none", "OBJECT_TYPE==bound_cluster"],
+        "": ["verdict=accept", "log_age>10"],
+    }.items():
+        for text in texts:
+            assert (page.filtered(text), page.text("#remarks")) == (expected, ""), text
+    for text in ("agee>9", "log_age>old", "log_age>", "age>9", "8<log_age<9", "log_age=>9", "known_name>3", ">9"):
+        assert not page.filtered(text) and page.text("#remarks").startswith("Not understood"), text
+    for text in ("King 2", "NGC 26", "flags=turnoff", "verdict=accepted", "object_type=bound", "(*"):
+        assert not page.filtered(text) and page.text("#remarks").startswith("No row has"), text
+    names = [
+        "vdB-H 004",
+        "BH 4",
+        "Tr  5",
+        "[FSR2007] 0584",
+        "ESO 093-08",
+        "Pismiş 2",
+        "Alessi_Teutsch 8",
+        "Cr 0",
+        "h Per",
+    ]
+    assert page.js("args[0].map(nameKey)", names) == list(map(name_key, names))
+
+
+def test_a_cluster_comes_with_what_a_judgement_needs(page):
+    run = changed(
+        summary(3, names=["NGC 1", "", ""]),
+        match_status=["known", "unmatched", "outskirts"],
+        nearest_known=["", "NGC 1", ""],
+        nearest_known_deg=[np.nan, 1.5, np.nan],
+        complex_id=["", "c2", "c2"],
+        flags=["fills_field,no_turnoff", "", ""],
+        notes=["release_assumed", "", ""],
+        log_age=[9.58, 7.0, 8.0],
+        **{
+            f"known_{name}": [value, np.nan, np.nan]
+            for name, value in (("log_age", 8.4), ("distance_pc", 889), ("a_v", 0.07))
+        },
+    )
+    page.show(run)
+    assert all(explain(flag) in page.text("#doubts") for flag in ("fills_field", "no_turnoff", "release_assumed"))
+    assert all(words in page.text("#comparison") for words in ("3.80 Gyr 251 Myr", "9.58 8.40", "889", "0.07"))
+    assert run.clusters["n_members"].description in page.text("#values")
+    page.press("j")
+    assert "NGC 1, 1.50° away" in page.text("#neighbours")
+    simbad, aladin, named = (
+        urlsplit(link) for link in page.js("[...$('neighbours').querySelectorAll('a')].map(String)")
+    )
+    position = [f"{run.clusters['ra'][1]:.5f} {run.clusters['dec'][1]:+.5f}"]
+    assert parse_qs(simbad.query)["Coord"] == parse_qs(aladin.query)["target"] == position
+    assert parse_qs(named.query) == {"Ident": ["NGC 1"]}
+    page.filtered("unmatched")
+    page.click("#neighbours p:last-child button")
+    assert page.text("#name") == "c3 outskirts"
+    page.click("[value=help]")
+    assert run.clusters["parallax"].description in page.text("#columns")
+
+
+def test_missed_clusters_and_later_figures_are_shown_where_they_exist(page):
+    page.show(run := summary(2), figures=True)
+    assert "Missed" not in page.text("#tabs") and not page.text("#second")
+    page.wait(lambda: "c1.png is missing" in page.text("#picture"))
+    for width, name in enumerate(("figures/c1", "figures/c2", "figures/c1-paper", "completeness/completeness"), 30):
+        draw(page.folder / f"{name}.png", width)
+    missed = {
+        "name": ["Toy 9"],
+        "reason": ["too faint"],
+        "detection_probability": [0.25],
+        "ra": [266.0],
+        "dec": [-29.0],
+    }
+    outputs.write_table(Table(missed | {"n_seen": Column([4], description="Stars seen")}), page.folder / outputs.MISSED)
+    page.show(run, figures=True)
+    for key, width in (("k", 30), ("f", 32), ("j", 31)):
+        page.press(key)
+        page.wait(lambda width=width: page.js("$('figure').naturalWidth") == width)
+    page.click("[value=missed]")
+    assert page.cells("detection_probability") == ["0.25"] and "n_seen 4 Stars seen" in page.text("#values")
+    assert page.text("#name") == "Toy 9" and not page.text("#verdicts")
+    page.click("[value=run]")
+    page.wait(lambda: page.js("document.querySelector('#pictures img').naturalWidth") == 33)
+
+
+@pytest.mark.parametrize("height", [650, 768])
+def test_a_small_screen_shows_the_whole_figure_with_age_and_distance(page, height):
+    run = summary(99, names=["A very long name of a cluster 123"], warnings=["SIMULATED SKY"])
+    draw(page.folder / "figures" / "c243.57-02.03_0.png")
+    page.resize(1366, height)
+    page.show(changed(run, cluster_id=[f"c243.57-02.03_{number}" for number in range(99)]), figures=True)
+    assert page.js("[innerWidth, document.documentElement.scrollHeight]") == [1366, height]
+    assert page.is_in_sight(page.find("#figure"), "#stage") and page.find("#figure").size["width"] > 550
+    heading = page.js("[...$('head').children].find((each) => each.textContent === 'distance_pc')")
+    assert page.is_in_sight(heading, "#scroll") and page.is_in_sight(page.find("#comparison table"), "aside")
+
+
+def test_the_map_chooses_is_dragged_and_follows(page):
+    page.show(run := summary(2, seed=3, n_rejected=0))
+    first, last, low, high = page.js("frame")
+    chart, mouse = page.find("#map"), ActionChains(page.driver, duration=0)
+    east = (last - run.clusters["l"][1]) % 360 / (last - first) - 0.5
+    down = (high - run.clusters["b"][1]) / (high - low) - 0.5
+    x, y = round(east * chart.size["width"]), round(down * chart.size["height"])
+    mouse.move_to_element_with_offset(chart, x, y).click().perform()
+    assert page.text("#name") == "c2 Toy 2"
+
+    def zoomed():
+        mouse.scroll_from_origin(ScrollOrigin(chart, x, y), 0, -100).perform()
+        return not page.js("isInFrame(skyPlaces(clusters)[0], -0.2)")
+
+    page.wait(zoomed)
+    before = page.js("frame")
+    mouse.move_to_element(chart).click_and_hold().move_by_offset(20, 0).release().perform()
+    width = before[1] - before[0]
+    assert page.js("frame")[0] - before[0] == pytest.approx(20 / chart.size["width"] * width, rel=0.01)
+    assert page.text("#name") == "c2 Toy 2"
+    page.press("k")
+    assert page.js("isInFrame(skyPlaces(clusters)[0], 0)") and page.js("frame[1] - frame[0]") == pytest.approx(width)
+
+
+def test_twenty_thousand_rows_sort_and_filter_with_few_in_the_document(page):
+    page.show(run := summary(20_000, width_deg=360))
+    table = run.clusters["cluster_id", "log_age", "match_status"].to_pandas()
+    assert 5 < len(page.cells("age")) < 60
+    for ascending in (True, False):
+        page.sort("age")
+        assert page.cells("cluster_id")[:3] == list(table.sort_values("log_age", ascending=ascending).cluster_id[:3])
+    page.js("$('scroll').scrollTop = 1e9")
+    page.wait(lambda: page.cells("cluster_id")[-1] == "c2")
+    page.press("/", "unmatched log_age < 7")
+    assert page.text("#count") == f"{((table.log_age < 7) & (table.match_status == 'unmatched')).sum():,} shown"
+
+
+def test_users_text_stays_text_in_the_page_its_links_and_its_export(page):
+    run = summary(6, names=ODD_NAMES, failures={ODD_NAMES[0]: ODD_NAMES[0]})
+    run = changed(run, nearest_known=ODD_NAMES, nearest_known_deg=1.0, flags=ODD_NAMES)
+    page.show(replace(run, sources=(SourceRecord(ODD_NAMES[0], 5, "DR3", {}, {"note": ODD_NAMES[1]}),)))
+    assert page.cells("known_name") == page.cells("aliases") == page.cells("target") == list(ODD_NAMES)
+    notes = [ODD_NAMES[0], "@SUM(1)", "'=quoted", 'a;=1+1,"b"', "Pismiş 昴 σ²", "-3 sigma"]
+    for name, note in zip(ODD_NAMES, notes, strict=True):
+        link = urlsplit(page.js("[...$('neighbours').querySelectorAll('a')].at(-1).href"))
+        assert (link.hostname, parse_qs(link.query)) == ("simbad.cds.unistra.fr", {"Ident": [name]})
+        page.fill("#note", note)
+        page.press("a")
+    cells = pd.read_csv(file := page.exported())[["known_name", "note"]].stack()
+    assert not cells.str.contains(r"(?:^|;)[\s\"]*[=+\-@]").any()
+    assert read_verdicts(file)["note"].tolist() == notes
+    page.forget()
+    page.reload()
+    page.imported(file)
+    assert page.cells("note") == notes
+    page.click("[value=run]")
+    said = page.text("#sources")
+    assert said.count(ODD_NAMES[0]) == 3 and ODD_NAMES[1] in said and "PARTIAL RESULTS" in page.text(".warning")
+    assert page.js("[document.images.length, window.hit ?? null]") == [0, None]
+
+
+def test_a_run_without_a_cluster_shows_why(page):
+    page.show(summary(0, warnings=["SIMULATED SKY"]))
+    said = page.text("body")
+    assert "No cluster: best significance 4.2, rejected (too weak)" in said
+    assert "SIMULATED SKY" in said and "Left out: 1,200 no parallax." in said
+    page.click("[value=rejected]")
+    page.press("a")
+    assert page.cells("significance") == ["4.2", "3.1", "2.0"] and page.text("#doubts") == "too weak"
+    assert not page.warns_on_leaving()
+    page.show(summary(0, n_rejected=0))
+    assert "nothing stood out" in page.text("#sources")
+    page.click("[value=clusters]")
+    page.press("ajz")
+    assert page.text("#name") == "No row"

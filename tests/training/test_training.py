@@ -10,16 +10,16 @@ from scipy.stats import iqr
 from ocsearch.commands.cli import main
 from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES, Forest
-from ocsearch.identify.forest import shipped_folder
+from ocsearch.identify.forest import FEATURES_BY_VERSION, shipped_folder
 from ocsearch.measure.astrometry import measure_astrometry
 from ocsearch.simulate import combine, field_stars, random_cluster
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS
 from ocsearch.training import learning
 from ocsearch.training.examples import clear_host
-from ocsearch.training.learning import read_verdicts
 from ocsearch.training.lists import read_lists
 from ocsearch.training.scenes import plan
+from ocsearch.training.verdicts import verdict_examples
 
 
 @pytest.fixture(autouse=True)
@@ -127,8 +127,9 @@ def verdicts():
     return rows.assign(format_version=1, verdict=["reject"] * 3 + ["accept"] * 2)
 
 
-def test_verdicts_alone_overturn_the_shipped_model(tmp_path, verdicts):
-    verdicts.to_csv(tmp_path / "verdicts.csv", index=False, sep=";", decimal=",")
+@pytest.mark.parametrize("known", FEATURES_BY_VERSION.values())
+def test_verdicts_alone_overturn_the_shipped_model(tmp_path, verdicts, known):
+    verdicts.drop(columns=list(FEATURES[known:])).to_csv(tmp_path / "verdicts.csv", index=False, sep=";", decimal=",")
     assert train("--verdicts", tmp_path / "verdicts.csv", "--out", tmp_path / "model") == 0
     values, accepted = verdicts[list(FEATURES)].to_numpy(), verdicts["verdict"] == "accept"
     assert ((Forest.read().probabilities(values) >= 0.5) != accepted).all()
@@ -138,14 +139,26 @@ def test_verdicts_alone_overturn_the_shipped_model(tmp_path, verdicts):
 def test_the_last_verdict_holds_and_unsure_teaches_nothing(tmp_path, verdicts):
     verdicts.to_csv(tmp_path / "first.csv")
     verdicts.head(2).assign(verdict=[" Accept", "unsure"]).to_csv(tmp_path / "second.csv")
-    read = read_verdicts([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")])
+    read = verdict_examples([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")], verdicts)
     assert read["is_cluster"].tolist() == [False, True, True, True]
+
+
+def test_a_later_verdict_holds_though_the_cluster_was_measured_anew(tmp_path, verdicts):
+    first = verdicts.assign(
+        format_version=2, ra=np.arange(5.0), dec=0.0, pmra=1.0, pmdec=1.0, parallax=1.0, r50_deg=0.1
+    )
+    second = first.head(2).assign(verdict=["accept", ""], note="seen again", dec=0.01)
+    second[list(FEATURES)] *= 1.1
+    for name, table in (("first.csv", first), ("second.csv", second)):
+        table.to_csv(tmp_path / name)
+    read = verdict_examples([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")], verdicts)
+    assert read["is_cluster"].tolist() == [False, False, True, True, True]
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.assign(format_version=2), "format_version"),
+        (lambda table: table.assign(format_version=3), "format_version"),
         (lambda table: table.assign(verdict="yes"), "'yes' is not a verdict"),
         (lambda table: table.assign(verdict="unsure"), "no cluster is accepted or rejected"),
         (lambda table: table.drop(columns="feature_excess"), "no column feature_excess"),
@@ -154,7 +167,7 @@ def test_the_last_verdict_holds_and_unsure_teaches_nothing(tmp_path, verdicts):
 def test_faulty_verdicts_are_refused(tmp_path, verdicts, change, message):
     change(verdicts).to_csv(tmp_path / "verdicts.csv")
     with pytest.raises(InputError, match=message):
-        read_verdicts([str(tmp_path / "verdicts.csv")])
+        verdict_examples([str(tmp_path / "verdicts.csv")], verdicts)
 
 
 def test_train_says_what_it_lacks(tmp_path, monkeypatch, capsys):

@@ -1,0 +1,66 @@
+"""What the review page's script is told of a run's tables."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from astropy.table import Column, Table
+
+from ocsearch.core.flags import REASONS, explain
+from ocsearch.results.verdicts import reaches
+from ocsearch.sky.frames import to_galactic
+
+#: The table's columns in their order, with their decimals; None is text. The first ones fit a small screen.
+_SHOWN: dict[str, int | None] = {
+    **dict.fromkeys(("cluster_id", "name", "known_name", "reason")),
+    **{"detection_probability": 2, "log_age": 2, "distance_pc": 0, "significance": 1, "n_members": 0},
+    **{"cluster_probability": 2, "match_status": None, "object_type": None, "a_v": 2, "metallicity": 2, "mass": 0},
+    **{"cmd_class": None, "field": None, "target": None, "l": 3, "b": 3, "ra": 4, "dec": 4, "pmra": 2, "pmdec": 2},
+    **{"parallax": 3, "radial_velocity": 1, "r50_deg": 3, "pm_dispersion": 3, "evidence": 1, "complex_id": None},
+    **{"nearest_known": None, "nearest_known_deg": 2, "known_log_age": 2, "known_distance_pc": 0, "known_a_v": 2},
+    **dict.fromkeys(("aliases", "flags", "notes")),
+}
+_ERRORS = ("log_age_error", "distance_pc_error", "a_v_error")
+
+
+def columns(table: Table, every: bool = False) -> list[dict[str, Any]]:
+    """The columns to show, or ``every`` one; then those that the script needs, which are not shown."""
+    table = table.copy(copy_data=False)
+    if "l" not in table.colnames:
+        lon, lat = np.round(to_galactic(table["ra"].data, table["dec"].data), 4)
+        table["l"] = Column(lon, unit="deg", description="Galactic longitude")
+        table["b"] = Column(lat, unit="deg", description="Galactic latitude")
+    shown = {name: digits for name, digits in _SHOWN.items() if name in table.colnames}
+    if every:
+        digits = {"f": 2, "i": 0}
+        shown |= {each.name: digits.get(each.dtype.kind) for each in table.itercols() if each.name not in shown}
+    hidden = [name for name in table.colnames if name not in shown and (name in _ERRORS or name.startswith("feature_"))]
+    return [
+        *(_column(table[name], digits, True) for name, digits in shown.items()),
+        *(_column(table[name], 3, False) for name in hidden),
+    ]
+
+
+def reach_columns(clusters: Table) -> list[dict[str, Any]]:
+    return [_column(Column(values, name), 4, False) for name, values in reaches(clusters).items()]
+
+
+def _column(column: Column, digits: int | None, shown: bool) -> dict[str, Any]:
+    values = column.astype(str).tolist() if digits is None else np.ma.masked_invalid(column.data).tolist()
+    about = f"{column.description or column.name}{f' ({column.unit})' if column.unit else ''}"
+    shown = shown and any(value not in ("", None) for value in values)
+    return {"name": column.name, "about": about, "digits": digits, "shown": shown, "values": values}
+
+
+def meanings(tables: Iterable[Table]) -> dict[str, str]:
+    """Of each flag, note and reason that the tables hold."""
+    found: dict[str, str] = {}
+    for table in tables:
+        for name in {"flags", "notes"} & {*table.colnames}:
+            found |= {flag: explain(flag) for cell in set(table[name].tolist()) for flag in cell.split(",") if flag}
+        for reason in set(table["reason"].tolist()) if "reason" in table.colnames else ():
+            for pattern, words, advice in REASONS:
+                if re.fullmatch(".*".join(map(re.escape, pattern.split("..."))), reason):
+                    found[reason] = f"{words}. {advice}".strip()
+    return dict(sorted(found.items()))

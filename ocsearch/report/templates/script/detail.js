@@ -1,0 +1,109 @@
+// What there is to know of the chosen row.
+
+const CDS = { simbad: "https://simbad.cds.unistra.fr/simbad", aladin: "https://aladin.cds.unistra.fr/AladinLite/" };
+const isGiven = (value) => (value ?? null) !== null;
+const line = (...children) => element("p", {}, ...children);
+const joined = (nodes, separator) => nodes.flatMap((node, at) => at ? [separator, node] : [node]);
+
+function outsideLink(text, address, query) {
+  const terms = Object.entries(query).map(([name, value]) => `${name}=${encodeURIComponent(value)}`);
+  return element("a", { href: `${address}?${terms.join("&")}`, target: "_blank", rel: "noreferrer" }, text);
+}
+
+function rowLink(of, row, text) {
+  return element("button", { className: "link", onclick: () => goTo(of, row) }, text);
+}
+
+function titleOf({ cluster_id, name, known_name, match_status, target }) {
+  const known = { possible: `${known_name}?`, outskirts: `outskirts${known_name && ` of ${known_name}`}` }[match_status];
+  return [cluster_id, name ?? known ?? (known_name || target)].filter(Boolean).join(" ");
+}
+
+// Our age, distance and extinction, beside the list's.
+function comparisonTable(row) {
+  const number = (name, digits) => !isGiven(row[name]) ? "" :
+    row[name].toFixed(digits) + (isGiven(row[`${name}_error`]) ? ` ± ${row[`${name}_error`].toFixed(digits)}` : "");
+  const lines = [
+    ["Age", "log_age", (name) => isGiven(row[name]) ? years(inMyr(row[name])) : ""],
+    ["log age", "log_age", (name) => number(name, 2)],
+    ["Dist., pc", "distance_pc", (name) => number(name, 0)],
+    ["A_V", "a_v", (name) => number(name, 2)],
+  ];
+  const prefixes = lines.some(([, name]) => isGiven(row[`known_${name}`])) ? ["", "known_"] : [""];
+  const head = ["", ...prefixes.map((prefix) => prefix ? "listed" : "ours")].map((text) => element("th", {}, text));
+  return element("table", {}, element("tr", {}, ...head), ...lines.map(([label, name, text]) => element("tr", {},
+    element("th", { title: listing.column(name).about }, label),
+    ...prefixes.map((prefix) => element("td", {}, text(prefix + name) || "–")))));
+}
+
+function strengthLine({ significance, n_members, cluster_probability }) {
+  const parts = [
+    isGiven(significance) && `${significance.toFixed(1)} sigma`,
+    isGiven(n_members) && count(n_members, "member"),
+    isGiven(cluster_probability) && `probability ${cluster_probability.toFixed(2)}`,
+  ];
+  return line(parts.filter(Boolean).join(", "));
+}
+
+function nearestKnown({ nearest_known: name, nearest_known_deg: degrees }) {
+  const here = [[clusters, "found here"], [listings.missed, "missed here"]].flatMap(([of, words]) => (
+    [...rowsNamed(of, name)].slice(0, 1).flatMap((row) => [", ", rowLink(of, row, words)])));
+  const link = outsideLink(name, `${CDS.simbad}/sim-id`, { Ident: name });
+  return line("Nearest listed cluster that moves like it: ", link, `, ${degrees?.toFixed(2)}° away`, ...here);
+}
+
+function complex({ complex_id: id }) {
+  const others = [...rowsWhere(clusters.column("complex_id"), (each) => each === id)].filter((row) => row !== clusters.chosen);
+  return line("In one complex with ", ...joined(others.map((row) => {
+    const other = clusters.record(row), link = rowLink(clusters, row, titleOf(other));
+    if (other.verdict) link.append(element("span", { className: other.verdict }, ` (${other.verdict})`));
+    return link;
+  }), ", "));
+}
+
+function neighbourLines(row) {
+  const lines = [];
+  if (isGiven(row.ra) && isGiven(row.dec)) {
+    const position = `${row.ra.toFixed(5)} ${row.dec < 0 ? "" : "+"}${row.dec.toFixed(5)}`, r50 = row.r50_deg ?? 0.1;
+    const cone = { Coord: position, Radius: Math.min(Math.max(60 * r50, 2), 30).toFixed(1), "Radius.unit": "arcmin" };
+    const view = { target: position, fov: Math.min(Math.max(6 * r50, 0.2), 60).toFixed(2) };
+    const links = [outsideLink("SIMBAD", `${CDS.simbad}/sim-coo`, cone), outsideLink("Aladin", CDS.aladin, view)];
+    const kind = [row.match_status, row.object_type].filter(Boolean).join(", ");
+    lines.push(line(element("b", {}, kind && `${kind}. `), "Its place in ", ...joined(links, " and ")));
+  }
+  if (row.nearest_known) lines.push(nearestKnown(row));
+  if (row.complex_id) lines.push(complex(row));
+  if (row.aliases) lines.push(line(`Also ${row.aliases}`));
+  return lines;
+}
+
+function doubtLines(row) {
+  const explained = (names, className) => names.filter(Boolean).map((name) => element("p", { className },
+    element("b", {}, name), Object.hasOwn(data.meanings, name) ? `: ${data.meanings[name]}` : ""));
+  const doubts = [row.reason, ...(row.flags ?? "").split(",")];
+  return [...explained(doubts, "doubt"), ...explained((row.notes ?? "").split(","), "quiet")];
+}
+
+function valueRows() {
+  const filled = listing.shown.filter((column) => cellText(column, listing.chosen));
+  return filled.map((column) => element("tr", {}, element("th", {}, column.name),
+    element("td", {}, cellText(column, listing.chosen)), element("td", { className: "quiet" }, column.about)));
+}
+
+function drawDetail() {
+  const isChosen = listing.chosen >= 0, isCluster = isChosen && listing === clusters;
+  const row = isChosen ? listing.record(listing.chosen) : {};
+  $("name").textContent = $("name").title = isChosen ? titleOf(row) : "No row";
+  $("verdicts").hidden = $("note").hidden = !isCluster;
+  for (const button of $("verdicts").children) button.ariaPressed = Boolean(row.verdict) && button.value === row.verdict;
+  if ($("note").value !== row.note) $("note").value = row.note ?? "";
+  $("comparison").replaceChildren(...isCluster ? [comparisonTable(row), strengthLine(row)] : []);
+  $("neighbours").replaceChildren(...neighbourLines(row));
+  $("doubts").replaceChildren(...doubtLines(row));
+  if (isCluster && entryAt(keysOf(clusters)[clusters.chosen]).gap > 0.02 && row.verdict) {
+    $("doubts").prepend(line("The verdict was given to another measurement of this cluster."));
+  }
+  $("values").replaceChildren(...isChosen ? valueRows() : []);
+  $("stage").scrollTop = 0;
+  drawFigure();
+}

@@ -1,0 +1,60 @@
+// Which cluster a verdict belongs to, by position, motion and parallax. results/verdicts.py has the same rule.
+
+const PLACE = ["ra", "dec", "pmra", "pmdec", "parallax"];
+const placeKey = (place) => PLACE.map((name) => place[name]).join();
+const placeOf = (key) => Object.fromEntries(key.split(",").map((cell, at) => [PLACE[at], cell ? Number(cell) : null]));
+
+const keysOf = remembered((of) => {
+  const columns = PLACE.map((name) => of.values(name));
+  return Array.from({ length: of.length }, (_, row) => columns.map((values) => values[row]).join());
+});
+
+// Rows share a key only where one cluster was measured twice to the last digit. They share its verdict too.
+const rowsAt = Map.groupBy(keysOf(clusters).keys(), (row) => keysOf(clusters)[row]);
+
+function separation(one, other) {
+  const radian = Math.PI / 180, haversine = (degrees) => Math.sin(degrees * radian / 2) ** 2;
+  const across = Math.cos(one.dec * radian) * Math.cos(other.dec * radian) * haversine(one.ra - other.ra);
+  return 2 * Math.asin(Math.sqrt(haversine(one.dec - other.dec) + across)) / radian;
+}
+
+// No reach is over a degree, so a place is compared only with the clusters of three bands of declination.
+const bands = (() => {
+  const columns = [...PLACE, "reach_deg", "reach_mas_yr", "reach_mas"].map((name) => clusters.values(name));
+  const distinct = [...rowsAt].map(([key, [row]]) => {
+    const [ra, dec, pmra, pmdec, parallax, degrees, motions, parallaxes] = columns.map((values) => values[row] ?? NaN);
+    return { key, ra, dec, pmra, pmdec, parallax, degrees, motions, parallaxes };
+  });
+  return Map.groupBy(distinct, ({ dec }) => Math.floor(dec));
+})();
+
+// The key of the nearest cluster that reaches a place, and the gap between them, from 0 to 1; or nothing.
+function owner(place) {
+  if (rowsAt.has(placeKey(place))) return { key: placeKey(place), gap: 0 };
+  const [ra, dec, pmra, pmdec, parallax] = PLACE.map((name) => place[name] ?? NaN), near = [];
+  for (const band of [-1, 0, 1]) {
+    for (const cluster of bands.get(Math.floor(dec) + band) ?? []) {
+      if (Math.abs(dec - cluster.dec) > cluster.degrees) continue;
+      const motion = Math.hypot(pmra - cluster.pmra, pmdec - cluster.pmdec) / cluster.motions;
+      if (motion > 1) continue;
+      const isBlind = Number.isNaN(motion), reach = Math.min(cluster.degrees, isBlind ? data.positionOnly.deg : 1);
+      const depth = (parallax - cluster.parallax) / cluster.parallaxes;
+      const gap = Math.hypot(separation({ ra, dec }, cluster) / reach, motion || 0, depth || 0);
+      if (gap <= 1) near.push({ key: cluster.key, gap, isBlind });
+    }
+  }
+  const [best, ...others] = near.sort((one, other) => one.gap - other.gap);
+  const isRival = ({ isBlind, gap }) => isBlind && gap > best.gap && gap < data.positionOnly.lead * best.gap;
+  return others.some(isRival) ? undefined : best;
+}
+
+// By key, the entry that holds for each cluster: its nearest, and of equals the last. `strays` belong to none.
+function shareOut(entries) {
+  const owned = new Map(), strays = [];
+  for (const entry of entries) {
+    const found = owner(entry);
+    if (!found) strays.push(entry);
+    else if (!(owned.get(found.key)?.gap < found.gap)) owned.set(found.key, { ...entry, gap: found.gap });
+  }
+  return { owned, strays };
+}

@@ -1,0 +1,105 @@
+"""A reviewer's ``verdicts.csv``: how it is read, and which cluster each of its rows belongs to.
+
+The review page does both in the browser too, in ``exchange.js`` and ``places.js``.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from astropy.table import Table
+from scipy.spatial import KDTree
+
+from ocsearch.core.errors import InputError
+from ocsearch.identify import FEATURES
+from ocsearch.sky.frames import separation_deg, unit_vectors
+from ocsearch.sources.tables.columns import find_columns, labels, numbers, texts
+from ocsearch.sources.tables.formats import naming, read_table
+from ocsearch.stars import KM_S_PER_AU_YR
+
+#: Of the file and of the browser's storage. Version 1 has no motion, parallax or note.
+FORMAT_VERSION = 2
+WORDS = ("accept", "reject", "unsure")
+#: What a verdict is tied to.
+PLACE = ("ra", "dec", "pmra", "pmdec", "parallax")
+#: A row without a motion must lie this near its cluster, and any other cluster this many times farther.
+POSITION_ONLY_DEG, POSITION_ONLY_LEAD = 0.02, 3.0
+
+_TEXTS = ("cluster_id", "known_name", "note")
+#: The apostrophe that keeps a spreadsheet from running text as a formula.
+_GUARD = re.compile(r"(^|;)'(?=[\s\"']*[=+\-@])")
+
+
+def read_verdicts(file: str | Path) -> pd.DataFrame:
+    """The rows that hold a verdict or a note, in either format. Only the features that the file has are columns."""
+    measures = (*PLACE, "r50_deg")
+    names = ("format_version", "verdict", *_TEXTS, *measures, *FEATURES)
+    with naming(file):
+        table = read_table(file, names, pad_rows=True)
+        found = find_columns(table.columns, dict.fromkeys(names, ()))
+        for name in (name for name in names[:2] if name not in found):
+            raise InputError(f"it has no column {name}: export the verdicts from report.html, and keep every column")
+        rows = pd.DataFrame({"verdict": labels(table[found["verdict"]]).str.lower()})
+        for name in _TEXTS:
+            cells = texts(table[found[name]]) if name in found else [""] * len(table)
+            rows[name] = pd.array([_GUARD.sub(r"\1", " ".join(cell.split())) for cell in cells], str)
+        is_filled = (rows["verdict"] != "") | (rows["note"] != "")
+        table, rows = table[is_filled], rows[is_filled].reset_index(drop=True)
+        for word in rows["verdict"][~rows["verdict"].isin(["", *WORDS])]:
+            raise InputError(f"{word!r} is not a verdict: write accept, reject or unsure")
+        if not np.isin(numbers(table, found["format_version"], "format_version"), (1, FORMAT_VERSION)).all():
+            raise InputError("its format_version is not 1 or 2 in every row: export it again, or upgrade ocsearch")
+        values = {name: numbers(table, found[name], name) for name in (*measures, *FEATURES) if name in found}
+        return rows.assign(**dict.fromkeys(measures, np.nan) | values)
+
+
+def reaches(clusters: Table | pd.DataFrame) -> dict[str, np.ndarray]:
+    """How far another measurement of each cluster may lie from it: in position, in motion and in parallax."""
+    parallax = np.nan_to_num(np.asarray(clusters["parallax"]))
+    return {
+        "reach_deg": np.nan_to_num(np.asarray(clusters["r50_deg"]) / 2).clip(0.01, 1.0).round(4),
+        "reach_mas_yr": np.hypot(0.15, 0.5 * parallax / KM_S_PER_AU_YR).round(4),
+        "reach_mas": np.hypot(0.06, 0.03 * parallax).round(4),
+    }
+
+
+def owners(rows: pd.DataFrame, clusters: Table | pd.DataFrame) -> pd.DataFrame:
+    """For each ``row`` that has one, the nearest ``cluster`` that reaches it, and the ``gap`` between them, up to 1.
+
+    Where one cluster was measured twice to the last digit, the row belongs to both.
+    """
+    ours, theirs = (np.column_stack([np.asarray(each[name], float) for name in PLACE]) for each in (clusters, rows))
+    degrees, motions, parallaxes = reaches(clusters).values()
+    placed, has_place = (np.flatnonzero(np.isfinite(each[:, :2]).all(axis=1)) for each in (theirs, ours))
+    tree = KDTree(unit_vectors(theirs[placed, 0], theirs[placed, 1]))
+    near = tree.query_ball_point(unit_vectors(ours[has_place, 0], ours[has_place, 1]), np.radians(degrees[has_place]))
+    cluster = np.repeat(has_place, [len(each) for each in near])
+    row = placed[[index for each in near for index in each]]
+    step = theirs[row] - ours[cluster]
+    motion = np.hypot(step[:, 2], step[:, 3]) / motions[cluster]
+    reach = np.where(np.isnan(motion), degrees[cluster].clip(max=POSITION_ONLY_DEG), degrees[cluster])
+    apart = separation_deg(theirs[row, 0], theirs[row, 1], ours[cluster, 0], ours[cluster, 1]) / reach
+    gap = np.sqrt(np.nansum(np.square([apart, motion, step[:, 4] / parallaxes[cluster]]), axis=0))
+    pairs = pd.DataFrame({"row": row, "cluster": cluster, "gap": gap})[gap <= 1]
+    least = pairs.groupby("row")["gap"].transform("min")
+    is_rival = np.isnan(motion[gap <= 1]) & (pairs["gap"] > least) & (pairs["gap"] < POSITION_ONLY_LEAD * least)
+    return pairs[(pairs["gap"] == least) & ~pairs["row"].isin(pairs["row"][is_rival])]
+
+
+def with_verdicts(clusters: Table, rows: pd.DataFrame) -> tuple[Table, pd.DataFrame]:
+    """The table with the columns ``verdict`` and ``verdict_note``, and the rows that belong to none of its clusters.
+
+    Of a cluster's rows the nearest holds, and of equals the last.
+    """
+    pairs = owners(rows, clusters)
+    best = pairs.sort_values(["gap", "row"], ascending=[True, False]).drop_duplicates("cluster")
+    given = rows.take(best["row"]).set_axis(best["cluster"]).reindex(range(len(clusters)))
+    table = clusters.copy(copy_data=False)
+    for name, source, about in (
+        ("verdict", "verdict", "The reviewer's: accept, reject, unsure, or empty"),
+        ("verdict_note", "note", "The reviewer's note"),
+    ):
+        table[name] = given[source].fillna("").to_numpy(str)
+        table[name].description = about
+    return table, rows.drop(index=pairs["row"])
