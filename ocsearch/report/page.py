@@ -47,7 +47,7 @@ def write_page(summary: Summary, figures: bool, folder: Path, home: Path | None 
         "tables": {
             "clusters": columns(summary.clusters) + reach_columns(summary.clusters),
             "rejected": columns(summary.rejected),
-            "missed": columns(missed, every=True),
+            "missed": columns(missed, first=("name", "reason", "detection_probability")),
         },
         "meanings": meanings((summary.clusters, summary.rejected, missed)),
         "abbreviations": ABBREVIATIONS,
@@ -87,11 +87,12 @@ def update_page(folder: Path) -> None:
 
 def _extras(folder: Path, home: Path) -> dict[str, Any]:
     """What the page shows that can change after the run."""
-    second = (folder / outputs.FIGURES).glob(f"*{_SECOND}.png")
+    second, told = (folder / outputs.FIGURES).glob(f"*{_SECOND}.png"), folder / "completeness" / "summary.txt"
     return {
         "verdicts": checksum(home / outputs.VERDICTS),
         "missed": checksum(folder / outputs.MISSED),
         "pictures": {caption: path for caption, path in _PICTURES.items() if (folder / path).is_file()},
+        "completeness": told.read_text("utf-8", "replace").splitlines() if told.is_file() else [],
         "second": sorted(path.stem.removesuffix(_SECOND) for path in second),
     }
 

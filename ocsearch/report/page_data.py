@@ -13,28 +13,27 @@ from ocsearch.sky.frames import to_galactic
 
 #: The table's columns in their order, with their decimals; None is text. The first ones fit a small screen.
 _SHOWN: dict[str, int | None] = {
-    **dict.fromkeys(("cluster_id", "name", "known_name", "reason")),
-    **{"detection_probability": 2, "log_age": 2, "distance_pc": 0, "significance": 1, "n_members": 0},
+    **dict.fromkeys(("cluster_id", "known_name", "reason")),
+    **{"log_age": 2, "distance_pc": 0, "significance": 1, "n_members": 0},
     **{"cluster_probability": 2, "match_status": None, "object_type": None, "a_v": 2, "metallicity": 2, "mass": 0},
     **{"cmd_class": None, "field": None, "target": None, "l": 3, "b": 3, "ra": 4, "dec": 4, "pmra": 2, "pmdec": 2},
     **{"parallax": 3, "radial_velocity": 1, "r50_deg": 3, "pm_dispersion": 3, "evidence": 1, "complex_id": None},
     **{"nearest_known": None, "nearest_known_deg": 2, "known_log_age": 2, "known_distance_pc": 0, "known_a_v": 2},
+    "detection_probability": 2,
     **dict.fromkeys(("aliases", "flags", "notes")),
 }
 _ERRORS = ("log_age_error", "distance_pc_error", "a_v_error")
 
 
-def columns(table: Table, every: bool = False) -> list[dict[str, Any]]:
-    """The columns to show, or ``every`` one; then those that the script needs, which are not shown."""
+def columns(table: Table, first: Iterable[str] = ()) -> list[dict[str, Any]]:
+    """The usual columns to show or, after some that come ``first``, all; then those that only the script needs."""
     table = table.copy(copy_data=False)
     if "l" not in table.colnames:
         lon, lat = np.round(to_galactic(table["ra"].data, table["dec"].data), 4)
         table["l"] = Column(lon, unit="deg", description="Galactic longitude")
         table["b"] = Column(lat, unit="deg", description="Galactic latitude")
-    shown = {name: digits for name, digits in _SHOWN.items() if name in table.colnames}
-    if every:
-        digits = {"f": 2, "i": 0}
-        shown |= {each.name: digits.get(each.dtype.kind) for each in table.itercols() if each.name not in shown}
+    names = [name for name in ([*first, *table.colnames] if first else _SHOWN) if name in table.colnames]
+    shown = {name: _SHOWN.get(name, {"f": 2, "i": 0}.get(table[name].dtype.kind)) for name in names}
     hidden = [name for name in table.colnames if name not in shown and (name in _ERRORS or name.startswith("feature_"))]
     return [
         *(_column(table[name], digits, True) for name, digits in shown.items()),

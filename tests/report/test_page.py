@@ -380,7 +380,7 @@ def test_missed_clusters_and_later_figures_are_shown_where_they_exist(page):
         "ra": [266.0],
         "dec": [-29.0],
     }
-    outputs.write_table(Table(missed | {"n_seen": Column([4], description="Stars seen")}), page.folder / outputs.MISSED)
+    outputs.write_table(Table(missed | {"cluster_id": ["c2"], "n_seen": Column([4], description="Stars seen")}), page.folder / outputs.MISSED)
     page.show(run, figures=True)
     for key, width in (("k", 30), ("f", 32), ("j", 31)):
         page.press(key)
@@ -388,6 +388,8 @@ def test_missed_clusters_and_later_figures_are_shown_where_they_exist(page):
     page.click("[value=missed]")
     assert page.cells("detection_probability") == ["0.25"] and "n_seen 4 Stars seen" in page.text("#values")
     assert page.text("#name") == "Toy 9" and not page.text("#verdicts")
+    page.click("#neighbours button")
+    assert page.text("#name") == "c2 Toy 2"
     page.click("[value=run]")
     page.wait(lambda: page.js("document.querySelector('#pictures img').naturalWidth") == 33)
 

@@ -16,7 +16,7 @@ function rowLink(of, row, text) {
 
 function titleOf({ cluster_id, name, known_name, match_status, target }) {
   const known = { possible: `${known_name}?`, outskirts: `outskirts${known_name && ` of ${known_name}`}` }[match_status];
-  return [cluster_id, name ?? known ?? (known_name || target)].filter(Boolean).join(" ");
+  return (name ? [name] : [cluster_id, known ?? (known_name || target)]).filter(Boolean).join(" ");
 }
 
 // Our age, distance and extinction, beside the list's.
@@ -52,6 +52,14 @@ function nearestKnown({ nearest_known: name, nearest_known_deg: degrees }) {
   return line("Nearest listed cluster that moves like it: ", link, `, ${degrees?.toFixed(2)}° away`, ...here);
 }
 
+// The cluster or the dropped candidate that a missed cluster's reason speaks of.
+function relatedRow({ cluster_id: id }) {
+  return [clusters, listings.rejected].flatMap((of) => {
+    const row = of.values("cluster_id").indexOf(id);
+    return row < 0 ? [] : [line("See ", rowLink(of, row, titleOf(of.record(row))))];
+  });
+}
+
 function complex({ complex_id: id }) {
   const others = [...rowsWhere(clusters.column("complex_id"), (each) => each === id)].filter((row) => row !== clusters.chosen);
   return line("In one complex with ", ...joined(others.map((row) => {
@@ -72,6 +80,7 @@ function neighbourLines(row) {
     lines.push(line(element("b", {}, kind && `${kind}. `), "Its place in ", ...joined(links, " and ")));
   }
   if (row.nearest_known) lines.push(nearestKnown(row));
+  if (row.name && row.cluster_id) lines.push(...relatedRow(row));
   if (row.complex_id) lines.push(complex(row));
   if (row.aliases) lines.push(line(`Also ${row.aliases}`));
   return lines;
@@ -81,7 +90,7 @@ function doubtLines(row) {
   const explained = (names, className) => names.filter(Boolean).map((name) => element("p", { className },
     element("b", {}, name), Object.hasOwn(data.meanings, name) ? `: ${data.meanings[name]}` : ""));
   const doubts = [row.reason, ...(row.flags ?? "").split(",")];
-  return [...explained(doubts, "doubt"), ...explained((row.notes ?? "").split(","), "quiet")];
+  return [...explained(doubts, "doubt"), line(row.detail ?? ""), ...explained((row.notes ?? "").split(","), "quiet")];
 }
 
 function valueRows() {
