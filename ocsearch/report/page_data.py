@@ -19,10 +19,11 @@ _SHOWN: dict[str, int | None] = {
     **{"cmd_class": None, "field": None, "target": None, "l": 3, "b": 3, "ra": 4, "dec": 4, "pmra": 2, "pmdec": 2},
     **{"parallax": 3, "radial_velocity": 1, "r50_deg": 3, "pm_dispersion": 3, "evidence": 1, "complex_id": None},
     **{"nearest_known": None, "nearest_known_deg": 2, "known_log_age": 2, "known_distance_pc": 0, "known_a_v": 2},
+    **{"log_age_lower_limit": 2, "log_age_upper_limit": 2, "distance_pc_lower_limit": 0, "bound_probability": 2},
     "detection_probability": 2,
     **dict.fromkeys(("aliases", "flags", "notes")),
 }
-_ERRORS = ("log_age_error", "distance_pc_error", "a_v_error")
+_ERRORS = ("log_age_error", "distance_pc_error", "a_v_error", "metallicity_error", "mass_error")
 
 
 def columns(table: Table, first: Iterable[str] = ()) -> list[dict[str, Any]]:
@@ -59,7 +60,7 @@ def meanings(tables: Iterable[Table]) -> dict[str, str]:
         for name in {"flags", "notes"} & {*table.colnames}:
             found |= {flag: explain(flag) for cell in set(table[name].tolist()) for flag in cell.split(",") if flag}
         for reason in set(table["reason"].tolist()) if "reason" in table.colnames else ():
-            for pattern, words, advice in REASONS:
-                if re.fullmatch(".*".join(map(re.escape, pattern.split("..."))), reason):
-                    found[reason] = f"{words}. {advice}".strip()
+            for known in REASONS:
+                if re.fullmatch(".*".join(map(re.escape, known.name.split("..."))), reason):
+                    found[reason] = f"{known.words}. {known.advice}".strip()
     return dict(sorted(found.items()))

@@ -8,6 +8,7 @@ from sklearn.model_selection import GroupKFold
 from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import as_inputs
+from ocsearch.training.verdicts import with_stand_ins
 
 TREES, LEAF_EXAMPLES, FOLDS = 200, 3, 5
 #: A verdict counts as this many examples: enough to be in every tree, and to fill a leaf of its own there.
@@ -17,6 +18,7 @@ VERDICT_COPIES = 10
 def grow(examples: pd.DataFrame, seed: int) -> Forest:
     """The forest of these examples."""
     rows = examples.take(np.repeat(range(len(examples)), np.where(examples["origin"] == "verdict", VERDICT_COPIES, 1)))
+    rows = with_stand_ins(rows, seed)
     if rows["is_cluster"].nunique() < 2:
         raise InputError("There are too few examples to learn from: give more --scenes, or fields with more stars.")
     # More evidence never counts against a candidate, which keeps clusters richer than any example safe.

@@ -52,7 +52,7 @@ def run_training(
     training: Training, verdicts: tuple[str, ...], out: Path, pool: Pool, progress: bool, overwrite: bool
 ) -> Trained:
     """Write a model into ``out``. Verdicts change no example, so a folder's examples serve again with new ones."""
-    judged = [verdict_examples(verdicts, _shipped()[0])] if verdicts else []
+    judged = [verdict_examples(verdicts)] if verdicts else []
     fingerprint = {"command": "train", **asdict(replace(training, fields=()))}
     fingerprint["files"], fields = stamps((*training.members, *training.leave_out)), stamps(training.fields)
     with Run.open(out, fingerprint, pool, progress, overwrite, OUTPUTS, fields or {"the shipped examples": ""}) as run:

@@ -342,7 +342,8 @@ def test_a_cluster_comes_with_what_a_judgement_needs(page):
         complex_id=["", "c2", "c2"],
         flags=["fills_field,no_turnoff", "", ""],
         notes=["release_assumed", "", ""],
-        log_age=[9.58, 7.0, 8.0],
+        log_age=[9.58, np.nan, 8.0],
+        log_age_upper_limit=[np.nan, 7.0, np.nan],
         **{
             f"known_{name}": [value, np.nan, np.nan]
             for name, value in (("log_age", 8.4), ("distance_pc", 889), ("a_v", 0.07))
@@ -353,7 +354,7 @@ def test_a_cluster_comes_with_what_a_judgement_needs(page):
     assert all(words in page.text("#comparison") for words in ("3.80 Gyr 251 Myr", "9.58 8.40", "889", "0.07"))
     assert run.clusters["n_members"].description in page.text("#values")
     page.press("j")
-    assert "NGC 1, 1.50° away" in page.text("#neighbours")
+    assert "NGC 1, 1.50° away" in page.text("#neighbours") and "Age < 10 Myr" in page.text("#comparison")
     simbad, aladin, named = (
         urlsplit(link) for link in page.js("[...$('neighbours').querySelectorAll('a')].map(String)")
     )
@@ -380,7 +381,10 @@ def test_missed_clusters_and_later_figures_are_shown_where_they_exist(page):
         "ra": [266.0],
         "dec": [-29.0],
     }
-    outputs.write_table(Table(missed | {"cluster_id": ["c2"], "n_seen": Column([4], description="Stars seen")}), page.folder / outputs.MISSED)
+    outputs.write_table(
+        Table(missed | {"cluster_id": ["c2"], "n_seen": Column([4], description="Stars seen")}),
+        page.folder / outputs.MISSED,
+    )
     page.show(run, figures=True)
     for key, width in (("k", 30), ("f", 32), ("j", 31)):
         page.press(key)

@@ -139,7 +139,7 @@ def test_verdicts_alone_overturn_the_shipped_model(tmp_path, verdicts, known):
 def test_the_last_verdict_holds_and_unsure_teaches_nothing(tmp_path, verdicts):
     verdicts.to_csv(tmp_path / "first.csv")
     verdicts.head(2).assign(verdict=[" Accept", "unsure"]).to_csv(tmp_path / "second.csv")
-    read = verdict_examples([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")], verdicts)
+    read = verdict_examples([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")])
     assert read["is_cluster"].tolist() == [False, True, True, True]
 
 
@@ -151,7 +151,7 @@ def test_a_later_verdict_holds_though_the_cluster_was_measured_anew(tmp_path, ve
     second[list(FEATURES)] *= 1.1
     for name, table in (("first.csv", first), ("second.csv", second)):
         table.to_csv(tmp_path / name)
-    read = verdict_examples([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")], verdicts)
+    read = verdict_examples([str(tmp_path / "first.csv"), str(tmp_path / "second.csv")])
     assert read["is_cluster"].tolist() == [False, False, True, True, True]
 
 
@@ -167,7 +167,7 @@ def test_a_later_verdict_holds_though_the_cluster_was_measured_anew(tmp_path, ve
 def test_faulty_verdicts_are_refused(tmp_path, verdicts, change, message):
     change(verdicts).to_csv(tmp_path / "verdicts.csv")
     with pytest.raises(InputError, match=message):
-        verdict_examples([str(tmp_path / "verdicts.csv")], verdicts)
+        verdict_examples([str(tmp_path / "verdicts.csv")])
 
 
 def test_train_says_what_it_lacks(tmp_path, monkeypatch, capsys):

@@ -19,15 +19,23 @@ function titleOf({ cluster_id, name, known_name, match_status, target }) {
   return (name ? [name] : [cluster_id, known ?? (known_name || target)]).filter(Boolean).join(" ");
 }
 
-// Our age, distance and extinction, beside the list's.
+// A value and its error, or else the limits that stand in for it.
+function measured(row, name, format, withError) {
+  const part = (suffix, sign) => isGiven(row[name + suffix]) ? sign + format(row[name + suffix]) : "";
+  if (isGiven(row[name])) return part("", "") + (withError ? part("_error", " ± ") : "");
+  return [part("_lower_limit", "> "), part("_upper_limit", "< ")].filter(Boolean).join(", ");
+}
+
+// Our parameters, beside the list's.
 function comparisonTable(row) {
-  const number = (name, digits) => !isGiven(row[name]) ? "" :
-    row[name].toFixed(digits) + (isGiven(row[`${name}_error`]) ? ` ± ${row[`${name}_error`].toFixed(digits)}` : "");
+  const number = (digits) => (name) => measured(row, name, (value) => value.toFixed(digits), true);
   const lines = [
-    ["Age", "log_age", (name) => isGiven(row[name]) ? years(inMyr(row[name])) : ""],
-    ["log age", "log_age", (name) => number(name, 2)],
-    ["Dist., pc", "distance_pc", (name) => number(name, 0)],
-    ["A_V", "a_v", (name) => number(name, 2)],
+    ["Age", "log_age", (name) => measured(row, name, (value) => years(inMyr(value)), false)],
+    ["log age", "log_age", number(2)],
+    ["Dist., pc", "distance_pc", number(0)],
+    ["A_V", "a_v", number(2)],
+    ["[M/H]", "metallicity", number(2)],
+    ["Mass, M☉", "mass", number(0)],
   ];
   const prefixes = lines.some(([, name]) => isGiven(row[`known_${name}`])) ? ["", "known_"] : [""];
   const head = ["", ...prefixes.map((prefix) => prefix ? "listed" : "ours")].map((text) => element("th", {}, text));
@@ -36,11 +44,12 @@ function comparisonTable(row) {
     ...prefixes.map((prefix) => element("td", {}, text(prefix + name) || "–")))));
 }
 
-function strengthLine({ significance, n_members, cluster_probability }) {
+function strengthLine({ significance, n_members, cluster_probability, bound_probability }) {
   const parts = [
     isGiven(significance) && `${significance.toFixed(1)} sigma`,
     isGiven(n_members) && count(n_members, "member"),
-    isGiven(cluster_probability) && `probability ${cluster_probability.toFixed(2)}`,
+    isGiven(cluster_probability) && `P(cluster) ${cluster_probability.toFixed(2)}`,
+    isGiven(bound_probability) && `P(bound) ${bound_probability.toFixed(2)}`,
   ];
   return line(parts.filter(Boolean).join(", "));
 }
