@@ -419,6 +419,7 @@ def test_the_map_chooses_is_dragged_and_follows(page):
     x, y = round(east * chart.size["width"]), round(down * chart.size["height"])
     mouse.move_to_element_with_offset(chart, x, y).click().perform()
     assert page.text("#name") == "c2 Toy 2"
+    assert page.find("#ring").rect["x"] + 10 == pytest.approx(chart.size["width"] / 2 + x, abs=2)
 
     def zoomed():
         mouse.scroll_from_origin(ScrollOrigin(chart, x, y), 0, -100).perform()

@@ -58,7 +58,7 @@ let reloading = 0;
 window.onstorage = ({ key }) => {
   if (key && !key.startsWith(PREFIX)) return;
   clearTimeout(reloading);
-  reloading = setTimeout(() => { loadVerdicts(); drawChosen(); }, 100);
+  reloading = setTimeout(() => { loadVerdicts(); drawMap(); drawChosen(); }, 100);
 };
 
 const described = new Map(Object.values(listings).flatMap(({ shown }) => shown).reverse().map((each) => [each.name, each.about]));

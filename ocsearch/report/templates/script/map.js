@@ -1,7 +1,8 @@
-// The map, in Galactic coordinates: l grows to the left. `frame` is its least and greatest l and b.
+// The map, in Galactic coordinates: l grows to the left. `frame` is its least and greatest l and b, and `painted`
+// is the frame that the canvas holds.
 
 const COLOURS = { "": "#0072b2", accept: "#009e73", reject: "#d55e00", unsure: "#b07d00", other: "#8a929b" };
-let frame = data.window, mapRequest = 0;
+let frame = data.window, painted = [], mapRequest = 0;
 
 const skyPlaces = remembered((of) => of.values("l").map((lon, row) => (
   lon === null ? [NaN, NaN] : [data.window[0] + (lon - data.window[0] + 720) % 360, of.values("b")[row]])));
@@ -21,6 +22,7 @@ function paintMap() {
   const { width, height, x, y } = projection(), canvas = $("map"), pen = canvas.getContext("2d");
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
   pen.scale(devicePixelRatio, devicePixelRatio);
+  [painted, mapRequest] = [frame, 0];
   pen.font = "11px system-ui, sans-serif";
   const fill = (fillStyle) => Object.assign(pen, { fillStyle });
   for (const lon of ticks(frame[0], frame[1], 8)) {
@@ -40,15 +42,18 @@ function paintMap() {
       pen.fillRect(x(places[row][0]) - size / 2, y(places[row][1]) - size / 2, size, size);
     }
   }
-  if (listing.chosen < 0) return;
-  pen.lineWidth = 2;
-  pen.arc(x(places[listing.chosen][0]), y(places[listing.chosen][1]), 9, 0, 2 * Math.PI);
-  pen.stroke();
+  placeRing();
+}
+
+// The ring lies over the canvas, so that a step draws no other cluster again.
+function placeRing() {
+  const { x, y } = projection(), [lon, lat] = skyPlaces(listing)[listing.chosen] ?? [NaN, NaN];
+  $("ring").hidden = Number.isNaN(lon);
+  $("ring").style.translate = `${x(lon)}px ${y(lat)}px`;
 }
 
 function drawMap() {
-  cancelAnimationFrame(mapRequest);
-  mapRequest = requestAnimationFrame(paintMap);
+  mapRequest ||= requestAnimationFrame(paintMap);
 }
 
 function isInFrame([lon, lat], margin) {
@@ -58,17 +63,19 @@ function isInFrame([lon, lat], margin) {
 
 // Moves the frame by degrees in l and b, but not out of the run's window.
 function pan(...degrees) {
-  frame = degrees.flatMap((step, axis) => {
+  const moved = degrees.flatMap((step, axis) => {
     const [low, high] = frame.slice(2 * axis), [least, most] = data.window.slice(2 * axis);
     const allowed = Math.min(Math.max(step, least - low), most - high);
     return [low + allowed, high + allowed];
   });
-  drawMap();
+  if (`${moved}` !== `${painted}`) drawMap();
+  frame = moved;
+  placeRing();
 }
 
 function followChosen() {
   const place = skyPlaces(listing)[listing.chosen];
-  if (!place || Number.isNaN(place[0]) || isInFrame(place, 0.1)) return drawMap();
+  if (!place || Number.isNaN(place[0]) || isInFrame(place, 0.1)) return placeRing();
   pan(place[0] - (frame[0] + frame[1]) / 2, place[1] - (frame[2] + frame[3]) / 2);
 }
 

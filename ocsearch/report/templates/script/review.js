@@ -56,6 +56,7 @@ function judge(verdict) {
   const key = keysOf(clusters)[clusters.chosen];
   change([[key, { ...entryAt(key), verdict }]]);
   say();
+  drawMap();
   step(verdict ? 1 : 0);
 }
 
@@ -72,6 +73,7 @@ function undo() {
   if (!steps.length) return;
   const row = undoChange();
   say();
+  drawMap();
   if (tab === "clusters" && clusters.order.includes(row)) choose(row);
   else if (row >= 0) goTo(clusters, row);
   else arrange();

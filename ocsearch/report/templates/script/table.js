@@ -46,15 +46,17 @@ function arrange() {
   $("rows").style.height = `${listing.order.length * ROW_PX}px`;
   $("head").replaceChildren(...listing.shown.map(heading));
   listing.chosen = listing.order.includes(listing.wanted) ? listing.wanted : listing.order[0] ?? -1;
+  drawMap();
   drawChosen();
 }
 
 function drawRows() {
   const first = Math.floor($("scroll").scrollTop / ROW_PX), { shown, order, chosen } = listing;
+  const statuses = listing.values("match_status");
   $("rows").replaceChildren(...order.slice(first, first + $("scroll").clientHeight / ROW_PX + 2).map((row, index) => {
     const cells = shown.map((column) => {
-      const text = cellText(column, row), kind = isText(column) ? "" : "number";
-      return element("span", { className: column.name === "verdict" ? text : kind }, text);
+      const kind = { verdict: column.values[row], known_name: statuses[row] }[column.name];
+      return element("span", { className: kind ?? (isText(column) ? "" : "number") }, cellText(column, row));
     });
     const line = element("div", { className: row === chosen ? "row chosen" : "row", onclick: () => choose(row) }, ...cells);
     line.style.top = `${(first + index) * ROW_PX}px`;
