@@ -22,6 +22,11 @@ def dwarf_colour(absolute_g: Floats) -> Floats:
     return np.interp(absolute_g, *_DWARFS)
 
 
+def white_dwarf_colour(absolute_g: Floats) -> Floats:
+    """The BP - RP of the white dwarfs' sequence."""
+    return np.interp(absolute_g, *_WHITE_DWARFS)
+
+
 def between_sequences(g_mag: Floats, colour: Floats, parallax: Floats | float) -> Mask:
     """Which stars a parallax puts between the main sequence and the white dwarfs, where almost no single star lies.
 
@@ -30,7 +35,7 @@ def between_sequences(g_mag: Floats, colour: Floats, parallax: Floats | float) -
     """
     absolute = g_mag + 5 * np.log10(np.maximum(parallax, 1e-3)) - 10
     bp, rp = measured_bands(g_mag, dwarf_colour(absolute))
-    return (colour < bp - rp - _BLUER) & (colour > np.interp(absolute, *_WHITE_DWARFS) + _REDDER)
+    return (colour < bp - rp - _BLUER) & (colour > white_dwarf_colour(absolute) + _REDDER)
 
 
 def is_suspect(stars: Stars) -> Mask:

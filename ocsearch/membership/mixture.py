@@ -73,7 +73,7 @@ class Mixture:
             fit = fit_cone(
                 replace(fit.model, is_held=True), Cone.around(fit.model, sample, rest, len(sample)), steps=10
             )
-        fit = with_colours(fit, sample, rest, rounds=3)
+        fit = with_colours(fit, sample, rest, rounds=3, keeps_strays=True)
         probability = np.zeros(len(sample))
         probability[sample.rows[fit.cone.stars]] = fit.probability
         is_member = probability > self.member_probability

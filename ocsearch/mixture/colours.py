@@ -17,6 +17,7 @@ from ocsearch.mixture.background import Background
 from ocsearch.mixture.fit import Fit, fit_cone
 from ocsearch.mixture.model import Model, profile
 from ocsearch.mixture.sample import Sample
+from ocsearch.mixture.strays import stray_colours
 from ocsearch.mixture.student import density
 from ocsearch.sky.scales import motion_mas_yr
 from ocsearch.stars import Floats, Integers
@@ -35,7 +36,7 @@ MOST_VOTERS = 500
 NEAREST_MAG = 0.1
 #: The field's own vote, which decides where there are no voters.
 FIELD_VOTES = 0.3
-#: Members that follow no sequence: blends, blue stragglers, white dwarfs, bad photometry.
+#: Members that follow no sequence: blends, triples, bad photometry.
 LEAST_STRAY_SHARE = 0.03
 
 #: How much redder a main sequence usually grows for each magnitude; the field is smoothed along it.
@@ -49,8 +50,11 @@ LEAST_VOTER = 0.08
 _G_STEP, _COLOUR_STEP = 1 / 3, 0.04
 
 
-def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int) -> Fit:
-    """The fit again, with each star's colour in its odds and in the evidence."""
+def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int, keeps_strays: bool = False) -> Fit:
+    """The fit again, with each star's colour in its odds and in the evidence.
+
+    ``keeps_strays`` makes room for blue stragglers and white dwarfs, which matter as members but prove no cluster.
+    """
     cone = fit.cone
     judged = np.flatnonzero(np.isfinite(sample.colour[cone.stars]) & (fit.odds > LEAST_JUDGED_ODDS * fit.colour_ratio))
     if len(judged) < 5:
@@ -65,6 +69,9 @@ def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int) 
         field = _refined(field, g_mag, colour, left * closely, (3.0, 1.3), prior_stars=8.0)
         ratio, odds = np.ones(len(cone.stars)), (fit.odds / fit.colour_ratio)[judged]
         ratio[judged] = colour_ratios(g_mag[place], colour[place], field[place], odds, probability)
+        if keeps_strays:
+            share, strays = stray_colours(g_mag[place], colour[place], probability, fit.model.mean[2])
+            ratio[judged] = (1 - share) * ratio[judged] + strays / field[place]
         # Neighbours that compete for a star were mostly born with the cluster, and its colour does not part them.
         fit = fit_cone(fit.model, cone, 4, ratio / (cone.free + (1 - cone.free) * ratio))
     return fit
