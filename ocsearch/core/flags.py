@@ -138,7 +138,7 @@ _PROFILE = (
         "the King tidal radius is over 1.5 times the reach of the stars at hand",
         "It follows from the curve of the profile within them. A wider field would test it.",
     ),
-    Note(
+    Flag(
         "core_exceeds_cluster",
         "a core radius is larger than the cluster's radius",
         "r_c or king_core_radius exceeds r_clu or, without one, the farthest member. The contrast is too low for both.",

@@ -38,7 +38,7 @@ class Shape:
 
     ellipticity: float = measure("", "1 less the short axis over the long one, with the part that noise adds removed")
     ellipticity_error: float = measure("", "1-sigma uncertainty of ellipticity")
-    position_angle: float = measure("deg", "Of the long axis, east of north; empty where ellipticity is zero")
+    position_angle: float = measure("deg", "Of the long axis, east of north; empty where ellipticity is under 1 sigma")
     position_angle_error: float = measure("deg", "1-sigma uncertainty of position_angle")
 
 
@@ -80,7 +80,7 @@ def measure_shape(field: Field, probability: Floats, centre: tuple[float, float]
     true = sqrt(max(length**2 - NOISE_VARIANCES * variance, 0))
     angle = (90 - np.degrees(np.arctan2(best[-1], best[-2])) / 2) % 180
     angle_error = np.degrees(sqrt(variance) / length) / 2
-    direction = (float(angle), float(angle_error)) if true else (nan, nan)
+    direction = (float(angle), float(angle_error)) if true**2 > variance else (nan, nan)
     # To first order the error would shrink with the ratio of the axes, and make a chance elongation look surer.
     return Shape(float(-np.expm1(-true)), float(np.exp(-true / 2)) * sqrt(variance), *direction)
 

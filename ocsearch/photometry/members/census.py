@@ -31,7 +31,9 @@ _ARRIVAL = (0.1, 0.2, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0), (8.9, 8.55, 8.1, 7.55,
 #: What the models leave unsure of a mass; and of a blue straggler's, which is that of a star of a third of the age.
 MODEL_ERROR, STRAGGLER_ERROR, STRAGGLER_DEX = 0.03, 0.15, 0.5
 #: A straggler is this much bluer than the turn-off, and at most this much fainter.
-STRAGGLER_COLOUR, STRAGGLER_MAG = 0.03, 0.5
+STRAGGLER_COLOUR, STRAGGLER_MAG = 0.05, 0.5
+#: Stragglers for each square magnitude of their region, and each dwarf down to 1 mag below the turn-off, as in M67.
+STRAGGLER_DENSITY = 0.05
 #: A white dwarf has M_G > 9 + 3 (BP - RP) and is bluer than 1. The first form at this log age, and show at this M_G.
 FIRST_WHITE_DWARFS, BRIGHT_WHITE_DWARFS = 7.5, 10.5
 
@@ -78,12 +80,13 @@ def take_census(
     kinds = {
         WHITE_DWARF: is_dead,
         BLUE_STRAGGLER: is_straggler,
-        "": ~(placed.stray_probability < 0.9),
+        "": ~(placed.stray_probability < 0.5),
         GIANT: placed.evolved_probability > 0.5,
         PRE_MAIN_SEQUENCE: is_young,
     }
     kind = np.select(list(kinds.values()), list(kinds), MAIN_SEQUENCE)
-    values = mass, error, placed.binary_probability, placed.mass_ratio, placed.mass_ratio_error, kind
+    companions = np.where(is_straggler, nan, [placed.binary_probability, placed.mass_ratio, placed.mass_ratio_error])
+    values = mass, error, *companions, kind
     stragglers, dead = float((is_straggler & is_member).sum()), float((is_dead & is_member).sum())
     dead = dead if dead or could_be[is_member].any() else nan
     members = pd.DataFrame(dict(zip(STAR_COLUMNS, values, strict=True)), stars.index)[is_member]
@@ -142,12 +145,14 @@ def _stragglers(
     seen: Observed, placed: Placed, systems: Systems, parameters: Parameters, isochrones: Isochrones
 ) -> Mask:
     """Stars that no single star or binary explains, between the turn-off and the sequence of the newly born."""
-    dwarfs = systems.dwarfs[systems.g_mag[systems.dwarfs] < systems.g_mag[systems.dwarfs[0]] + 4]
-    bluest = dwarfs[systems.colour[dwarfs].argmin()]
+    isochrone = fitted_isochrone(parameters, isochrones)
+    own, dwarfs = apparent(isochrone.magnitudes, parameters.distance_pc, parameters.a_v), systems.dwarfs
+    turn_off = own["bp_rp"][isochrone.phase == 1].argmin()
+    turn_g, turn_colour = own[G][turn_off], own["bp_rp"][turn_off]
     newborn = fitted_isochrone(replace(parameters, log_age=min(parameters.log_age, 7.3)), isochrones)
     young = apparent(newborn.magnitudes, parameters.distance_pc, parameters.a_v)
     edge = np.interp(-seen.g_mag, np.maximum.accumulate(-young[G]), np.minimum.accumulate(young["bp_rp"]))
-    is_blue = (placed.colour < systems.colour[bluest] - STRAGGLER_COLOUR) & (
-        placed.colour > edge - 0.1 - 2 * np.sqrt(seen.cc)
-    )
-    return (placed.stray_probability > 0.5) & is_blue & (seen.g_mag < systems.g_mag[bluest] + STRAGGLER_MAG)
+    is_blue = (placed.colour < turn_colour - STRAGGLER_COLOUR) & (placed.colour > edge - 0.1 - 2 * np.sqrt(seen.cc))
+    usual = STRAGGLER_DENSITY * systems.number[dwarfs][systems.g_mag[dwarfs] < turn_g + 1].sum()
+    is_off = (placed.stray_probability > 0.5) | (placed.density < usual)
+    return is_off & is_blue & (seen.g_mag < turn_g + STRAGGLER_MAG)

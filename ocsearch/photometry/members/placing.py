@@ -60,6 +60,8 @@ class Placed:
     mass_ratio_error: Floats
     evolved_probability: Floats
     stray_probability: Floats
+    #: The systems' number for each square magnitude at its place.
+    density: Floats
     #: Its colour less the sequence's offset.
     colour: Floats
 
@@ -74,7 +76,9 @@ def place(stars: Observed, systems: Systems) -> Placed:
     offsets, variances, fraction = _learnt(stars.take(rows), basis[rows], knots, systems)
 
     colour = stars.colour - basis @ offsets
-    sums = _summed(stars._replace(colour=np.nan_to_num(colour), cc=stars.cc + basis @ variances), systems, fraction)
+    stars = stars._replace(colour=np.nan_to_num(colour), cc=stars.cc + basis @ variances)
+    sums = _summed(stars, systems, fraction)
+    density = sums[_DENSITY] / (2 * np.pi * np.sqrt(stars.gg * stars.cc - stars.gc**2))
     stray = np.where(np.isnan(colour), np.nan, _stray_probability(sums))
     off = np.flatnonzero(~(stray < 0.5))
     blind = stars.take(off)
@@ -85,7 +89,7 @@ def place(stars: Observed, systems: Systems) -> Placed:
         mass, mass2, binary, evolved = sums[[_MASS, _MASS2, _BINARY, _EVOLVED]] / sums[_DENSITY]
         ratio, ratio2 = np.where(binary > 0.5, sums[[_RATIO, _RATIO2]] / sums[_BINARY], np.nan)
     mass_error, ratio_error = np.sqrt(np.abs([mass2 - mass**2, ratio2 - ratio**2 + 0.05**2 / 12]))
-    return Placed(mass, mass_error, binary, ratio, ratio_error, evolved, stray, colour)
+    return Placed(mass, mass_error, binary, ratio, ratio_error, evolved, stray, density, colour)
 
 
 def _learnt(stars: Observed, basis: Floats, knots: Floats, systems: Systems) -> tuple[Floats, Floats, float]:
