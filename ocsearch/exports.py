@@ -17,10 +17,11 @@ from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write, checksum
 from ocsearch.jobs.folder import Folder, State
 from ocsearch.results import outputs
+from ocsearch.results.latex import latex
 
-SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt"}
-#: Astropy writes the last two cell by cell: this many members take it over a minute.
-MOST_MEMBERS = {"fits": 10_000_000, "csv": 10_000_000, "votable": 500_000, "mrt": 100_000}
+SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt", "latex": ".tex"}
+#: The last three are written cell by cell: this many members take up to a minute or two.
+MOST_MEMBERS = {"fits": 10_000_000, "csv": 10_000_000, "votable": 500_000, "mrt": 100_000, "latex": 10_000}
 FILES = {Path(name).stem: name for name in (outputs.CLUSTERS, outputs.REJECTED, outputs.TARGETS, outputs.MEMBERS)}
 
 MEMBER_DESCRIPTIONS = {
@@ -75,6 +76,7 @@ _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 def export_folder(folder: Path, out: Path, format: str, names: Sequence[str], overwrite: bool) -> list[Path]:
     """Export the named tables of a results folder, or all that it has. A refusal comes before anything is written."""
     results, warnings = Folder(folder.resolve()), outputs.read_run(folder)["run"]["warnings"]
+    names = names or ["clusters"] * (format == "latex")
     names = names or [name for name, file in FILES.items() if name != "targets" or (folder / file).exists()]
     paths = {name: out / f"{name}{SUFFIXES[format]}" for name in names}
     if out.exists() and not out.is_dir():
@@ -116,10 +118,10 @@ def export(table: Table, path: Path | str, format: str, overwrite: bool = False)
     Parameters
     ----------
     format
-        "fits", "votable", "csv" or "mrt". The first and the last hold only ASCII, so there any other character is
-        written as Python escapes it.
+        "fits", "votable", "csv", "mrt" or "latex". FITS and MRT hold only ASCII, so there any other character is
+        written as Python escapes it. LaTeX gives a table of clusters as a paper's table of their parameters.
     """
-    writers = {"fits": _fits, "votable": _votable, "csv": _csv, "mrt": _mrt}
+    writers = {"fits": _fits, "votable": _votable, "csv": _csv, "mrt": _mrt, "latex": _latex}
     if format not in writers:
         raise InputError(f"There is no format {format!r}: choose one of {', '.join(writers)}.")
     if Path(path).exists() and not overwrite:
@@ -175,6 +177,10 @@ def _csv(table: Table, notes: list[str], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         file.writelines(f"# {line}\n" for line in (*notes, *about))
         table.to_pandas().to_csv(file, index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _latex(table: Table, notes: list[str], path: Path) -> None:
+    path.write_text(f"% {notes[-1]}\n{latex(table, notes[:-1])}", "ascii")
 
 
 def _mrt(table: Table, notes: list[str], path: Path) -> None:

@@ -16,7 +16,7 @@ from ocsearch.results import outputs
 from ocsearch.results.cluster import MEMBER_COLUMNS
 from ocsearch.results.summary import no_members
 
-FORMATS = list(exports.SUFFIXES)
+FORMATS = [format for format in exports.SUFFIXES if format != "latex"]
 #: A float would change each of these.
 IDS = [2**63 - 1, 6917528997577384321, -(2**53) - 1]
 WARNING = "SIMULATED SKY: none of it is real."

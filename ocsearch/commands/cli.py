@@ -10,13 +10,14 @@ from ocsearch import __version__
 from ocsearch.commands import terminal
 from ocsearch.commands.export import export
 from ocsearch.commands.field import field
+from ocsearch.commands.figure import figure
 from ocsearch.commands.ingest import catalogues, ingest
 from ocsearch.commands.survey import survey
 from ocsearch.commands.train import ManyAfterOneFlag, train
 from ocsearch.core.errors import OcsearchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (field, survey, ingest, catalogues, export):
+for command in (field, survey, ingest, catalogues, export, figure):
     app.command()(command)
 app.command(cls=ManyAfterOneFlag)(train)
 

@@ -8,18 +8,20 @@ from typer import Argument, Option
 
 from ocsearch.commands import terminal
 
-Format = StrEnum("Format", ["fits", "votable", "csv", "mrt"])
+Format = StrEnum("Format", ["fits", "votable", "csv", "mrt", "latex"])
 Name = StrEnum("Name", ["clusters", "rejected", "targets", "members"])
 
 
 def export(
     folder: Annotated[Path, Argument(help="The --out folder of a finished run.")],
-    format: Annotated[Format, Option(help="mrt is the AAS journals' machine-readable table.")] = Format.fits,
+    format: Annotated[
+        Format, Option(help="mrt is the AAS journals' machine-readable table; latex, a paper's table of parameters.")
+    ] = Format.fits,
     tables: Annotated[list[Name] | None, Option("--table", help="Only this table; repeatable.")] = None,
     out: Annotated[Path | None, Option(help="Where the files go; FOLDER/exports by default.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier exports.")] = False,
 ) -> None:
-    """Write a run's tables as FITS, VOTable, CSV or machine-readable tables, with units and descriptions."""
+    """Write a run's tables as FITS, VOTable, CSV, machine-readable tables or LaTeX, with units and descriptions."""
     from ocsearch.exports import export_folder
     from ocsearch.results.outputs import EXPORTS, read_run
 

@@ -27,6 +27,10 @@ class Potential:
         if self.changes:
             self._built()
 
+    @property
+    def name(self) -> str:
+        return self.model + ", changed" * bool(self.changes)
+
     def integrate(self, position_pc: Floats, velocity_km_s: Floats, myr: float, steps: int) -> tuple[Floats, Floats]:
         """Follow test particles by leapfrog, backwards if ``myr`` is negative.
 

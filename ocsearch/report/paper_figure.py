@@ -1,0 +1,219 @@
+"""The second figure of a cluster: its stars' types, mass function, segregation, orbit and tails.
+
+It is drawn from the cluster's rows of the two tables alone, and so from any stored results.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from math import isfinite, nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ocsearch.measure.orbit import phase_space
+from ocsearch.measure.potential import Potential
+from ocsearch.measure.shape import heavy_and_light
+from ocsearch.photometry.fit.diagram import DIAGRAMS
+from ocsearch.photometry.isochrones import G, Isochrones
+from ocsearch.photometry.members.census import BLUE_STRAGGLER, GIANT, WHITE_DWARF
+from ocsearch.photometry.models.synthetic import apparent
+from ocsearch.report import style
+from ocsearch.results.cluster import LEAST_LISTED, MEMBER_COLUMNS
+from ocsearch.results.rounding import rounded
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, separation_deg, unit_vectors
+from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity
+from ocsearch.stars import Floats, column
+
+#: The orbit is drawn back to the cluster's birth, but for no longer than this.
+MOST_MYR = 1000.0
+_DARK, _PURPLE = "0.25", "#aa3377"
+
+
+def paper_figure(row: Mapping[str, Any], stars: pd.DataFrame, isochrones: Isochrones, potential: Potential) -> Figure:
+    """Two columns wide. What was not measured, or is older than its column, leaves its panel empty."""
+    row, stars = defaultdict(lambda: nan, row), stars.reindex(columns=list({*MEMBER_COLUMNS, "is_tail"}))
+    members, tails = stars[stars["is_member"]], stars[stars["is_tail"].eq(True)]
+    height = 4.9 + 2.3 * (len(tails) > 0)
+    with style.styled():
+        warning = style.SIMULATED * ("simulated_sky" in f"{row['flags']} {row['notes']}")
+        name = row["known_name"] if row["match_status"] == "known" else row["target"]
+        figure = style.titled(
+            height, f"{name} ({row['cluster_id']})" if name else row["cluster_id"], _values(row), warning
+        )
+        margins = {"left": 0.065, "right": 0.988, "bottom": 0.36 / height, "top": 1 - 0.5 / height}
+        grid = figure.add_gridspec(
+            2 + (len(tails) > 0), 3, width_ratios=(1.3, 1, 1), wspace=0.33, hspace=0.24, **margins
+        )
+        _diagram(style.panel(figure, grid[:2, 0]), row, members, isochrones)
+        _mass_function(style.panel(figure, grid[0, 1]), row, members)
+        _segregation(
+            style.panel(figure, grid[0, 2]), row, stars[stars["is_member"] | (stars["probability"] >= LEAST_LISTED)]
+        )
+        _orbit(style.panel(figure, grid[1, 1]), style.panel(figure, grid[1, 2]), row, potential)
+        if len(tails):
+            _tails(style.panel(figure, grid[2, 0]), style.panel(figure, grid[2, 1:]), row, members, tails, potential)
+        for letter, axes in zip("abcdefg", figure.axes, strict=False):
+            axes.text(0.04, 0.96, f"({letter})", transform=axes.transAxes, va="top", size=7.5)
+    return figure
+
+
+def _measured(pattern: str, row: Mapping[str, Any], name: str) -> str:
+    value, error = row[name], row[f"{name}_error"]
+    if not isfinite(value):
+        return ""
+    return pattern.format(" ± ".join(rounded(error, value, *[error] * bool(error > 0))).replace("-", "\N{MINUS SIGN}"))
+
+
+def _values(row: Mapping[str, Any]) -> str:
+    patterns = {
+        "log_age": "log age {}",
+        "distance_pc": "{} pc",
+        "mass": "{} M$_\\odot$",
+        "relaxation_time_myr": "$t_\\mathrm{{rh}}$ = {} Myr",
+        "ellipticity": "ellipticity {}",
+    }
+    return "    ".join(filter(None, (_measured(pattern, row, name) for name, pattern in patterns.items())))
+
+
+def _note(axes: Axes, text: str) -> None:
+    axes.text(0.96, 0.96, text, transform=axes.transAxes, ha="right", va="top", size=7)
+
+
+def _diagram(axes: Axes, row: Mapping[str, Any], members: pd.DataFrame, isochrones: Isochrones) -> None:
+    axes.set(xlabel="BP \N{MINUS SIGN} RP (mag)", ylabel="G (mag)")
+    g_mag, colour = DIAGRAMS["gaia"].place(members)
+    if np.isnan(colour).all():
+        return style.explain_empty(axes, "No colours")
+    is_binary, size = members["binary_probability"] > 0.5, float(np.clip(55 / np.sqrt(len(members)), 1.3, 3.2))
+    is_straggler, is_dead = (members["star_type"] == kind for kind in (BLUE_STRAGGLER, WHITE_DWARF))
+    groups = {
+        "Other members": (~(is_binary | is_straggler | is_dead), "o", size, _DARK),
+        "Binaries, $q$ > 0.6": (is_binary, "o", size * 1.15, style.VERMILION),
+        "Blue stragglers": (is_straggler, "^", 4.2, style.BLUE),
+        "White dwarfs": (is_dead, "D", 3.2, _PURPLE),
+    }
+    for label, (chosen, marker, width, shade) in groups.items():
+        if count := chosen.sum():
+            look: dict[str, Any] = {"ms": width, "mew": 0, "color": shade, "rasterized": bool(count > 3000)}
+            axes.plot(colour[chosen], g_mag[chosen], marker, label=f"{label} ({count:,})", **look)
+    # Room for the legend, above the brightest star.
+    (blue, red), (bright, faint) = (np.nanquantile(each[np.isfinite(colour)], [0, 1]) for each in (colour, g_mag))
+    span = max(faint - bright, 1)
+    axes.set(xlim=(blue - 0.15, red + 0.15), ylim=(faint + 0.03 * span, bright - 0.2 * span))
+    if isfinite(row["log_age"] + row["distance_pc"] + row["a_v"]):
+        model = isochrones.at(row["log_age"], np.nan_to_num(row["metallicity"]))
+        seen = apparent(model.magnitudes, row["distance_pc"], row["a_v"])
+        shown = (seen[G] > bright - 0.02 * span) & (model.phase < 7)
+        if not (members["star_type"] == GIANT).any():
+            shown &= model.phase == 1
+        for part, label in ((model.phase <= 3, "Isochrone"), (model.phase > 3, "")):
+            line = np.where(part & shown, [seen["bp_rp"], seen[G]], nan)
+            axes.plot(*line, color=style.GREEN, lw=0.7, label=label)
+    axes.locator_params("y", nbins=9)
+    axes.legend(loc="upper right", frameon=False, markerscale=1.3, handletextpad=0.4, handlelength=1.2)
+    return None
+
+
+def _mass_function(axes: Axes, row: Mapping[str, Any], members: pd.DataFrame) -> None:
+    axes.set(xlabel="Primary mass (M$_\\odot$)", ylabel="d$N$/d$m$ (M$_\\odot^{-1}$)")
+    mass = column(members[members["star_type"] != BLUE_STRAGGLER], "mass")
+    mass, (light, heavy) = mass[np.isfinite(mass)], (row["mf_min_mass"], row["mf_max_mass"])
+    if len(mass) < 5 or np.ptp(mass) == 0:
+        return style.explain_empty(axes, "No masses")
+    # The fitted range holds a whole number of bins.
+    least, most = np.log([mass.min(), mass.max()])
+    start, stop = np.log([light, heavy]) if heavy > light else (least, most)
+    step = (stop - start) / max(round((stop - start) / (most - least) * np.clip(np.sqrt(len(mass)) / 2, 5, 14)), 1)
+    edges = np.exp(start + step * np.arange(np.floor((least - start) / step), (most - start) / step + 0.999))
+    counts, middles, widths = np.histogram(mass, edges)[0], np.sqrt(edges[1:] * edges[:-1]), np.diff(edges)
+    fitted = (middles > light) & (middles < heavy)
+    for chosen, face in ((fitted, style.BLUE), (~fitted & (counts > 0), "white")):
+        values, errors = (counts / widths)[chosen], (np.sqrt(counts) / widths)[chosen]
+        axes.errorbar(middles[chosen], values, errors, fmt="o", ms=3, lw=0.6, mew=0.7, color=style.BLUE, mfc=face)
+    if fitted.any():
+        height, ends = (
+            counts[fitted].sum() / (middles ** -row["mf_slope"] * widths)[fitted].sum(),
+            np.array([light, heavy]),
+        )
+        axes.plot(ends, height * ends ** -row["mf_slope"], color=style.VERMILION)
+    _note(axes, _measured("slope {}", row, "mf_slope") or "No slope")
+    seen = (counts / widths)[counts > 0]
+    ratio = max(seen.max() / seen.min(), 5)
+    style.logarithmic(axes, (edges[0] / 1.1, edges[-1] * 1.1), (seen.min() / 2, seen.min() * 2 * ratio**1.2))
+    return None
+
+
+def _segregation(axes: Axes, row: Mapping[str, Any], stars: pd.DataFrame) -> None:
+    axes.set(xlabel="Radius (arcmin)", ylabel="Share within")
+    if not isfinite(row["segregation_ratio"]):
+        return style.explain_empty(axes, "No segregation ratio")
+    radius = 60 * separation_deg(row["ra"], row["dec"], stars["ra"], stars["dec"])
+    weights = column(stars, "probability")
+    groups = heavy_and_light(column(stars, G), weights)
+    for chosen, label, shade, line in zip(
+        groups, ("Heaviest quarter", "Lighter"), (style.VERMILION, style.BLUE), ("-", "--"), strict=True
+    ):
+        axes.ecdf(radius[chosen], weights[chosen], label=label, color=shade, ls=line)
+    axes.set(xlim=(0, np.quantile(radius, 0.99, weights=weights, method="inverted_cdf")), ylim=(0, 1.15))
+    axes.set_yticks([0, 0.5, 1])
+    axes.legend(loc="lower right", frameon=False)
+    return _note(axes, _measured("ratio {}", row, "segregation_ratio"))
+
+
+def _path(row: Mapping[str, Any], myr: float, potential: Potential) -> Floats:
+    """Galactocentric, in pc, from now on."""
+    motion = np.array([[row["distance_pc"], row["pmra"], row["pmdec"], row["radial_velocity"]]])
+    motion[0, 0] = np.nan_to_num(motion[0, 0], nan=row["distance_parallax_pc"])
+    position, velocity = phase_space(row["ra"], row["dec"], motion)
+    return potential.integrate(galactocentric(position), galactocentric_velocity(velocity), myr, 2000)[0][:, 0]
+
+
+def _orbit(above: Axes, aside: Axes, row: Mapping[str, Any], potential: Potential) -> None:
+    above.set(xlabel="Galactocentric $x$ (kpc)", ylabel="$y$ (kpc)")
+    aside.set(xlabel="Galactocentric $R$ (kpc)", ylabel="$z$ (kpc)")
+    if not isfinite(row["eccentricity"]):
+        for axes in (above, aside):
+            style.explain_empty(axes, "No orbit" if isfinite(row["radial_velocity"]) else "No radial velocity")
+        return
+    age = float(np.fmin(10 ** (row["log_age"] - 6), MOST_MYR))
+    whole, lived = (_path(row, -myr, potential).T / 1000 for myr in (MOST_MYR, age))
+    sun = galactocentric(np.zeros(3)) / 1000
+    for axes, view in ((above, lambda x, y, z: (x, y)), (aside, lambda x, y, z: (np.hypot(x, y), z))):
+        axes.plot(*view(*whole), color=style.GREY, lw=0.5)
+        axes.plot(*view(*lived), color=style.BLUE, lw=0.6)
+        axes.plot(*view(*lived[:, 0]), "o", ms=4, mew=0, color=style.VERMILION, label="Now")
+        if age < MOST_MYR:
+            axes.plot(*view(*lived[:, -1]), "s", ms=3.2, mew=0, color=style.GREEN, label="Birth")
+    above.plot(*sun[:2], marker="$\\odot$", ms=5, mew=0.2, color="black")
+    above.plot(0, 0, "+", ms=4, mew=0.7, color="black")
+    reach, height = 1.25 * np.hypot(*whole[:2]).max(), 1.6 * np.abs(whole[2]).max()
+    above.update_datalim([(0, -0.85 * reach), (0, reach)])
+    above.set_aspect(1, adjustable="datalim")
+    aside.set_ylim(-height, height)
+    aside.legend(loc="lower right", frameon=False, ncols=2, handletextpad=0, columnspacing=0.5)
+    above.text(0.96, 0.03, potential.name, transform=above.transAxes, ha="right", size=6, color="0.35")
+    _note(above, _measured("$e$ = {}", row, "eccentricity"))
+    _note(aside, _measured("$z_\\mathrm{{max}}$ = {} pc", row, "z_max_pc"))
+
+
+def _tails(
+    above: Axes, aside: Axes, row: Mapping[str, Any], members: pd.DataFrame, tails: pd.DataFrame, potential: Potential
+) -> None:
+    """Heliocentric. Each star lies at its own parallax, so the errors stretch a cluster towards the Sun."""
+
+    def placed(stars: pd.DataFrame) -> Floats:
+        parallax = column(stars, "parallax_corrected")
+        distance = 1000 / np.where(parallax > 5 * column(stars, "parallax_error"), parallax, nan)
+        return (distance[:, None] * unit_vectors(stars["ra"], stars["dec"]) @ ICRS_TO_GALACTIC.T).T
+
+    own, lost = placed(members), placed(tails)
+    for axes, (i, j) in ((above, (0, 1)), (aside, (1, 2))):
+        axes.plot(own[i], own[j], "o", ms=1.5, mew=0, color=_DARK, label="Members", rasterized=len(members) > 3000)
+        axes.plot(lost[i], lost[j], "o", ms=2.4, mew=0, color=style.VERMILION, label=f"Tails ({len(tails):,})")
+        axes.set(xlabel=f"Galactic ${'XYZ'[i]}$ (pc)", ylabel=f"${'XYZ'[j]}$ (pc)")
+        axes.set_aspect(1, adjustable="datalim")
+        axes.margins(0.12)
+    aside.legend(loc="upper right", frameon=False, ncols=2, markerscale=1.5, handletextpad=0)
