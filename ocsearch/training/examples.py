@@ -30,6 +30,7 @@ DEPTHS = {
     "association": (10, 13, 17),
     "bright": (10, 10, 12),
     "quasars": (22,),
+    "satellite": (22,),
     "spurious": (22,),
 }
 DEFAULT, _CHI, _CUI = (RECIPES[name] for name in ("default", "chi2023", "cui2026"))

@@ -38,9 +38,9 @@ ID_STEP = 10**9
 WIDE_DEG = 0.2
 #: Kinds of scene, in the shares in which they come. An empty one gives only about one false candidate.
 KINDS: tuple[str, ...] = (*("listed", "empty", "simulated", "empty") * 2, "wide", "empty", "nearby", "empty", "extreme")
-KINDS += ("spurious", "multiples", "association", "bright", "quasars", "multiples", "bright")
+KINDS += ("spurious", "multiples", "association", "bright", "quasars", "multiples", "bright", "satellite")
 #: How many simulated clusters each kind holds. Those beside spurious stars must not be lost with them.
-PLANTED = {"simulated": 4, "bright": 5, "spurious": 2, "nearby": 1, "extreme": 1}
+PLANTED = {"simulated": 4, "bright": 5, "spurious": 2, "satellite": 2, "nearby": 1, "extreme": 1}
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Scene:
         return stars
 
     def _simulated_field(self, depth: float, distance_pc: float, rng: np.random.Generator) -> Stars:
-        latitude = rng.normal(0, 20 if self.kind in ("nearby", "extreme") else 5)
+        latitude = rng.normal(0, {"nearby": 20, "extreme": 20, "satellite": 40, "quasars": 40}.get(self.kind, 5))
         ra, dec = map(float, from_galactic(rng.uniform(0, 360), np.clip(latitude, -85, 85)))
         radius = 0.0
         if self.kind == "wide":
@@ -216,22 +216,22 @@ def _traits(kind: str, distance_pc: float, rng: np.random.Generator) -> dict[str
     if kind == "bright":
         # Heavy stars sink, so the few bright members of a cluster may lie close together.
         size = {"n": round(_log_uniform(rng, 6, 40)), "core_radius_pc": _log_uniform(rng, 0.3, 5)}
-        return size | {
-            "distance_pc": distance_pc * rng.uniform(0.8, 1.25),
-            "log_age": rng.uniform(6.8, 8.9),
-            "a_v": 0.4,
-        }
+        size |= {"distance_pc": distance_pc * rng.uniform(0.8, 1.25), "segregation": rng.choice([0, 0.3])}
+        if rng.random() < 0.2:
+            return size | young | {"core_radius_pc": _log_uniform(rng, 0.15, 1), "segregation": rng.uniform(0.2, 0.7)}
+        return size | {"log_age": rng.uniform(6.8, 8.9), "a_v": 0.4}
     if kind == "nearby":
         traits = {"n": round(_log_uniform(rng, 15, 900)), "distance_pc": distance_pc}
         return traits | (young if rng.random() < 0.3 else {})
     rich = {"n": round(_log_uniform(rng, 150, 5000)), "distance_pc": _log_uniform(rng, 2000, 15_000)}
     globular = {"log_age": 10.05, "metallicity": -0.9, "dispersion_km_s": rng.uniform(2, 12), "tidal_radius_pc": 35}
     motion = {"pmra": rng.normal(-2, 3), "pmdec": rng.normal(-4, 3)}
-    if rng.random() < 0.3:
-        # A satellite galaxy moves hardly more than a quasar, but has a giant branch.
-        rich |= {"distance_pc": _log_uniform(rng, 3e4, 9e4), "a_v": 0.1, "core_radius_pc": 40}
-        motion, globular["tidal_radius_pc"] = {"pmra": rng.normal(0, 0.15), "pmdec": rng.normal(0, 0.15)}, 200
-        return rich | globular | motion | {"n": round(_log_uniform(rng, 60, 1000))}
+    if kind == "satellite":
+        # A galaxy moves hardly more than a quasar, but has a giant branch.
+        core_pc, speed = _log_uniform(rng, 15, 130), _log_uniform(rng, 0.05, 0.5)
+        size = {"n": round(_log_uniform(rng, 50, 2000)), "core_radius_pc": core_pc, "tidal_radius_pc": 4 * core_pc}
+        dust = {"distance_pc": _log_uniform(rng, 3e4, 1.2e5), "a_v": 0.2, "differential_a_v": rng.uniform(0, 0.2)}
+        return globular | size | dust | {"pmra": rng.normal(0, speed), "pmdec": rng.normal(0, speed)}
     return rich | (globular | motion if rng.random() < 0.7 else {})
 
 
