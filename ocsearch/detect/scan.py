@@ -119,7 +119,7 @@ def _pass(
     """The seeds among ``stars``, and for each its best score, the radius that gave it and the clump's centre."""
     widest, widest_pc = aperture
     i = ((sample.x[stars] - sample.x.min()) / widest).astype(int) + 1
-    j = ((sample.y[stars] - sample.y[0]) / widest).astype(int) + 1
+    j = ((sample.y[stars] - sample.y.min()) / widest).astype(int) + 1
     columns = int(i.max()) + 2
     cell = j * columns + i
     order = np.lexsort((sample.values[0, stars], cell))
@@ -142,7 +142,7 @@ def _pass(
 def _counts_near(sample: Sample, stars: Integers, seeds: Integers, radius_deg: float) -> Floats:
     """About how many of ``stars`` lie within a radius of each seed."""
     cell = radius_deg * math.sqrt(math.pi) / 5
-    i, j = ((sample.x - sample.x.min()) / cell).astype(int), ((sample.y - sample.y[0]) / cell).astype(int)
+    i, j = ((sample.x - sample.x.min()) / cell).astype(int), ((sample.y - sample.y.min()) / cell).astype(int)
     shape = i.max() + 1, j.max() + 1
     counts = np.bincount(i[stars] * shape[1] + j[stars], minlength=shape[0] * shape[1]).reshape(shape)
     return 25 * ndimage.uniform_filter(counts.astype(float), 5, mode="constant")[i[seeds], j[seeds]]

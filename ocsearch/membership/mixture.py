@@ -8,7 +8,7 @@ import numpy as np
 
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.core.errors import InputError
-from ocsearch.mixture.background import Background
+from ocsearch.mixture.background import STEPS, Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH, Cone
 from ocsearch.mixture.fit import fit_cluster, fit_cone
@@ -59,10 +59,10 @@ class Mixture:
         if outnumbering is not None:
             # Against thousands of stars the twin's prior is nothing, and it would take the cluster's halo.
             models[-1] = replace(models[-1], most_twin=1.0)
-        # The first background still holds the clusters' own stars; the second is fitted without them.
-        background = Background.fit(sample, outnumbering)
+        # The first background still holds the clusters' own stars; its fit goes on without them.
+        background = Background.fit(sample, outnumbering, STEPS // 3)
         fits = shared_out(models, sample, background, MOST_STARS)
-        background = Background.fit(sample, 1 - without(background, fits).free)
+        background = Background.fit(sample, 1 - without(background, fits).free, STEPS // 2, background)
         if rivals:
             fits = shared_out([each.model for each in fits], sample, background, MOST_STARS)
         rest = beside(fits, len(rivals), background)

@@ -7,14 +7,16 @@ The last component is the spurious solutions: distant stars' motions, with paral
 is even in the parallax's sign, so the negative tail fixes its rate in each bin of G, apart for the suspect stars.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from ocsearch.core.kernels import kernel
 from ocsearch.gaia.quality import FAINT_G
 from ocsearch.mixture.sample import BINS, G_CENTRES, Sample
-from ocsearch.mixture.student import PACK, UNPACK, density, derivatives
+from ocsearch.mixture.student import PACK, UNPACK, density, sums
 from ocsearch.mixture.window import Window
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers
 
@@ -37,6 +39,23 @@ KINDS = 2 * BINS
 _IS_BRIGHT = np.tile(G_CENTRES < FAINT_G, 2)
 
 
+class Components(NamedTuple):
+    """Shares of shape (components, kinds), means and packed spreads."""
+
+    shares: Floats
+    means: Floats
+    spreads: Floats
+
+
+class _Chosen(NamedTuple):
+    """The stars that are fitted, in rising order of kind."""
+
+    values: Floats
+    errors: Floats
+    kind: Integers
+    weights: Floats
+
+
 @dataclass(frozen=True)
 class Background:
     """The field as one candidate cluster sees it, star by star."""
@@ -45,27 +64,32 @@ class Background:
     density: Floats
     #: The probability that no other cluster holds the star.
     free: Floats
+    components: Components
 
     @classmethod
-    def fit(cls, sample: Sample, taken: Floats | None = None) -> Self:
+    def fit(cls, sample: Sample, taken: Floats | None = None, steps: int = STEPS, start: Self | None = None) -> Self:
         """Model the field of a sample; ``taken`` is each star's probability of being in any cluster."""
         kind = sample.g_bin + BINS * sample.is_suspect
         chosen = np.concatenate([_thinned(np.flatnonzero(kind == index), sample) for index in range(KINDS)])
         weights = np.ones(len(chosen)) if taken is None else 1 - taken[chosen]
         values, errors = sample.values.take(chosen, 1), sample.errors.take(chosen, 1)
-        shares, means, spreads = _fit(values, errors, kind[chosen], np.maximum(weights, 1e-6), sample.window)
+        weights = np.maximum(weights, 1e-6)
+        components = start.components if start else _first_guess(values, errors, weights)
+        components = _fit(components, _Chosen(values, errors, kind[chosen], weights), sample.window, steps)
         total = np.zeros(len(sample))
-        for share, mean, spread in zip(shares, means, spreads, strict=True):
+        for share, mean, spread in zip(*components, strict=True):
             inside = sample.window.share(mean, spread, sample.errors)
             total += share[kind] * density(sample.values, sample.errors, mean, spread)[0] / inside
-        return cls(total, np.ones(len(sample)))
+        return cls(total, np.ones(len(sample)), components)
 
-    def without(self, stars: Integers, probability: Floats) -> Self:
-        """The background once a cluster has claimed these stars: its density joins the field's."""
-        total, free, left = self.density.copy(), self.free.copy(), np.maximum(1 - probability, 1e-9)
-        total[stars] /= left
-        free[stars] *= left
-        return type(self)(total, free)
+    def without(self, claims: Iterable[tuple[Integers, Floats]]) -> Self:
+        """The background once clusters have claimed stars with some probability: their density joins the field's."""
+        total, free = self.density.copy(), self.free.copy()
+        for stars, probability in claims:
+            left = np.maximum(1 - probability, 1e-9)
+            total[stars] /= left
+            free[stars] *= left
+        return replace(self, density=total, free=free)
 
 
 def _thinned(stars: Integers, sample: Sample) -> Integers:
@@ -74,25 +98,16 @@ def _thinned(stars: Integers, sample: Sample) -> Integers:
     return stars[:: len(stars) // STARS_A_BIN + 1]
 
 
-def _fit(
-    values: Floats, errors: Floats, kind: Integers, weights: Floats, window: Window
-) -> tuple[Floats, Floats, Floats]:
-    """Shares (components, kinds), means and packed spreads, by expectation-maximisation within the window."""
-    means, matrices = _first_guess(values, errors, weights)
-    shares = np.full((len(means), KINDS), 1 / len(means))
-    shares[-1] = MOST_SPURIOUS_IF_BRIGHT
-    in_kind = (kind[:, None] == np.arange(KINDS)).astype(float)
-    usual_errors = np.exp(np.log(errors[:3]) @ in_kind / np.maximum(in_kind.sum(axis=0), 1)).T
-    parts = np.empty((len(means), len(weights)))
-    for _ in range(STEPS):
+def _fit(start: Components, stars: _Chosen, window: Window, steps: int) -> Components:
+    """Expectation-maximisation within the window."""
+    (shares, means, spreads), in_kind = start, np.maximum(np.bincount(stars.kind, minlength=KINDS), 1)
+    usual_errors = np.exp([np.bincount(stars.kind, each, KINDS) / in_kind for each in np.log(stars.errors[:3])]).T
+    matrices, starts = spreads[:, UNPACK], stars.kind.searchsorted(np.arange(KINDS + 1))
+    for _ in range(steps):
         means, spreads = _allowed(means, matrices, window)
         inside, by_mean, by_variance = window.inside(means[:, None], spreads[:, None, :3] + usual_errors)
-        for index, (share, mean, spread) in enumerate(zip(shares / inside.prod(axis=2), means, spreads, strict=True)):
-            np.multiply(share.take(kind), density(values, errors, mean, spread)[0], out=parts[index])
-        parts *= weights / parts.sum(axis=0)
-        each = [derivatives(values, errors, *component) for component in zip(means, spreads, parts, strict=True)]
-        gradient, information, spread_gradient, _ = map(np.array, zip(*each, strict=True))
-        counts = parts @ in_kind
+        counts, gradient, *packed = _expected(Components(shares / inside.prod(axis=2), means, spreads), stars, starts)
+        information, spread_gradient = (each[:, UNPACK] for each in packed)
         gradient -= np.einsum("ck,cka->ca", counts, by_mean)
         spread_gradient -= np.einsum("ck,cka->ca", counts, by_variance)[..., None] * np.eye(3)
         held = counts.sum(axis=1) + 1e-9
@@ -103,10 +118,34 @@ def _fit(
         means = means + np.linalg.solve(information + 1e-9 * np.eye(3), gradient[..., None])[..., 0]
         matrices = spreads[:, UNPACK]
         matrices = matrices + matrices @ (spread_gradient / (held + 1)[:, None, None]) @ matrices
-    return shares, *_allowed(means, matrices, window)
+    return Components(shares, *_allowed(means, matrices, window))
 
 
-def _first_guess(values: Floats, errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+@kernel
+def _expected(components: Components, stars: _Chosen, starts: Integers) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each component's stars of each kind, and the first three of its `sums`. A kind begins at its ``starts``."""
+    (shares, means, spreads), (values, errors, _, weights) = components, stars
+    parts, total = np.empty((len(means), len(weights))), np.zeros(len(weights))
+    for c in range(len(means)):
+        own = density(values, errors, means[c], spreads[c])[0]
+        for k in range(KINDS):
+            run = slice(starts[k], starts[k + 1])
+            share, given, part, summed = shares[c, k], own[run], parts[c, run], total[run]
+            for i in range(len(part)):
+                part[i] = share * given[i]
+                summed[i] += part[i]
+    counts, packed, scale = np.empty(shares.shape), np.empty((3, len(means), 6)), weights / total
+    for c in range(len(means)):
+        part = parts[c] * scale
+        for k in range(KINDS):
+            counts[c, k] = part[starts[k] : starts[k + 1]].sum()
+        found = sums(values, errors, means[c], spreads[c], part)
+        for j in range(6):
+            packed[0, c, j], packed[1, c, j], packed[2, c, j] = found[0][j % 3], found[1][j], found[2][j]
+    return counts, packed[0, :, :3], packed[1], packed[2]
+
+
+def _first_guess(values: Floats, errors: Floats, weights: Floats) -> Components:
     """Three components in each slab of parallax: one to either side along the motions' long axis, and a wide one.
 
     The spurious one comes last.
@@ -126,7 +165,10 @@ def _first_guess(values: Floats, errors: Floats, weights: Floats) -> tuple[Float
         matrices += [0.6 * matrix, 0.6 * matrix, 6 * matrix]
     centre = np.median(values[:2], axis=1)
     widths = np.median(abs(values[:2] - centre[:, None]), axis=1) / 0.6745
-    return np.array([*means, [*centre, 0]]), np.array([*matrices, np.diag([*widths**2, (2 * SPURIOUS_MAS) ** 2])])
+    matrices.append(np.diag([*widths**2, (2 * SPURIOUS_MAS) ** 2]))
+    shares = np.full((len(matrices), KINDS), 1 / len(matrices))
+    shares[-1] = MOST_SPURIOUS_IF_BRIGHT
+    return Components(shares, np.array([*means, [*centre, 0]]), np.array(matrices)[:, *PACK])
 
 
 def _allowed(means: Floats, matrices: Floats, window: Window) -> tuple[Floats, Floats]:

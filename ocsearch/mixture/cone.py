@@ -1,6 +1,5 @@
 """The stars around a cluster model: those that move like it one by one, all the others as counts."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -56,13 +55,12 @@ class Cone:
     @classmethod
     def around(cls, model: Model, sample: Sample, background: Background, most_stars: int) -> Self:
         """Gather a cone. Where over ``most_stars`` move like the cluster, the faintest bins are left out."""
-        radius_deg = max(REACH * model.r50_deg, sample.radius_holding(LEAST_STARS))
-        first, end = sample.y.searchsorted((model.y - radius_deg, model.y + radius_deg))
+        radius_deg = float(max(REACH * model.r50_deg, sample.radius_holding(LEAST_STARS)))
         spread = model.spread()
         roughly = spread[:3] + np.array([1, 1, 0]) * model.perspective_bound(radius_deg) ** 2
         stars, ring, counts = _gather(
             _Stars(sample.x, sample.y, sample.values, sample.errors, sample.g_bin, background.density, background.free),
-            _Circle(float(model.x), float(model.y), float(radius_deg), first, end),
+            _Circle(float(model.x), float(model.y), radius_deg, sample.runs(model.x, model.y, radius_deg)),
             _Motion(model.mean, spread, roughly),
         )
         g_bin, in_ring = sample.g_bin[stars], counts.any(axis=0)
@@ -113,9 +111,8 @@ class _Circle(NamedTuple):
     x: float
     y: float
     radius: float
-    #: The run of the sample, which is sorted by y, that holds it.
-    first: int
-    end: int
+    #: As `Sample.runs` gives them.
+    runs: Integers
 
 
 class _Motion(NamedTuple):
@@ -127,25 +124,40 @@ class _Motion(NamedTuple):
 
 @kernel
 def _gather(stars: _Stars, circle: _Circle, motion: _Motion) -> tuple[Integers, Integers, Floats]:
-    """The stars of a circle that may be members, with their rings; and all its stars, counted by bin and ring.
-
-    A star may be a member if t(0.9 chi²) / sqrt(prod(errors + spread)) > `LEAST_RATIO` field_density, where t is the
-    Student t and chi² = sum((values - mean)² / (errors + roughly)). The 0.9 allows for the correlations, left out.
-    """
-    x, y, values, errors, g_bin, field_density, free = stars
-    mean, spread, roughly = motion
-    chosen, rings = np.empty(circle.end - circle.first, np.int64), np.empty(circle.end - circle.first, np.int64)
-    counts, found = np.zeros((BINS, RINGS)), 0
-    for i in range(circle.first, circle.end):
-        squared = ((x[i] - circle.x) ** 2 + (y[i] - circle.y) ** 2) / circle.radius**2
-        if squared < 1:
-            ring = min(max(int(RINGS + RINGS_A_ZONE / 2 * math.log2(squared + 1e-30)), 0), RINGS - 1)
-            counts[g_bin[i], ring] += free[i]
-            chi2, volume = 0.0, 1.0
-            for axis in range(3):
-                chi2 += (values[axis, i] - mean[axis]) ** 2 / (errors[axis, i] + roughly[axis])
-                volume *= errors[axis, i] + spread[axis]
-            q = DEGREES / (DEGREES + 0.9 * chi2)
-            chosen[found], rings[found] = i, ring
-            found += PEAK * (q * q * q) * (q * q * q) > LEAST_RATIO * field_density[i] * math.sqrt(volume)
+    """The stars of a circle that may be members, with their rings; and all its stars, counted by bin and ring."""
+    size = (circle.runs[:, 1] - circle.runs[:, 0]).sum() + 1
+    chosen, rings, counts, found = np.empty(size, np.int64), np.empty(size, np.int64), np.zeros((BINS, RINGS)), 0
+    for run in range(len(circle.runs)):
+        first, end = circle.runs[run, 0], circle.runs[run, 1]
+        powers, margins = _sift(stars, circle, motion, first, end)
+        # A float's exponent is the whole part of its log2, which needs no logarithm.
+        bits, g_bin, free = powers.view(np.int64), stars.g_bin[first:end], stars.free[first:end]
+        for i in range(len(bits)):
+            ring = max(RINGS + (bits[i] >> 52) - 1023, 0)
+            if ring < RINGS:
+                counts[g_bin[i], ring] += free[i]
+                chosen[found], rings[found] = first + i, ring
+                found += margins[i] > 0
     return chosen[:found].copy(), rings[:found].copy(), counts
+
+
+@kernel
+def _sift(stars: _Stars, circle: _Circle, motion: _Motion, first: int, end: int) -> tuple[Floats, Floats]:
+    """Of a run of stars: (r / the circle's radius) ** `RINGS_A_ZONE`, and what is positive if it may be a member.
+
+    It may if t(0.9 chi²) / sqrt(prod(errors + spread)) > `LEAST_RATIO` field_density, where t is the Student t and
+    chi² = sum((values - mean)² / (errors + roughly)). The 0.9 allows for the correlations, left out.
+    """
+    x, y, field = stars.x[first:end], stars.y[first:end], stars.field_density[first:end]
+    chi2, volume, powers = np.zeros(len(x)), np.ones(len(x)), np.empty(len(x))
+    for axis in range(3):
+        values, errors = stars.values[axis, first:end], stars.errors[axis, first:end]
+        mean, spread, roughly = motion.mean[axis], motion.spread[axis], motion.roughly[axis]
+        for i in range(len(x)):
+            chi2[i] += (values[i] - mean) ** 2 / (errors[i] + roughly)
+            volume[i] *= errors[i] + spread
+    for i in range(len(x)):
+        powers[i] = (((x[i] - circle.x) ** 2 + (y[i] - circle.y) ** 2) / circle.radius**2) ** (RINGS_A_ZONE // 2)
+        wide = (1 + 0.9 / DEGREES * chi2[i]) ** 6
+        volume[i] = PEAK**2 - (LEAST_RATIO * field[i] * wide) ** 2 * volume[i]
+    return powers, volume

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ocsearch.core.kernels import kernel
-from ocsearch.mixture.fit import Fit, step_kinematics
+from ocsearch.mixture.fit import Fit, shape_of
 from ocsearch.mixture.model import R50_PC, Model, profile
+from ocsearch.mixture.steps import step_kinematics
 from ocsearch.mixture.student import DEGREES, PEAK, density
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import Floats
@@ -230,7 +231,7 @@ def _stepped(model: Model, stars: Points, share: Floats) -> Model:
     excess = math.log(model.r50_deg / angle_deg(R50_PC[0], model.mean[2]))
     gradient = 2 * (pull @ squared - count) - excess / R50_PC[1] ** 2
     step = gradient / (4 * count * (SLOPE - 1) / (SLOPE + 1) + R50_PC[1] ** -2)
-    mean, dispersion = step_kinematics(model, stars.values, stars.errors, share + 1e-9)
+    mean, dispersion = step_kinematics(shape_of(model), model.usual_mas_yr, stars.values, stars.errors, share + 1e-9)
     x, y = pull @ stars.x / pull.sum(), pull @ stars.y / pull.sum()
     r50_deg = model.r50_deg * math.exp(min(max(step, -0.5), 0.5))
     return Model(x, y, r50_deg, mean, dispersion, slope=SLOPE, is_envelope=model.is_envelope)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ocsearch.candidates import Candidate
+from ocsearch.core.kernels import kernel
 from ocsearch.mixture.sample import local_axes
 from ocsearch.sky.frames import Plane
 from ocsearch.sky.scales import angle_deg, is_diffuse, motion_mas_yr
@@ -22,6 +23,14 @@ SCATTER_MAS_YR, SCATTER_MAS = 0.012, 0.008
 def profile(radius_squared: Floats, slope: Floats | float) -> Floats:
     """(1 + r²/a²)^-slope (Elson, Fall & Freeman 1987), with r in half-member radii. Plummer's slope is 2."""
     return (1 + radius_squared * (2 ** (1 / (slope - 1)) - 1)) ** -slope
+
+
+@kernel
+def spread_of(r50_deg: float, mean: Floats, dispersion_mas_yr: float) -> Floats:
+    """The packed intrinsic covariance. The cluster is as deep as it is wide, and depth scales all three values."""
+    depth, motion = 0.8 * radians(r50_deg), dispersion_mas_yr**2 + SCATTER_MAS_YR**2
+    u, v, p = depth * mean[0], depth * mean[1], depth * mean[2]
+    return np.array((u * u + motion, v * v + motion, p * p + SCATTER_MAS**2, u * v, u * p, v * p))
 
 
 @dataclass(frozen=True)
@@ -84,10 +93,7 @@ class Model:
         return self.is_envelope or is_diffuse(self.r50_deg, self.mean[2], self.dispersion_mas_yr)
 
     def spread(self) -> Floats:
-        """The packed intrinsic covariance. The cluster is as deep as it is wide, and depth scales all three values."""
-        u, v, p = (0.8 * radians(self.r50_deg) * self.mean).tolist()
-        motion = self.dispersion_mas_yr**2 + SCATTER_MAS_YR**2
-        return np.array([u * u + motion, v * v + motion, p * p + SCATTER_MAS**2, u * v, u * p, v * p])
+        return spread_of(float(self.r50_deg), self.mean, float(self.dispersion_mas_yr))
 
     def perspective(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """How the motion at (x, y) differs from the centre's, and how that grows with the receding speed."""
@@ -109,6 +115,11 @@ class Model:
         """ln of the prior on the half-member radius, 0 at its peak."""
         return -0.5 * (np.log(r50_deg / angle_deg(R50_PC[0], self.mean[2])) / R50_PC[1]) ** 2
 
+    @property
+    def usual_mas_yr(self) -> float:
+        """The median of the dispersion's prior."""
+        return motion_mas_yr(DISPERSION_KM_S[0], self.mean[2])
+
     def warmth(self) -> float:
         """How far the dispersion lies above the usual one, in widths of its prior."""
-        return log(self.dispersion_mas_yr / motion_mas_yr(DISPERSION_KM_S[0], self.mean[2])) / DISPERSION_KM_S[1]
+        return log(self.dispersion_mas_yr / self.usual_mas_yr) / DISPERSION_KM_S[1]

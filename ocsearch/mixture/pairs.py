@@ -12,9 +12,7 @@ from ocsearch.mixture.sample import Sample
 
 def without(background: Background, fits: Iterable[Fit]) -> Background:
     """The background once these clusters have claimed their stars."""
-    for fit in fits:
-        background = background.without(fit.cone.stars, fit.probability)
-    return background
+    return background.without((fit.cone.stars, fit.probability) for fit in fits)
 
 
 def beside(fits: Sequence[Fit], index: int, background: Background) -> Background:

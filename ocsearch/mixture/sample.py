@@ -16,11 +16,13 @@ from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, Mask,
 G_EDGES = np.array([11.0, 13.0, 14.0, 15.0, 16.0, 17.0, 18.0, 18.7, 19.3, 19.8, 20.3])
 G_CENTRES = np.concatenate([[10.0], (G_EDGES[1:] + G_EDGES[:-1]) / 2, [20.6]])
 BINS = len(G_CENTRES)
+#: A square as high as a strip holds this many stars. The strips' keys lie further apart than any plane is wide.
+STARS_A_SQUARE, STRIP_STEP = 400, 1024.0
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Stars sorted by ``y``, with motions turned to the plane's axes."""
+    """Stars sorted by ``x`` within strips of ``y``, with motions turned to the plane's axes."""
 
     footprint: Footprint
     #: Each star's row in the field.
@@ -38,10 +40,15 @@ class Sample:
     #: Whether its solution may be spurious.
     is_suspect: Mask
     window: Window
+    #: The strips' height, and what the stars are sorted by.
+    strip_deg: float
+    keys: Floats
 
     @classmethod
     def of(cls, field: Field) -> Self:
-        rows = np.argsort(field.y, kind="stable")
+        strip_deg = float(np.sqrt(STARS_A_SQUARE * field.footprint.area_deg2 / len(field.x)))
+        keys = STRIP_STEP * np.floor(field.y / strip_deg) + field.x
+        rows = np.argsort(keys, kind="stable")
         stars = field.stars
         cos, sin = field.plane.twist(stars["ra"].to_numpy(), stars["dec"].to_numpy())
         east, north, parallax = (column(stars, name) for name in KINEMATICS)
@@ -62,16 +69,24 @@ class Sample:
         g_mag, colour = column(stars, "phot_g_mean_mag")[rows], column(stars, "bp_rp")[rows]
         x, y, values, errors = field.x[rows], field.y[rows], values.take(rows, 1), errors.take(rows, 1)
         photometry = g_mag, G_EDGES.searchsorted(g_mag), colour
-        return cls(field.footprint, rows, x, y, values, errors, *photometry, is_suspect(stars)[rows], Window.of(values))
+        quality = is_suspect(stars)[rows], Window.of(values)
+        return cls(field.footprint, rows, x, y, values, errors, *photometry, *quality, strip_deg, keys[rows])
 
     def radius_holding(self, stars: int) -> float:
         """The radius, in degrees, of a circle that holds this many at the mean density."""
         return float(np.sqrt(stars * self.footprint.area_deg2 / (np.pi * len(self))))
 
+    def runs(self, x: float, y: float, radius_deg: float) -> Integers:
+        """Rows of (first, end): the stretch of each strip that may lie inside a circle."""
+        radius_deg = min(radius_deg, STRIP_STEP / 3)
+        strips = np.arange((y - radius_deg) // self.strip_deg, (y + radius_deg) // self.strip_deg + 1)
+        away = np.maximum(abs((strips + 0.5) * self.strip_deg - y) - self.strip_deg / 2, 0)
+        reach = np.sqrt(np.maximum(radius_deg**2 - away**2, 0))
+        return self.keys.searchsorted((STRIP_STEP * strips + x)[:, None] + reach[:, None] * (-1, 1))
+
     def within(self, x: float, y: float, radius_deg: float) -> Integers:
         """The stars inside a circle, ascending."""
-        first, end = self.y.searchsorted((y - radius_deg, y + radius_deg))
-        box = first + np.flatnonzero(np.abs(self.x[first:end] - x) < radius_deg)
+        box = np.concatenate([np.arange(*run) for run in self.runs(x, y, radius_deg).tolist()])
         return box[(self.x[box] - x) ** 2 + (self.y[box] - y) ** 2 < radius_deg**2]
 
     def __len__(self) -> int:

@@ -22,7 +22,7 @@ UNPACK = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
 
 
 @kernel
-def _invert(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> tuple[float, ...]:
+def invert(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> tuple[float, ...]:
     """The packed inverse of a symmetric matrix, by cofactors, then the inverse's determinant."""
     a, d, e = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
     s = 1.0 / (xx * a + xy * d + xz * e)
@@ -41,7 +41,7 @@ def density(values: Floats, errors: Floats, mean: Floats, spread: Floats) -> tup
     xx, yy, zz, xy, xz, yz = spread[0], spread[1], spread[2], spread[3], spread[4], spread[5]
     x0, y0, z0 = mean[0], mean[1], mean[2]
     for i in range(n):
-        a, b, c, d, e, f, determinant = _invert(
+        a, b, c, d, e, f, determinant = invert(
             errors[0, i] + xx, errors[1, i] + yy, errors[2, i] + zz,
             errors[3, i] + xy, errors[4, i] + xz, errors[5, i] + yz,
         )  # fmt: skip
@@ -67,12 +67,12 @@ class Derivatives(NamedTuple):
 
 
 def derivatives(values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats) -> Derivatives:
-    gradient, information, spread_gradient, motion_information = _sums(values, errors, mean, spread, weights)
+    gradient, information, spread_gradient, motion_information = sums(values, errors, mean, spread, weights)
     return Derivatives(gradient, information[UNPACK], spread_gradient[UNPACK], motion_information)
 
 
 @kernel
-def _sums(
+def sums(
     values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats
 ) -> tuple[Floats, Floats, Floats, float]:
     """The sums of `Derivatives`, packed. They are kept in scalars so that the loop vectorises."""
@@ -80,7 +80,7 @@ def _sums(
     x0, y0, z0 = mean[0], mean[1], mean[2]
     gx = gy = gz = ia = ib = ic = id_ = ie = if_ = sa = sb = sc = sd = se = sf = shared = 0.0
     for i in range(values.shape[1]):
-        a, b, c, d, e, f, _ = _invert(
+        a, b, c, d, e, f, _ = invert(
             errors[0, i] + xx, errors[1, i] + yy, errors[2, i] + zz,
             errors[3, i] + xy, errors[4, i] + xz, errors[5, i] + yz,
         )  # fmt: skip

@@ -21,7 +21,8 @@ ICRS_TO_GALACTIC = np.array(
 def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> Floats:
     """Directions, of shape (..., 3), from longitudes and latitudes in degrees."""
     lon, lat = np.broadcast_arrays(np.radians(lon, dtype=float), np.radians(lat, dtype=float))
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
+    across = np.cos(lat)
+    return np.stack([across * np.cos(lon), across * np.sin(lon), np.sin(lat)], axis=-1)
 
 
 def lon_lat(vectors: Floats) -> tuple[Floats, Floats]:
@@ -94,10 +95,11 @@ class Plane:
 
         Turning (pmra, pmdec) by it makes motions comparable across a field, even one around a pole.
         """
-        along = unit_vectors(ra, dec) @ self.axes.T
-        east = east_north(ra, dec)[0] @ self.axes.T
-        carried = east[..., :2] - along[..., :2] * east[..., 2:] / (1 + along[..., 2:])
-        return carried[..., 0], carried[..., 1]
+        # By Napier's analogies, tan(angle / 2) = tan(half the step in ra) sin(mean dec) / cos(half the step in dec).
+        ra, dec = np.asarray(ra, float), np.asarray(dec, float)
+        half = np.tan(np.radians(ra - self.ra) / 2) * np.sin(np.radians(dec + self.dec) / 2)
+        half /= np.cos(np.radians(dec - self.dec) / 2)
+        return 2 / (1 + half**2) - 1, 2 * half / (1 + half**2)
 
     def motions(self, stars: Stars) -> Floats:
         """Motions along x and y, of shape (stars, 2). Unlike east and north, those axes agree around a pole."""
