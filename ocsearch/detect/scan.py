@@ -122,7 +122,7 @@ def _pass(
     j = ((sample.y[stars] - sample.y.min()) / widest).astype(int) + 1
     columns = int(i.max()) + 2
     cell = j * columns + i
-    order = np.lexsort((sample.values[0, stars], cell))
+    order = np.argsort(cell + np.arctan(sample.values[0, stars] / 10) / 4)
     stars, cell = stars[order], cell[order]
     starts = cell.searchsorted(np.arange((j.max() + 2) * columns + 1))
     seeds = np.flatnonzero(seeding[stars])

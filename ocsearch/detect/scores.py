@@ -68,6 +68,8 @@ class _Neighbours(NamedTuple):
     squared_radius: Floats
     #: How much likelier its values and colour are beside the seed's than in the field.
     weight: Floats
+    #: Room for each star of the table: (`LARGEST_CHI2` - its chi²) times the product of its three variances.
+    margin: Floats
 
 
 @kernel
@@ -78,7 +80,7 @@ def score(table: Table, grid: Grid, seeds: Seeds) -> Floats:
     neighbours of weight w, with s = n / (N + n). It is ln of the likelihood ratio, to second order in s.
     """
     result, size = np.zeros((7, len(seeds.star))), len(table.x)
-    near = _Neighbours(np.empty(size, np.int64), np.empty(size), np.empty(size))
+    near = _Neighbours(np.empty(size + 1, np.int64), np.empty(size), np.empty(size), np.empty(size))
     worst_variance = min(table.u_variance.max(), WINDOW_ERROR**2)
     for s in range(len(seeds.star)):
         found = _find(table, grid, seeds, s, worst_variance, near)
@@ -107,29 +109,38 @@ def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float,
     i, reach, found = seeds.star[s], seeds.radius[s] ** 2, 0
     own_u, own_v = var_u[i] + seeds.motion_spread[s], var_v[i] + seeds.motion_spread[s]
     own_p, window = var_p[i] + seeds.parallax_spread[s], WINDOW_SIGMAS * math.sqrt(own_u + worst_variance)
+    x0, y0, u0, v0, p0, (star, squared_radius, weight, margin) = x[i], y[i], u[i], v[i], p[i], near
     for side in range(9):
         there = grid.cell[i] + (side // 3 - 1) * grid.columns + side % 3 - 1
         first, end = grid.starts[there], grid.starts[there + 1]
-        last = end
-        while first < last:
-            middle = (first + last) // 2
-            if u[middle] < u[i] - window:
-                first = middle + 1
-            else:
-                last = middle
-        for k in range(first, end):
-            if u[k] > u[i] + window:
-                break
-            r2, dv2, b = (x[k] - x[i]) ** 2 + (y[k] - y[i]) ** 2, (v[k] - v[i]) ** 2, own_v + var_v[k]
-            if (r2 < reach) & (dv2 < LARGEST_CHI2 * b) & (k != i):
-                a, c = own_u + var_u[k], own_p + var_p[k]
-                chi2 = (u[k] - u[i]) ** 2 / a + dv2 / b + (p[k] - p[i]) ** 2 / c
-                if chi2 < LARGEST_CHI2:
-                    weight = math.exp(-chi2 / 2) / (math.sqrt((2 * math.pi) ** 3 * a * b * c) * field[k])
-                    near.weight[found] = weight * _on_sequence(g_mag[k] - g_mag[i], colour[k] - colour[i], usual[k])
-                    near.squared_radius[found], near.star[found] = r2, k
-                    found += 1
+        # Unsigned indices and no branches let the first loop vectorise.
+        run = range(np.uint64(_place(u, first, end, u0 - window)), np.uint64(_place(u, first, end, u0 + window)))
+        for k in run:
+            a, b, c = own_u + var_u[k], own_v + var_v[k], own_p + var_p[k]
+            left = ((LARGEST_CHI2 * a - (u[k] - u0) ** 2) * b - (v[k] - v0) ** 2 * a) * c - (p[k] - p0) ** 2 * a * b
+            margin[k] = left if (x[k] - x0) ** 2 + (y[k] - y0) ** 2 < reach else -1.0
+        margin[i] = -1.0
+        for k in run:
+            star[np.uint64(found)] = k
+            found += margin[k] > 0
+    for n in range(found):
+        k = np.uint64(star[n])
+        volume = (own_u + var_u[k]) * (own_v + var_v[k]) * (own_p + var_p[k])
+        alike = math.exp((margin[k] / volume - LARGEST_CHI2) / 2) / (math.sqrt((2 * math.pi) ** 3 * volume) * field[k])
+        weight[n] = alike * _on_sequence(g_mag[k] - g_mag[i], colour[k] - colour[i], usual[k])
+        squared_radius[n] = (x[k] - x0) ** 2 + (y[k] - y0) ** 2
     return found
+
+
+@kernel
+def _place(values: Floats, first: int, end: int, value: float) -> int:
+    """Where a value would go in a sorted run. The bisection has no branch to mispredict."""
+    size = end - first
+    while size > 0:
+        half = size // 2
+        first += (size - half) * (values[np.uint64(first + half)] < value)
+        size = half
+    return first
 
 
 @kernel
