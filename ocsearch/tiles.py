@@ -141,6 +141,10 @@ class Tiling:
             tile for tier in self.tiers for tile in self.cut(tier, *store.counts(selection=tier.selection), area=area)
         ]
 
+    def of_every_star(self, store: Sky, area: Area) -> list[Tile]:
+        """Tiles that part the sky once, and read all its stars, whatever the tiers."""
+        return self.cut(Tier("all", -np.inf, np.inf, margin_deg=0.25, order=4), *store.counts(), area=area)
+
     def cut(self, tier: Tier, cells: Integers, stars: Integers, area: Area | None = None) -> list[Tile]:
         """One tier's tiles, from its counts in ascending pixels of order 9."""
         area, census = area or Area(), _Census(cells, np.r_[0, np.cumsum(stars)])

@@ -100,10 +100,19 @@ def finish(summary: "Summary", out: Path) -> None:
     show_failures(summary.failures)
     if summary.sources:
         say(f"{len(summary.clusters):,} accepted and {len(summary.rejected):,} rejected; results in {out}")
+        show_missed(summary.missed)
         for line in summary.warnings:
             warn(line)
     if summary.failures:
         raise Exit(1)
+
+
+def show_missed(table: Any) -> None:
+    """Count the listed clusters that have no row, if there was a list."""
+    from ocsearch.results.missed import account
+
+    for line in () if table is None else account(table):
+        say(line)
 
 
 def _show_source(source: "SourceRecord", summary: "Summary") -> None:

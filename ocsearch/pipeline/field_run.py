@@ -11,7 +11,7 @@ import pandas as pd
 
 from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Task
-from ocsearch.pipeline import writing
+from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.field_tasks import FieldTasks, Job, flag_repeated_targets
 from ocsearch.pipeline.ids import field_ids
@@ -29,7 +29,7 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
     named_jobs, settings = _named(FieldTasks(config).jobs()), writing.without_sources(config)
     stamps = writing.stamps({file: None for job in named_jobs.values() for file in job.files})
     inputs = {name: joblib.hash(job) for name, job in named_jobs.items()} | stamps
-    names = outputs.NAMES + (outputs.TARGETS,) * bool(config.inputs.targets)
+    names = writing.names(config)
     with Run.open(out, writing.fingerprint("field", config), pool, progress, overwrite, names, inputs) as run:
         ids = run.memory["ids"] = field_ids(list(named_jobs), run.memory.get("ids", {}))
         jobs = [replace(job, label=replace(job.label, cluster_id=ids[name])) for name, job in named_jobs.items()]
@@ -47,6 +47,9 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
         unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
+        if config.inputs.catalogues:
+            is_blind = not (config.inputs.members or FieldTasks(config).is_hinted)
+            summary = missed.with_missed(summary, stage.tables("listed"), stage.tables("members"), config, is_blind)
         if run.finished:
             outputs.check_edits(run.out, run.edited)
             update_page(run.out)
@@ -86,6 +89,8 @@ def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, 
     job, namesakes, _ = given
     done = FieldTasks(replace(config, inputs=replace(config.inputs, sources=namesakes)))(job)
     source, found = done.source, writing.tables(done.outcomes, figures, config)
+    if config.inputs.catalogues and (job.files or job.members is None):
+        found["listed"] = missed.in_field(done.stars, joined([found.get("clusters")], Cluster), source, config)
     if figures and "clusters" not in found and job.members is None and not (job.target and job.files):
         from ocsearch.report import cluster_figure, style
 

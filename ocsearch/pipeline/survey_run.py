@@ -22,8 +22,8 @@ from ocsearch.ingestion.staging import cells_of
 from ocsearch.jobs.atomic import observing_writes
 from ocsearch.jobs.folder import Folder
 from ocsearch.jobs.pool import Pool
-from ocsearch.jobs.runner import Run, Task
-from ocsearch.pipeline import survey_tasks, writing
+from ocsearch.jobs.runner import Run, Stage, Task
+from ocsearch.pipeline import missed, survey_tasks, writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import REPEAT, repeats, rivals
 from ocsearch.pipeline.ids import cluster_ids, place_of
@@ -105,7 +105,8 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
     references(config.inputs)
     store, settings = stored(config), writing.without_sources(config)
     regions, inputs = plan(store, config) if store else None, _inputs(config, store, out)
-    with Run.open(out, writing.fingerprint("survey", config), pool, progress, overwrite, outputs.NAMES, inputs) as run:
+    names = writing.names(config)
+    with Run.open(out, writing.fingerprint("survey", config), pool, progress, overwrite, names, inputs) as run:
         if run.finished:
             outputs.check_edits(run.out, run.edited)
             update_page(run.out)
@@ -125,8 +126,11 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         clusters = _flagged_where_partial(related(clusters), leads, store, config)
         _refuse_a_loss(clusters["cluster_id"].tolist(), run)
         rejected = _ranked(joined([*tables("rejected"), again, *weak], Rejection), ranks)
+        listed = _listed(clusters, read, run)
         run.failures |= lacking
         summary = summarise("survey", clusters, rejected, [source], run.failures, [DEMO] * is_demo(config))
+        if listed:
+            summary = missed.with_missed(summary, listed.tables("listed"), tables("members"), config)
         path = store.path.relative_to(run.out) if store.path.is_relative_to(run.work) else store.path.absolute()
         record = {"stars": {"store": str(path), "fingerprint": store.fingerprint}}
         failed = {_file_of(name): reason for name, reason in (lacking | unread).items()}
@@ -275,6 +279,15 @@ def _analyse(leads: list[Lead], read: Reading, run: Run) -> Callable[[str], Iter
             del run.failures[f"candidates/{task(batch).key}"]
         stages.append(run.stage("retries", analyse, [task([index]) for batch in failed for index in batch], read.leads))
     return lambda name: (table for stage in stages for table in stage.tables(name))
+
+
+def _listed(clusters: pd.DataFrame, read: Reading, run: Run) -> Stage | None:
+    """Look at the stars of each listed cluster that has no row, if there is a list."""
+    if not read.config.inputs.catalogues:
+        return None
+    tiles = missed.unmatched(read.store, clusters, read.config)
+    tasks = [Task(tile.key, (tile, entries), tile.cost) for tile, entries in tiles]
+    return run.stage("listed", partial(survey_tasks.listed, read), tasks)
 
 
 def _ranked(rows: pd.DataFrame, ranks: dict[str, int]) -> pd.DataFrame:

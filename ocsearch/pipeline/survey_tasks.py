@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate
-from ocsearch.pipeline import writing
+from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.surroundings import Lead, analyse_among, cover_of, stars_around
 from ocsearch.regions import Region
@@ -75,6 +75,11 @@ def analyse(
 ) -> dict[str, pd.DataFrame]:
     """The rows, members and figures of some leads."""
     return writing.tables((analyse_among(*each, config) for each in given), figures, config)
+
+
+def listed(read: Reading, given: tuple[Tile, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The evidence for a tile's listed clusters."""
+    return {"listed": missed.examined(read.store, *given, read.store.provenance, read.config)}
 
 
 @lru_cache(maxsize=1)

@@ -65,6 +65,8 @@ def write(
     outputs.write_members(listed, no_members(), summary.warnings, run.new / outputs.MEMBERS)
     outputs.write_table(summary.rejected, run.new / outputs.REJECTED)
     outputs.write_table(summary.clusters, run.new / outputs.CLUSTERS)
+    if summary.missed is not None:
+        outputs.write_table(summary.missed, run.new / outputs.MISSED)
     outputs.write_run(asdict(config), _record(summary) | dict(record or {}), run.new / outputs.RUN)
     _draw_overview(summary, config, run.new)
     write_page(summary, config.figures, run.new, run.out)
@@ -99,6 +101,12 @@ def _record(summary: Summary) -> dict[str, Any]:
         "failures": summary.failures,
         "sources": [asdict(source) for source in summary.sources],
     }
+
+
+def names(config: Config) -> tuple[str, ...]:
+    """What a run will write."""
+    optional = {outputs.TARGETS: config.inputs.targets, outputs.MISSED: config.inputs.catalogues}
+    return (*outputs.NAMES, *(name for name, is_written in optional.items() if is_written))
 
 
 def without_sources(config: Config) -> Config:

@@ -37,6 +37,8 @@ class Summary:
     failures: Mapping[str, str] = field(default_factory=dict)
     #: What every output must say.
     warnings: tuple[str, ...] = ()
+    #: The listed clusters that have no row; None if no list was at hand.
+    missed: Table | None = None
 
     @property
     def without_cluster(self) -> dict[str, str]:

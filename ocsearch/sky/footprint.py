@@ -41,6 +41,14 @@ class Footprint:
             inside &= ndimage.distance_transform_edt(gap <= reach) > reach
         return cls(inside | ~empty, float(x.min()), float(y.min()), float(cell))
 
+    @classmethod
+    def evened(cls, x: Floats, y: Floats) -> Self:
+        """That of one star in each cell of a coarse grid, so that a cloud or a high latitude is no hole."""
+        points = np.column_stack([x, y])
+        cells = (points // (np.ptp(points, axis=0).max() / 40 + 1e-9)).astype(int) @ (1, 10**6)
+        kept = np.union1d(np.unique(cells, return_index=True)[1], ConvexHull(points, qhull_options="QJ").vertices)
+        return cls.of(x[kept], y[kept])
+
     @cached_property
     def area_deg2(self) -> float:
         return float(self.covered.sum()) * self.cell_deg**2

@@ -21,6 +21,11 @@ def nearness_mas(parallax: Floats | float) -> Floats:
     return np.maximum(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX)
 
 
+def distance_pc(parallax: Floats, known_pc: Floats) -> Floats:
+    """Where a search sees a cluster: at its parallax or, if that is blank or says little, at its known distance."""
+    return np.where(np.isnan(known_pc) | (parallax > TELLING_PARALLAX), 1000 / nearness_mas(parallax), known_pc)
+
+
 def angle_deg(size_pc: float, parallax: float) -> float:
     """The angle that a length spans at a cluster's distance."""
     return degrees(size_pc * max(parallax + ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX) / 1000)

@@ -1,0 +1,90 @@
+"""The selection function in plain sentences."""
+
+from collections.abc import Iterable
+from math import isnan
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.completeness.chance import Chance
+from ocsearch.completeness.model import Completeness
+from ocsearch.completeness.population import MASS
+from ocsearch.sky.frames import to_galactic
+from ocsearch.stars import Floats
+
+#: A sentence is of clusters of this log age, at the first of these distances at which half of some mass are found.
+LOG_AGE, DISTANCES_PC = 8.0, (2000, 1000, 500, 200, 100)
+MASSES = np.geomspace(*MASS, 21)
+_RANGES = {
+    "mass": "{} to {} solar masses",
+    "log_age": "log age {} to {}",
+    "distance_pc": "{} to {} pc",
+    "a_v": "A_V {} to {}",
+    "r50_pc": "half-member radii of {} to {} pc",
+    "speed_km_s": "{} to {} km/s against the disc",
+}
+
+
+def by_mass(model: Completeness, sites: Iterable[int], distance_pc: float, log_age: float, places: int = 12) -> Floats:
+    """The share of the clusters of each of `MASSES` that is found in some sites, their other values being the usual."""
+    where = model.chart.places(sites, places, np.random.default_rng(0))
+    clusters = where.merge(pd.DataFrame({"mass": MASSES}), "cross").assign(distance_pc=distance_pc, log_age=log_age)
+    return model.chances(clusters, clusters["run"].to_numpy(), 16).reshape(-1, len(MASSES)).mean(axis=0)
+
+
+def half_mass(model: Completeness, sites: list[int], places: int = 12) -> tuple[int, float]:
+    """A distance, and the mass of which half are found there: 0 if it is under `MASSES`, and NaN if above."""
+    for distance_pc in DISTANCES_PC:
+        if (shares := np.maximum.accumulate(by_mass(model, sites, distance_pc, LOG_AGE, places)))[-1] >= 0.5:
+            return distance_pc, float(np.exp(np.interp(0.5, shares, np.log(MASSES), left=-np.inf)))
+    return distance_pc, np.nan
+
+
+def sentences(model: Completeness, is_survey: bool) -> list[str]:
+    """Those of the whole run, then one for each field or each area of a survey."""
+    chart, injections = model.chart, sum(each["injections"] for each in model.calibration)
+    ranges = ", ".join(form.format(*map(_rounded, model.injected[name])) for name, form in _RANGES.items())
+    fifths = ", ".join(f"{each['stated']:.2f} and {each['found']:.2f}" for each in model.calibration)
+    noise = max(each["error"] for each in model.calibration)
+    lines = [
+        *model.warnings,
+        f"{injections:,} clusters were planted: {ranges}.",
+        f"Held out of the fit, their stated and found shares are {fifths} (noise up to {noise:.2f}).",
+        _chance(model.chance),
+    ]
+    if not is_survey:
+        hosts = ((name, np.flatnonzero(chart.hosts == host).tolist()) for host, name in enumerate(chart.names))
+        return lines + [
+            f"{name}: {_half(model, sites) if sites else 'too few stars to search.'}" for name, sites in hosts
+        ]
+    everywhere = list(range(len(chart.sites)))
+    lines.append(
+        f"The whole area, {_rounded(chart.areas_deg2.sum(), 3)} square degrees: {_half(model, everywhere, 200)}"
+    )
+    for site in everywhere if len(everywhere) > 1 else ():
+        lon, lat = to_galactic(*chart.sites[site].centre)
+        area = f"{_rounded(chart.areas_deg2[site], 3)} square degrees about l = {lon:.1f}, b = {lat:.1f}"
+        lines.append(f"{area}: {_half(model, [site], 4)}")
+    return lines
+
+
+def _half(model: Completeness, sites: list[int], places: int = 24) -> str:
+    distance_pc, mass = half_mass(model, sites, places)
+    if isnan(mass):
+        return f"at 100 Myr, even at 100 pc, under half of the clusters of {MASS[1]:,.0f} solar masses are found."
+    share = f"half of the clusters of {_rounded(mass)}" if mass else f"over half of the clusters of {MASS[0]:g}"
+    distance = f"{distance_pc // 1000} kpc" if distance_pc >= 1000 else f"{distance_pc} pc"
+    return f"at {distance} and 100 Myr, {share} solar masses are found."
+
+
+def _chance(chance: Chance) -> str:
+    measured = (
+        f"Chance clusters to expect: {_rounded(chance.expected)}, and under {_rounded(chance.most)} at 95%. "
+        f"{_rounded(chance.times)} times the run's stars, with their places shuffled, gave {chance.accepted}"
+    )
+    weaker = f"; their weaker peaks imply {_rounded(chance.extrapolated)}"
+    return f"{measured}{'' if isnan(chance.extrapolated) else weaker}."
+
+
+def _rounded(value: float, digits: int = 2) -> str:
+    return f"{float(f'{value:.{digits}g}'):,g}"

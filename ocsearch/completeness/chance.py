@@ -1,0 +1,75 @@
+"""How many clusters chance alone gives a run: its search, repeated on its own stars with their places shuffled."""
+
+from dataclasses import dataclass
+from math import isfinite, nan
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2, norm
+
+from ocsearch.detect.significance import significance
+from ocsearch.pipeline.analysis import Accepted
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import detect, rivals
+from ocsearch.pipeline.surroundings import Lead, judge
+from ocsearch.results.cluster import Label
+from ocsearch.sources.loaded import Loaded
+from ocsearch.stars import Integers, Mask, Provenance, Stars
+from ocsearch.tiles import Tile, separate_fields
+
+
+def shuffled_search(
+    stars: Stars, tile: Tile, members: Integers, config: Config, provenance: Provenance, rng: np.random.Generator
+) -> pd.DataFrame:
+    """One row: the ``stars`` of a tile, its ``peaks`` that the evidence is for, and the candidates ``accepted``.
+
+    The run's members are left out first: spread over the tile, they would be a stream that its sky does not have.
+    """
+    pieces = []
+    for piece in separate_fields(stars[~stars["source_id"].isin(members)].reset_index(drop=True)):
+        order = rng.permutation(len(piece))
+        pieces.append(piece.assign(ra=piece["ra"].to_numpy()[order], dec=piece["dec"].to_numpy()[order]))
+    sky = Loaded(pd.concat(pieces).sort_values("source_id", ignore_index=True))
+
+    def is_own(ra: list[float], dec: list[float]) -> Mask:
+        return tile.owns(ra, dec) & config.area.contains(ra, dec)
+
+    found, usable = detect(sky, config), config.cuts(sky.stars)[0]
+    leads = [Lead(Label(), each, tuple(near)) for each, near in zip(found, rivals(found, config), strict=True)]
+    leads = [leads[n] for n in np.flatnonzero(is_own([each.ra for each in found], [each.dec for each in found]))]
+    counts = {
+        "stars": is_own(usable["ra"], usable["dec"]).sum(),
+        "peaks": sum(lead.candidate.evidence > 0 for lead in leads),
+        "accepted": sum(isinstance(judge(lead, sky, provenance, config), Accepted) for lead in leads),
+    }
+    return pd.DataFrame([counts])
+
+
+@dataclass(frozen=True)
+class Chance:
+    """The chance clusters of a whole run.
+
+    Attributes
+    ----------
+    times, accepted
+        How many times the run's stars were searched with their places shuffled, and the clusters that this gave.
+    expected, most
+        ``accepted / times``, and its 95% upper limit.
+    extrapolated
+        The number that the weaker peaks imply at the run's threshold. NaN for a recipe that has none.
+    """
+
+    times: float
+    accepted: int
+    expected: float
+    most: float
+    extrapolated: float
+
+    @classmethod
+    def of(cls, searches: pd.DataFrame, stars: float, config: Config) -> Self:
+        total, threshold = searches.sum(), config.detector.min_significance
+        times, accepted = max(float(total["stars"]), 1) / stars, int(total["accepted"])
+        rarer = norm.sf(threshold) / norm.sf(significance(0)) if isfinite(threshold) else nan
+        most = float(chi2.ppf(0.95, 2 * accepted + 2)) / 2
+        return cls(times, accepted, accepted / times, most / times, float((total["peaks"] or nan) * rarer / times))

@@ -1,0 +1,221 @@
+"""One pass: plant some clusters in a host's stars, and search for them as the run would have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import hypot, radians
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.candidates import Candidate
+from ocsearch.completeness.chart import Chart
+from ocsearch.completeness.curve import LEAST_FOUND
+from ocsearch.completeness.hosts import Host
+from ocsearch.core.errors import InputError
+from ocsearch.detect.detectors import TIER_OVERLAP
+from ocsearch.pipeline.analysis import Accepted
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import rivals
+from ocsearch.pipeline.field_search import NO_PEAK, FieldSearch
+from ocsearch.pipeline.references import references
+from ocsearch.pipeline.surroundings import Lead, judge
+from ocsearch.regions import Region
+from ocsearch.results.cluster import Label
+from ocsearch.simulate import PARALLAX_ZERO_POINT, ClusterModel
+from ocsearch.simulate.visibility import BINARY_FRACTION, Limits
+from ocsearch.sky import pixels
+from ocsearch.sky.area import Area
+from ocsearch.sky.frames import separation_deg, to_galactic
+from ocsearch.sky.pixels import Cover
+from ocsearch.sources.loaded import Inside, Loaded, Sky
+from ocsearch.sources.store.manifest import COUNT_ORDER
+from ocsearch.sources.store.parts import EVERY_STAR, Selection
+from ocsearch.stars import KINEMATICS, Floats, Integers, Mask, Stars
+from ocsearch.tiles import Tile
+
+#: Above every id of Gaia's. Each cluster has a million ids.
+FIRST_ID, ID_STEP = 9 * 10**18, 10**6
+#: A cluster is found if it gives this share of an accepted row's members, and at least `LEAST_FOUND` of them.
+OWN_SHARE = 1 / 3
+#: A planted star borrows the errors of one of about this many neighbours.
+LENDERS = 5000
+NO_CANDIDATE, NOT_ITS_OWN = "no candidate", "the row there is not made of its stars"
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Clusters of one site that lie apart."""
+
+    host: Host
+    site: int
+    clusters: pd.DataFrame
+    seed: int
+    #: The columns that the run's hints gave; empty for a blind search.
+    hinted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Planted:
+    """A `Sky` with more stars, which are too few to change its tiles or its depth."""
+
+    sky: Sky
+    added: Loaded
+
+    def counts(self, order: int = COUNT_ORDER, selection: Selection = EVERY_STAR) -> tuple[Integers, Integers]:
+        return self.sky.counts(order, selection)
+
+    def read(
+        self,
+        cover: Cover,
+        selection: Selection = EVERY_STAR,
+        columns: Sequence[str] | None = None,
+        inside: Inside | None = None,
+    ) -> Stars:
+        parts = [each.read(cover, selection, columns, inside) for each in (self.sky, self.added)]
+        return pd.concat(parts, ignore_index=True).sort_values("source_id", kind="stable", ignore_index=True)
+
+    def holds_more(self, cover: Cover, selection: Selection, stars: int) -> bool:
+        return self.sky.holds_more(cover, selection, max(stars - len(self.added.read(cover, selection, ())), 0))
+
+    def depth(self, cover: Cover, selection: Selection, stars: int) -> float:
+        return self.sky.depth(cover, selection, stars)
+
+
+def perform(config: Config, chart: Chart, given: Pass) -> pd.DataFrame:
+    """The pass's clusters, with their ``n_stars``, whether each ``is_found``, and else the ``reason``."""
+    rng, sky, clusters = np.random.default_rng(given.seed), given.host.sky, given.clusters
+    planted = [_stars(each, n, given, chart, config, rng) for n, each in enumerate(clusters.itertuples())]
+    zero_point = float(chart.sites[given.site].zero_point)
+    truths = [
+        Candidate(each.ra, each.dec, each.pmra, each.pmdec, 1000 / each.distance_pc + zero_point, each.r50_deg)
+        for each in clusters.itertuples()
+    ]
+    sky = Planted(sky, Loaded(pd.concat(planted, ignore_index=True)))
+    sought = [truth for truth, stars in zip(truths, planted, strict=True) if len(stars) >= LEAST_FOUND]
+    leads = iter((_pointed_at if given.hinted else _blind)(sought, sky, given, config))
+    verdicts = [
+        _verdict(next(leads), stars, sky, given, config) if len(stars) >= LEAST_FOUND else ("too few stars", np.nan)
+        for stars in planted
+    ]
+    reason, significance = zip(*verdicts, strict=True)
+    outcome = {"is_found": [not each for each in reason], "reason": reason, "significance": significance}
+    return clusters.assign(n_stars=list(map(len, planted)), **outcome)
+
+
+def _stars(cluster: Any, number: int, given: Pass, chart: Chart, config: Config, rng: np.random.Generator) -> Stars:
+    """Those of a cluster's stars that the host's table would hold, with its columns and its stars' errors."""
+    site = chart.sites[given.site]
+    reach_deg = np.sqrt(LENDERS / (np.pi * chart.runs["density"][cluster.run]))
+    lenders = given.host.sky.read(Cover.cone(cluster.ra, cluster.dec, min(reach_deg, 30.0)))
+    # King's half-member radius in projection, as Larsen 2001 approximates it.
+    limits, concentration = Limits(*site.table_limits), rng.uniform(4, 10)
+    core_pc = radians(cluster.r50_deg) * cluster.distance_pc / (0.547 * concentration**0.486)
+    born = rng.poisson(cluster.born)
+    if not (born and len(lenders)):
+        return lenders[:0]
+    model = ClusterModel(
+        *(
+            cluster.ra,
+            cluster.dec,
+            cluster.distance_pc,
+            cluster.pmra,
+            cluster.pmdec,
+            born,
+            cluster.log_age,
+            cluster.a_v,
+        ),
+        core_radius_pc=core_pc,
+        tidal_radius_pc=min(concentration * core_pc, 0.8 * cluster.distance_pc),
+        elongation=rng.uniform(1, 1.6),
+        position_angle_deg=rng.uniform(0, 180),
+        dispersion_km_s=float(np.exp(rng.uniform(np.log(0.3), 0))),
+        radial_velocity=cluster.radial_velocity,
+        binary_fraction=BINARY_FRACTION,
+        differential_a_v=cluster.a_v * rng.uniform(0.02, 0.12),
+        g_limit=limits.high[3],
+        first_id=FIRST_ID + number * ID_STEP,
+    )
+    try:
+        stars = model.stars(rng, lenders, references(config.inputs).isochrones)
+    except InputError:  # Only the briefest phases of its stars are bright enough.
+        return lenders[:0]
+    stars["parallax"] += np.float32(site.zero_point - PARALLAX_ZERO_POINT)
+    stars = stars[limits.keeps(stars) & (chart.run_at(chart.hosts[given.site], stars["ra"], stars["dec"]) >= 0)]
+    filled = [name for name in lenders if name in stars and lenders[name].notna().any()]
+    return stars[filled].reindex(columns=lenders.columns).astype(lenders.dtypes)
+
+
+def _blind(truths: list[Candidate], sky: Sky, given: Pass, config: Config) -> list[list[Lead]]:
+    """For each cluster, the candidates that may be it, from the regions that are responsible for any of them."""
+    detector = config.detector
+    if not truths:
+        return []
+    places = [each.ra for each in truths], [each.dec for each in truths]
+    around = Area(healpix=(8, *np.unique(pixels.at(*places, 8)).tolist()))
+    parallax = np.array([each.parallax for each in truths])
+    regions = [region for region in detector.regions(sky, around) if _may_hold(region, *places, parallax).any()]
+    found = detector.united(each for region in regions for each in detector.search(detector.read(sky, region), region))
+    leads = [Lead(Label(), each, tuple(near)) for each, near in zip(found, rivals(found, config), strict=True)]
+    ra, dec, r50_deg = (np.array([getattr(each, name) for each in found]) for name in ("ra", "dec", "r50_deg"))
+    near = (separation_deg(truth.ra, truth.dec, ra, dec) < 2 * (r50_deg + truth.r50_deg) for truth in truths)
+    return [
+        [leads[index] for index in np.flatnonzero(is_near) if _moves_like(found[index], truth)]
+        for truth, is_near in zip(truths, near, strict=True)
+    ]
+
+
+def _may_hold(region: Region | Tile, ra: list[float], dec: list[float], parallax: Floats) -> Mask:
+    if isinstance(region, Region):
+        return region.covers(*to_galactic(ra, dec)) & region.spans(parallax)
+    low, high = region.min_parallax * (1 - TIER_OVERLAP), region.max_parallax * (1 + TIER_OVERLAP)
+    return (parallax > low) & (parallax < high) & region.owns(ra, dec)
+
+
+def _moves_like(candidate: Candidate, truth: Candidate) -> bool:
+    """Loosely, since the members decide."""
+    motion = hypot(candidate.pmra - truth.pmra, candidate.pmdec - truth.pmdec)
+    is_alike = motion < 0.6 + abs(truth.parallax) + 0.1 * hypot(truth.pmra, truth.pmdec)
+    return is_alike and abs(candidate.parallax - truth.parallax) < 0.4 + 0.25 * truth.parallax
+
+
+def _pointed_at(truths: list[Candidate], sky: Planted, given: Pass, config: Config) -> list[list[Lead]]:
+    """For each cluster, the candidate to which a hint like the run's own leads."""
+    assert isinstance(sky.sky, Loaded)
+    stars = pd.concat([sky.sky.stars, sky.added.stars], ignore_index=True)
+    search = FieldSearch.of(stars, given.host.provenance, config, Label())
+    hints = (Candidate(**{name: getattr(each, name) for name in given.hinted}) for each in truths)
+    return [[lead] if (lead := search.lead_at(hint)) else [] for hint in hints]
+
+
+def _verdict(leads: list[Lead], planted: Stars, sky: Sky, given: Pass, config: Config) -> tuple[str, float]:
+    """Why a cluster was not found (empty if it was), and the significance of its best candidate."""
+    failures = []
+    for lead in leads:
+        verdict = judge(lead, sky, given.host.provenance, config)
+        if not isinstance(verdict, Accepted):
+            failures.append((verdict.reason, verdict.detection.significance))
+            continue
+        is_own = verdict.field.stars["source_id"][verdict.membership.is_member].isin(planted["source_id"])
+        if is_own.sum() >= max(LEAST_FOUND, OWN_SHARE * len(is_own)):
+            return "", verdict.detection.significance
+        failures.append((NOT_ITS_OWN, np.nan))
+    return failures[0] if failures else (NO_PEAK if given.hinted else NO_CANDIDATE, np.nan)
+
+
+def apart(clusters: pd.DataFrame, most: int, most_stars: float) -> pd.DataFrame:
+    """The first ``most`` clusters that differ enough in place or motion to share a pass, within a total of stars."""
+    ra, dec, r50_deg, distance_pc, pmra, pmdec, stars = (
+        clusters[name].to_numpy() for name in ("ra", "dec", "r50_deg", "distance_pc", *KINEMATICS[:2], "expected")
+    )
+    kept, nearness = [0], 1000 / distance_pc
+    for index in range(1, len(clusters)):
+        if len(kept) == most:
+            break
+        overlaps = separation_deg(ra[index], dec[index], ra[kept], dec[kept]) < 3 * (r50_deg[index] + r50_deg[kept])
+        nearer = np.maximum(nearness[index], nearness[kept])
+        overlaps &= np.hypot(pmra[index] - pmra[kept], pmdec[index] - pmdec[kept]) < 1 + nearer
+        overlaps &= abs(nearness[index] - nearness[kept]) < 0.5 + 0.25 * nearer
+        if not overlaps.any() and stars[kept].sum() + stars[index] <= most_stars:
+            kept.append(index)
+    return clusters.iloc[kept]

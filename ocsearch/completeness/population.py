@@ -1,0 +1,74 @@
+"""The clusters that are planted, and what is assumed of a cluster where a list is silent."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from ocsearch.simulate.gaia import astrometry
+from ocsearch.simulate.visibility import usual_a_v
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, unit_vectors
+from ocsearch.sky.galaxy import relative_velocity
+from ocsearch.stars import KM_S_PER_AU_YR, Floats
+
+#: Planted clusters are drawn evenly in the logarithms of these ranges, before the doubtful ones are picked.
+MASS, DISTANCE_PC, R50_PC, LOG_AGE = (10.0, 20_000.0), (60.0, 15_000.0), (0.7, 10.0), (6.6, 10.0)
+#: Their extinction scatters about that of the smooth dust layer by this much in ln, up to the second in mag.
+A_V_SCATTER, MOST_A_V = 0.7, 10.0
+#: The young disc's dispersions about its rotation: inwards, forwards and upwards.
+PECULIAR_KM_S = np.array([14.0, 10.0, 7.0])
+#: One planted cluster in five is this many times faster, as the oldest are.
+FAST = 3.5
+#: The usual half-member radius and log age, with their scatter in ln and in dex (Hunt & Reffert 2024).
+USUAL_R50_PC, USUAL_LOG_AGE = (2.5, 0.5), (8.3, 0.6)
+OPTIONAL = ("pmra", "pmdec", "log_age", "a_v", "r50_deg")
+
+
+def drawn(places: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """A cluster from the whole range at each place."""
+    n = len(places)
+    mass, distance_pc, r50_pc = (low * (high / low) ** rng.random(n) for low, high in (MASS, DISTANCE_PC, R50_PC))
+    a_v = usual_a_v(places["ra"], places["dec"], distance_pc) * rng.lognormal(0, A_V_SCATTER, n)
+    clusters = places.assign(
+        mass=mass,
+        distance_pc=distance_pc,
+        log_age=rng.uniform(*LOG_AGE, n),
+        a_v=np.minimum(a_v, rng.uniform(0.6, 1, n) * MOST_A_V),
+        r50_deg=np.degrees(r50_pc / distance_pc),
+    )
+    peculiar = rng.normal(0, PECULIAR_KM_S, (n, 3)) * np.where(rng.random((n, 1)) < 0.2, FAST, 1)
+    return clusters.assign(**motions(clusters, peculiar))
+
+
+def completed(clusters: pd.DataFrame, draws: int) -> pd.DataFrame:
+    """Each row ``draws`` times, with usual values for its blanks and a ``luck`` from 0 to 1 in its number of stars.
+
+    The values are the same evenly spread ones for every row, so a cluster's chance depends on no other row.
+    """
+    shares = np.tile(qmc.Sobol(7, seed=0).random(draws), (len(clusters), 1))
+    rows, normal = clusters.loc[clusters.index.repeat(draws)].reset_index(drop=True), ndtri(shares)
+    distance_pc = rows["distance_pc"].to_numpy()
+    usual = motions(rows, normal[:, 1:4] * PECULIAR_KM_S) | {
+        "r50_deg": np.degrees(USUAL_R50_PC[0] * np.exp(USUAL_R50_PC[1] * normal[:, 4]) / distance_pc),
+        "log_age": np.clip(USUAL_LOG_AGE[0] + USUAL_LOG_AGE[1] * normal[:, 5], *LOG_AGE),
+        "a_v": usual_a_v(rows["ra"], rows["dec"], distance_pc) * np.exp(0.4 * normal[:, 6]),
+    }
+    rows = rows.reindex(columns=list(dict.fromkeys([*rows, *OPTIONAL, "mass", "n_stars"])))
+    filled = {name: np.where(rows[name].isna(), usual[name], rows[name]) for name in OPTIONAL}
+    return rows.assign(luck=shares[:, 0], **filled)
+
+
+def motions(clusters: pd.DataFrame, peculiar_km_s: Floats) -> dict[str, Floats]:
+    """The ``pmra``, ``pmdec`` and ``radial_velocity`` of clusters that add these velocities to the disc's rotation."""
+    position = clusters[["distance_pc"]].to_numpy() * unit_vectors(clusters["ra"], clusters["dec"])
+    seen = astrometry(position, relative_velocity(position @ ICRS_TO_GALACTIC.T, peculiar_km_s) @ ICRS_TO_GALACTIC)
+    return {name: seen[name] for name in ("pmra", "pmdec", "radial_velocity")}
+
+
+def properties(clusters: pd.DataFrame) -> pd.DataFrame:
+    """The quantities of which the injected range is stated; the speed is that across the sky, against the disc."""
+    still, distance_pc = motions(clusters, np.zeros((len(clusters), 3))), clusters["distance_pc"]
+    motion = np.hypot(clusters["pmra"] - still["pmra"], clusters["pmdec"] - still["pmdec"])
+    return clusters[["mass", "n_stars", "log_age", "distance_pc", "a_v"]].assign(
+        r50_pc=np.radians(clusters["r50_deg"]) * distance_pc, speed_km_s=motion * KM_S_PER_AU_YR * distance_pc / 1000
+    )

@@ -1,0 +1,234 @@
+"""A run of `ocsearch completeness`, as rank 0 sees it: describe the stars, plant in rounds, shuffle, fit and write."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from astropy.table import Table
+
+from ocsearch.completeness import account, plan, population, tasks
+from ocsearch.completeness.chance import Chance
+from ocsearch.completeness.chart import Chart
+from ocsearch.completeness.curve import Curve, calibration, held_out
+from ocsearch.completeness.hosts import Host, Searched
+from ocsearch.completeness.lists import read_clusters
+from ocsearch.completeness.model import MODEL, Completeness
+from ocsearch.completeness.plan import Plan
+from ocsearch.completeness.planting import Pass
+from ocsearch.completeness.signal import signals
+from ocsearch.completeness.updating import chances_of, update
+from ocsearch.core.errors import InputError, OcsearchError
+from ocsearch.jobs.atomic import atomic_write, checksum, observing_writes
+from ocsearch.jobs.folder import Folder
+from ocsearch.jobs.pool import Pool
+from ocsearch.jobs.runner import Run, Stage, Task, task_rng
+from ocsearch.pipeline.references import references
+from ocsearch.results import outputs
+from ocsearch.simulate.visibility import Luminosities
+from ocsearch.sky import pixels
+from ocsearch.stars import Provenance
+
+INJECTIONS, PREDICTIONS, OWN = "injections.ecsv", "predictions.ecsv", "found.ecsv"
+SUMMARY, FIGURE = "summary.txt", "completeness"
+INJECTED = {
+    "field": ("", "The field in which it was planted; empty in a survey"),
+    "round": ("", "Each round aims at where the earlier ones left the outcome in doubt"),
+    "ra": ("deg", "Right ascension"),
+    "dec": ("deg", "Declination"),
+    "distance_pc": ("pc", "Distance"),
+    "pmra": ("mas/yr", "Proper motion in right ascension, times cos(dec)"),
+    "pmdec": ("mas/yr", "Proper motion in declination"),
+    "mass": ("solMass", "Mass in living stars, from which the number of its stars was drawn"),
+    "log_age": ("dex", "Log of the age in years"),
+    "a_v": ("mag", "Extinction"),
+    "r50_deg": ("deg", "Radius that holds half of its stars"),
+    "n_stars": ("", "Its stars in the searched table"),
+    "is_found": ("", "Whether it gave at least five, and a third, of an accepted row's members"),
+    "reason": ("", "Why it was not found"),
+    "significance": ("", "Of its candidate, if it had one"),
+    "detection_probability": ("", "Its chance, given n_stars, by a fit that did not see it"),
+}
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What there is to tell of a finished measurement."""
+
+    sentences: list[str]
+    predictions: Table | None
+    missed: Table | None
+
+
+def planned(searched: Searched, injections: int | None) -> tuple[Plan, int]:
+    """The plan, and how many tiles or fields it spans. It reads no stars."""
+    config, record = searched.settings, searched.record
+    if searched.store:
+        stars = [tile.cost for tile in config.tiling.of_every_star(searched.store, config.area)]
+    else:
+        stars = [source["stars"] for source in record["sources"]]
+    return Plan.of(stars, record["clusters"], bool(searched.store), config, injections), len(stars)
+
+
+def run_completeness(
+    searched: Searched,
+    out: Path,
+    pool: Pool,
+    *,
+    predict: Path | None = None,
+    injections: int | None = None,
+    figures: bool = True,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Measured:
+    """Measure a run's selection function into ``out``, unless it is there; then predict, and update its tables."""
+    if (out / outputs.RUN).exists():
+        raise InputError(f"{out} holds the results of a search: choose another --out.")
+    if predict and predict.resolve() in [(out / name).resolve() for name in (PREDICTIONS, INJECTIONS, OWN)]:
+        raise InputError(f"{predict} is an input, and would be replaced: copy it elsewhere.")
+    listed, names = read_clusters(predict) if predict else None, (MODEL, INJECTIONS, OWN, SUMMARY)
+    inputs = {f"the results in {os.path.relpath(searched.folder.resolve(), out.resolve())}": searched.stamp}
+    with Run.open(
+        out, {"command": "completeness", "injections": injections}, pool, progress, overwrite, names, inputs
+    ) as run:
+        if not run.finished:
+            _measure(searched, planned(searched, injections)[0], run)
+        model, folder = Completeness.read(out), Folder(run.out)
+        predictions = None if listed is None else model.table(listed)
+        with observing_writes(None):
+            made = _draw(model, searched, run.out) if figures else []
+            if predictions is not None:
+                outputs.write_table(predictions, run.out / PREDICTIONS)
+                made.append(run.out / PREDICTIONS)
+        for file in made:  # So that they go when the model is replaced.
+            folder.record(file, "derived", checksum(file))
+        missed = update(searched, model, made + [run.out / name for name in names if name not in run.edited])
+        return Measured((out / SUMMARY).read_text("utf-8").splitlines(), predictions, missed)
+
+
+def _measure(searched: Searched, planned: Plan, run: Run) -> None:
+    config, members = searched.settings, searched.members()
+    hosts = _hosts(searched, members, run)
+    hinted = searched.hinted
+    tiles = _tiles(hosts, members, searched)
+    described = _whole(
+        run.stage(
+            "sites", partial(tasks.sites, config), [Task(key, each, each.tile.cost) for key, each in tiles.items()]
+        )
+    )
+    parts = [(key, *(described.read(key, name) for name in ("sites", "runs"))) for key in described.keys]
+    if not (parts := [part for part in parts if len(part[1])]):
+        raise InputError(f"The run in {searched.folder} had too few stars to search, so it could find no cluster.")
+    chart = Chart.of(
+        [host.name for host in hosts],
+        config.area,
+        ((hosts.index(tiles[key].host), rows, runs) for key, rows, runs in parts),
+    )
+    with atomic_write(run.work / tasks.CHART) as temporary:
+        np.savez(temporary, **chart.arrays())
+    luminosities, tile_of = (
+        Luminosities.of(references(config.inputs).isochrones),
+        [tiles[key] for key, rows, _ in parts for _ in range(len(rows))],
+    )
+
+    done, curve, perform = pd.DataFrame(), None, partial(tasks.plant, config, run.work / tasks.CHART)
+    for number, share in enumerate(plan.ROUNDS, 1):
+        rng = task_rng(config.seed, f"round {number}")
+        work: list[Task] = []
+        for site, clusters in plan.passes(round(share * planned.injections), curve, chart, luminosities, rng):
+            host, tile = tile_of[site].host, tile_of[site].tile
+            given = Pass(host, site, clusters.assign(field=host.name), int(rng.integers(2**62)), hinted)
+            work.append(Task(f"{len(work):05}", given, tile.cost))
+        planted = list(_whole(run.stage(f"round-{number}", perform, work)).tables("injections"))
+        if planted:
+            planted = pd.concat(planted, ignore_index=True).drop(columns=["born", "expected"]).assign(round=number)
+            done = pd.concat([done, planted.join(signals(planted, chart, luminosities))], ignore_index=True)
+            curve = Curve.fitted(done)
+    if not curve:
+        raise InputError(f"No cluster of the injected range would have five stars among those of {searched.folder}.")
+
+    order = task_rng(config.seed, "shuffles").permutation([key for key, *_ in parts])
+    work = [
+        Task(f"{n:05}", (tiles[key], n), tiles[key].tile.cost)
+        for n, key in enumerate(np.resize(order, planned.shuffles))
+    ]
+    shuffled = pd.concat(_whole(run.stage("shuffles", partial(tasks.shuffle, config), work)).tables("counts"))
+
+    done["detection_probability"] = held_out(done)
+    injected = {name: [float(each.min()), float(each.max())] for name, each in population.properties(done).items()}
+    checks = calibration(done["detection_probability"].to_numpy(), done["is_found"].to_numpy())
+    chance = Chance.of(shuffled, float(chart.stars.sum()), config)
+    _write(Completeness(chart, luminosities, curve, injected, checks, chance, searched.warnings), done, searched, run)
+    shutil.rmtree(run.work / "fields", ignore_errors=True)
+
+
+def _whole(stage: Stage) -> Stage:
+    """A failed task is not left out: were it a search that found nothing, the chances would be too high."""
+    for reason in stage.failures.values():
+        raise OcsearchError(reason if reason.endswith(".") else f"{reason}. Repeat the command to try that task again.")
+    return stage
+
+
+def _hosts(searched: Searched, members: pd.DataFrame, run: Run) -> list[Host]:
+    if store := searched.store:
+        return [Host("", store.path.absolute(), store.fingerprint, store.provenance)]
+    counts = {source["name"]: source["stars"] for source in searched.record["sources"]}
+    # Another release may leave out other rows as it reads.
+    is_comparable, own = searched.is_of_this_release, dict(list(members.groupby("field")))
+    paths = {name: run.work / "fields" / f"{number}.parquet" for number, name in enumerate(searched.fields)}
+    work = [
+        Task(
+            name,
+            (job, counts[name] if is_comparable else None, own.get(name, members[:0]), paths[name], searched.stamp),
+            counts[name],
+        )
+        for name, job in searched.fields.items()
+    ]
+    stage = _whole(run.stage("fields", partial(tasks.copy_field, searched.for_reading), work))
+    provenances = (Provenance(**json.loads(stage.read(name, "field")["provenance"][0])) for name in paths)
+    return [
+        Host(name, path, checksum(path), known) for (name, path), known in zip(paths.items(), provenances, strict=True)
+    ]
+
+
+def _tiles(hosts: list[Host], members: pd.DataFrame, searched: Searched) -> dict[str, tasks.HostTile]:
+    """The sites' tiles by their keys."""
+    config, tiles = searched.settings, {}
+    members = members.assign(pixel=pixels.at(members["ra"], members["dec"])).sort_values("pixel")
+    for number, host in enumerate(hosts):
+        own = members[members["field"] == host.name]
+        for tile in config.tiling.of_every_star(host.sky, config.area):
+            shift, ids = 2 * (pixels.FINEST - tile.order), own["source_id"].to_numpy()
+            ends = own["pixel"].to_numpy().searchsorted(np.add.outer(tile.core, (0, 1)) << shift)
+            inside = [ids[start:stop] for start, stop in ends]
+            tiles[f"{number}-{tile.key}"] = tasks.HostTile(host, tile, np.sort(np.concatenate(inside)))
+    return tiles
+
+
+def _write(model: Completeness, injections: pd.DataFrame, searched: Searched, run: Run) -> None:
+    model.write(run.new)
+    outputs.write_table(outputs.described(injections, INJECTED, model.warnings), run.new / INJECTIONS)
+    with outputs.naming_damage(path := searched.folder / outputs.CLUSTERS):
+        outputs.write_table(chances_of(outputs.read_table(path), model), run.new / OWN)
+    with atomic_write(run.new / SUMMARY) as temporary:
+        lines = account.sentences(model, bool(searched.store))
+        temporary.write_text("".join(f"{' '.join(line.split())}\n" for line in lines), "utf-8", errors="replace")
+    run.finish()
+
+
+def _draw(model: Completeness, searched: Searched, out: Path) -> list[Path]:
+    files = [out / f"{FIGURE}.{suffix}" for suffix in ("png", "pdf")]
+    if all(file.exists() for file in files):
+        return []
+    from ocsearch.completeness.figure import completeness_figure
+    from ocsearch.report import style
+
+    injections = outputs.read_table(out / INJECTIONS).to_pandas()
+    style.save(
+        completeness_figure(model, injections, searched.folder.resolve().name, bool(searched.store)), out / FIGURE
+    )
+    return files

@@ -1,0 +1,253 @@
+"""Why each listed cluster in the searched area has no row: what the stars show where the list puts it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from math import inf, isnan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from astropy.table import Table
+from scipy.spatial import KDTree
+
+from ocsearch.candidates import Candidate, Field
+from ocsearch.catalogues.lists import name_key
+from ocsearch.detect.search import LEAST_STARS, TESTED_STARS
+from ocsearch.detect.significance import significance
+from ocsearch.mixture.background import Background
+from ocsearch.mixture.colours import with_colours
+from ocsearch.mixture.cone import Cone
+from ocsearch.mixture.fit import FEWEST_MEMBERS, fit_cone
+from ocsearch.mixture.model import Model
+from ocsearch.mixture.sample import Sample
+from ocsearch.mixture.student import density
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import HINT_DEG, agrees
+from ocsearch.pipeline.references import references
+from ocsearch.pipeline.surroundings import stars_around
+from ocsearch.results import missed, outputs
+from ocsearch.results.missed import MISSED_COLUMNS
+from ocsearch.results.summary import SourceRecord, Summary
+from ocsearch.simulate.visibility import Limits, Luminosities, usual_a_v
+from ocsearch.sky import frames, pixels
+from ocsearch.sky.footprint import Footprint
+from ocsearch.sky.scales import ROUGH_ZERO_POINT_MAS, distance_pc
+from ocsearch.sources.loaded import Loaded, Sky
+from ocsearch.stars import KINEMATICS, Integers, Provenance, Stars
+from ocsearch.tiles import Tile, separate_fields
+
+#: A list's members are taken to reach this G. Most stop before it, so their clusters are richer than is assumed.
+LISTED_DEPTH = 20.0
+#: For a cluster whose list gives no age.
+USUAL_LOG_AGE = 8.3
+#: A star that is this likely, against one with the very motion and parallax of the cluster, is like it.
+ALIKE = 0.01
+_PLACE = ["ra", "dec", *KINEMATICS, "r50_deg"]
+
+
+def unmatched(sky: Sky, clusters: pd.DataFrame, config: Config) -> list[tuple[Tile, pd.DataFrame]]:
+    """The tiles of a sky that have listed clusters which none of ``clusters`` matches, with one entry for each."""
+    catalogue = references(config.inputs).catalogue
+    assert catalogue is not None
+    entries, named = catalogue.entries, _named(clusters)
+    entries = entries[(entries["kind"] != "galaxy") & config.area.contains(entries["ra"], entries["dec"])]
+    pixel, tiles = pixels.at(entries["ra"], entries["dec"]), config.tiling.of_every_star(sky, config.area)
+    owned = (entries[np.isin(pixel >> 2 * (pixels.FINEST - tile.order), tile.core)] for tile in tiles)
+    return [(tile, rest) for tile, own in zip(tiles, owned, strict=True) if len(rest := _without(own, named))]
+
+
+def in_field(stars: Stars, clusters: pd.DataFrame, source: SourceRecord, config: Config) -> pd.DataFrame:
+    """`examined`, for all of a field's stars that passed the cuts."""
+    config, sky = replace(config, cuts=replace(config.cuts, max_latitude_deg=inf)), Loaded(stars)
+    tiles = unmatched(sky, clusters, config) if len(stars) else []
+    parts = (examined(sky, *each, Provenance(source.release), config) for each in tiles)
+    return pd.concat([pd.DataFrame(), *parts], ignore_index=True).assign(field=source.name)
+
+
+def _named(clusters: pd.DataFrame) -> set[str]:
+    rows = clusters[clusters["match_status"].isin(["known", "possible"])]
+    return {name_key(name) for name in ";".join([*rows["known_name"], *rows["aliases"]]).split(";")}
+
+
+def _without(entries: pd.DataFrame, named: set[str]) -> pd.DataFrame:
+    """The first entry of each cluster that is not ``named``."""
+    mains, is_kept = set(), []
+    for names in entries["names"]:
+        main, *others = map(name_key, names.split(";"))
+        is_kept.append(main not in named and main not in mains)
+        mains |= {main, *others}
+    return entries[np.array(is_kept, bool)]
+
+
+def examined(sky: Sky, tile: Tile, entries: pd.DataFrame, provenance: Provenance, config: Config) -> pd.DataFrame:
+    """Those of a tile's entries that lie among its stars, each with its evidence and the ids of its likely members."""
+    rows = []
+    for stars in separate_fields(tile.read(sky)):
+        if len(stars) < LEAST_STARS:
+            continue
+        field = Field.around(stars, *frames.mean_position(stars["ra"], stars["dec"]))
+        covered = Footprint.evened(field.x, field.y).contains(*field.plane.project(entries["ra"], entries["dec"]))
+        if not covered.any():
+            continue
+        own, probe = _with_expectations(entries[covered], Limits.of(stars), config), _Probe(config.cuts(stars)[0])
+        for entry in own.to_dict("records"):
+            hint = _hint(entry)
+            # One that is wide beside the tile gets the cone that the search would have given it.
+            is_wide = hint.r50_deg > max(tile.tier.margin_deg, float(np.ptp(field.y)) / 8) and not isnan(
+                hint.pmra + hint.parallax
+            )
+            rows.append(entry | (_Probe(stars_around(hint, sky, provenance, config)[0]) if is_wide else probe)(hint))
+    return pd.DataFrame(rows)
+
+
+def _hint(entry: dict[str, Any]) -> Candidate:
+    hint = Candidate(**{name: entry[name] for name in _PLACE})
+    return replace(hint, parallax=1000 / entry["distance_pc"] - ROUGH_ZERO_POINT_MAS) if isnan(hint.parallax) else hint
+
+
+def _with_expectations(entries: pd.DataFrame, table: Limits, config: Config) -> pd.DataFrame:
+    """The entries with the ``mass`` and ``n_stars`` that their members imply, and what ``cuts`` them out."""
+    luminosities, limits = Luminosities.of(references(config.inputs).isochrones), table.within(config.cuts)
+    distance = distance_pc(entries["parallax"].to_numpy(), entries["distance_pc"].to_numpy())
+    known = np.nan_to_num(distance, nan=1000.0)
+    a_v = np.where(entries["a_v"].isna(), usual_a_v(entries["ra"], entries["dec"], known), entries["a_v"])
+    g_mag = np.array([LISTED_DEPTH, min(table.high[3], LISTED_DEPTH), min(limits.high[3], LISTED_DEPTH), table.low[3]])
+    listed, tabled, searched, too_bright = luminosities(
+        g_mag[:, None], entries["log_age"].fillna(USUAL_LOG_AGE), known, a_v
+    )[0]
+    mass = np.where(np.isnan(distance) | (listed <= 0), np.nan, entries["n_members"] / np.maximum(listed, 1e-12))
+    values, cuts = entries[list(KINEMATICS)].to_numpy(), np.full(len(entries), "", object)
+    cuts[abs(frames.to_galactic(entries["ra"], entries["dec"])[1]) >= config.cuts.max_latitude_deg] = "latitude"
+    for axis, name in enumerate(KINEMATICS):
+        cuts[(values[:, axis] < limits.low[axis]) | (values[:, axis] > limits.high[axis])] = name
+    counts = {
+        "n_stars": mass * (tabled - too_bright),
+        "usable": mass * (searched - too_bright),
+        "depth": limits.high[3],
+    }
+    return entries.assign(name=entries["names"].str.split(";").str[0], mass=mass, cuts=cuts.astype(str), **counts)
+
+
+class _Probe:
+    """The mixture's test, held to a listed position, size and motion. One model of the field serves every entry."""
+
+    def __init__(self, stars: Stars) -> None:
+        self.stars = stars
+
+    @cached_property
+    def field(self) -> Field:
+        return Field.around(self.stars, *frames.mean_position(self.stars["ra"], self.stars["dec"]))
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample.of(self.field)
+
+    @cached_property
+    def background(self) -> Background:
+        return Background.fit(self.sample)
+
+    def __call__(self, hint: Candidate) -> dict[str, Any]:
+        nobody = {"evidence": np.nan, "source_ids": np.empty(0, np.int64)}
+        if len(self.stars) < LEAST_STARS or isnan(hint.pmra + hint.pmdec + hint.parallax):
+            return nobody
+        model, sample = replace(Model.of(hint, self.field.plane), is_held=True), self.sample
+        near = sample.within(model.x, model.y, 3 * model.r50_deg)
+        spread = model.spread() + np.array([1, 1, 0, 0, 0, 0]) * model.perspective_bound(3 * model.r50_deg) ** 2
+        if not (density(sample.values.take(near, 1), sample.errors.take(near, 1), model.mean, spread)[1] > ALIKE).any():
+            return nobody
+        fit = fit_cone(model, Cone.around(model, sample, self.background, TESTED_STARS), steps=8)
+        if fit.probability.sum() >= FEWEST_MEMBERS:
+            fit = with_colours(fit, sample, self.background, rounds=1)
+        ids = self.field.stars["source_id"].to_numpy()[sample.rows[fit.cone.stars[fit.odds > 1]]]
+        return {"evidence": fit.evidence, "source_ids": ids}
+
+
+def with_missed(
+    summary: Summary,
+    parts: Iterable[pd.DataFrame],
+    members: Iterable[pd.DataFrame],
+    config: Config,
+    is_blind: bool = True,
+) -> Summary:
+    """A run's summary with ``missed.ecsv``, from the tables of `examined`."""
+    clusters, rejected = summary.clusters, summary.rejected
+    rows = pd.concat(
+        [pd.DataFrame(columns=["names", "evidence", "source_ids"]), *filter(len, parts)], ignore_index=True
+    )
+    named = pd.DataFrame(
+        {name: clusters[name].tolist() for name in ("cluster_id", "known_name", "aliases", "match_status")}
+    )
+    # Of fields that overlap, the one that shows most of it speaks for it.
+    rows = rows.sort_values("evidence", ascending=False, kind="stable").drop_duplicates("names").sort_index()
+    rows = _without(rows, _named(named)).reindex(columns=list(dict.fromkeys([*MISSED_COLUMNS, *rows])))
+    rows = rows.assign(n_seen=rows["source_ids"].map(len), significance=rows["evidence"].map(significance))
+    owners = _owners(np.concatenate([np.empty(0, np.int64), *rows["source_ids"]]), members, named["cluster_id"])
+    names = {each.cluster_id: each.known_name or "an unlisted cluster" for each in named.itertuples()}
+    pieces = named[named["match_status"] == "outskirts"]
+    piece_of = dict(zip(pieces["known_name"].map(name_key), pieces["cluster_id"], strict=True))
+
+    def explained(entry: dict[str, Any], candidate: Any) -> tuple[str, str, str]:
+        held = pd.Series([owners[each] for each in entry["source_ids"] if each in owners], dtype=str).value_counts()
+        if held.sum() >= max(FEWEST_MEMBERS, entry["n_seen"] / 2):
+            row = held.index[0]
+            return missed.TAKEN, f"{held.iloc[0]} of its {entry['n_seen']} stars are members of {names[row]}", row
+        if row := piece_of.get(name_key(entry["name"])):
+            return missed.TAKEN, "only a row for its outskirts was found", row
+        if entry["cuts"]:
+            return missed.CUT, f"its {entry['cuts']} lies outside the range that was searched", ""
+        if candidate is not None:
+            return missed.REJECTED, candidate["reason"], candidate["cluster_id"]
+        if not is_blind:
+            return missed.NOT_SOUGHT, "the run scored only its own targets or members", ""
+        if entry["evidence"] > 0:
+            return (
+                missed.NOT_PROPOSED,
+                f"the search had no candidate there, yet {entry['n_seen']} stars move like it",
+                "",
+            )
+        if entry["usable"] < config.mixture.min_members:
+            return (
+                missed.TOO_FAINT,
+                f"about {entry['usable']:.1f} of its stars are brighter than G = {entry['depth']:.1f}",
+                "",
+            )
+        if isnan(entry["pmra"]):
+            return missed.NOTHING, "no candidate lies at its position, and the list gives no motion to test", ""
+        unknown = "; the list does not say enough to tell whether any should be" * isnan(entry["usable"])
+        return missed.NOTHING, f"no more stars move like it than the field explains{unknown}", ""
+
+    entries = rows.to_dict("records")
+    reasons = list(map(explained, entries, _rejections(entries, rejected)))
+    rows[["reason", "detail", "cluster_id"]] = np.array(reasons, str).reshape(-1, 3)
+    texts = ("name", "reason", "detail", "cluster_id", "field", "catalogue")
+    types = dict.fromkeys(MISSED_COLUMNS, float) | dict.fromkeys(texts, str) | {"n_seen": int}
+    rows = rows.assign(field=rows["field"].astype(object).fillna("")).astype(types)
+    rows = rows.sort_values("n_stars", ascending=False, kind="stable")
+    return replace(summary, missed=outputs.described(rows, MISSED_COLUMNS, summary.warnings))
+
+
+def _owners(ids: Integers, members: Iterable[pd.DataFrame], clusters: pd.Series) -> dict[int, str]:
+    """The accepted cluster of which each of some stars is a member."""
+    wanted, kept = pd.Index(np.unique(ids)), set(clusters)
+    owners: dict[int, str] = {}
+    for part in members if len(ids) else ():
+        held = part[part["is_member"] & (wanted.get_indexer(part["source_id"]) >= 0)]
+        owners |= {star: row for star, row in zip(held["source_id"], held["cluster_id"], strict=True) if row in kept}
+    return owners
+
+
+def _rejections(entries: list[dict[str, Any]], rejected: Table) -> Iterator[Any]:
+    """For each entry, the nearest rejected candidate that agrees with it, or None."""
+    rejected = rejected[np.isfinite(rejected["ra"] + rejected["dec"])]
+    places = np.column_stack([rejected[name] for name in _PLACE]).reshape(-1, len(_PLACE))
+    tree = KDTree(frames.unit_vectors(places[:, 0], places[:, 1]))
+    for entry in entries:
+        hint = _hint(entry)
+        # A wide group does not stand for every small cluster in front of it or behind it.
+        reach = np.radians(HINT_DEG + 1.5 * np.nan_to_num(hint.r50_deg))
+        near = tree.query(frames.unit_vectors(hint.ra, hint.dec), 8, distance_upper_bound=reach)[1]
+        candidates = (
+            (row, Candidate(*np.r_[places[row, :5], np.nan_to_num(places[row, 5])])) for row in near[near < len(places)]
+        )
+        yield next((rejected[row] for row, each in candidates if agrees(each, hint)), None)

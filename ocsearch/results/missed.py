@@ -1,0 +1,54 @@
+"""``missed.ecsv``: the listed clusters in the searched area that no row matches."""
+
+from collections import Counter
+
+import numpy as np
+from astropy.table import Table
+
+TAKEN, REJECTED, NOT_SOUGHT = "taken into another row", "rejected", "not looked for"
+CUT, TOO_FAINT, NOT_PROPOSED, NOTHING = "outside the cuts", "outside the depth", "not proposed", "nothing there"
+#: A cluster with this chance of detection should have been found.
+EXPECTED = 0.9
+
+MISSED_COLUMNS = {
+    "name": ("", "The listed cluster's main name"),
+    "reason": ("", f"{TAKEN}, {NOT_SOUGHT}, {CUT}, {REJECTED}, {NOT_PROPOSED}, {TOO_FAINT} or {NOTHING}"),
+    "detail": ("", "The reason in words: for a rejected candidate, why it was"),
+    "cluster_id": ("", "The row of clusters.ecsv that took its stars, or of rejected.ecsv that is its candidate"),
+    "field": ("", "The field in which it lies; empty in a survey"),
+    "detection_probability": ("", "Chance that the search finds a cluster like the listed one; from `completeness`"),
+    "evidence": ("", "ln of the likelihood ratio at its listed position and motion; empty if no star there is like it"),
+    "significance": ("", "That evidence in Gaussian sigma, on the scale of clusters.ecsv"),
+    "n_seen": ("", "Likely members at its listed position and motion"),
+    "n_stars": ("", "Stars that the table should hold of it, from mass"),
+    "mass": ("solMass", "The mass that its listed number of members implies, if those reach G = 20"),
+    "ra": ("deg", "Listed right ascension"),
+    "dec": ("deg", "Listed declination"),
+    "pmra": ("mas/yr", "Listed proper motion in right ascension, times cos(dec)"),
+    "pmdec": ("mas/yr", "Listed proper motion in declination"),
+    "parallax": ("mas", "Listed parallax"),
+    "r50_deg": ("deg", "Listed radius that holds half of its members"),
+    "distance_pc": ("pc", "Listed distance"),
+    "log_age": ("dex", "Listed log age"),
+    "a_v": ("mag", "Listed extinction"),
+    "trust": ("", "The UCC's trust index (UTI), from 0 to 1"),
+    "catalogue": ("", "The list that gave the entry"),
+}
+
+
+def account(missed: Table) -> list[str]:
+    """What the terminal says of the table: the counts by reason, and the clusters that should have been found."""
+    if not len(missed):
+        return ["Every listed cluster in the searched area has a row."]
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in Counter(missed["reason"].tolist()).most_common())
+    lines = [f"Listed clusters with no row, in missed.ecsv: {len(missed):,} ({counts})."]
+    chances = np.ma.filled(missed["detection_probability"].astype(float), np.nan)
+    if np.isnan(chances).all():
+        return [
+            *lines,
+            "`ocsearch completeness` tells which of them should have been found, if their list counts members.",
+        ]
+    is_absent = (chances >= EXPECTED) & np.isin(missed["reason"], (REJECTED, NOT_PROPOSED, NOTHING))
+    names = missed["name"][is_absent][np.argsort(-chances[is_absent], kind="stable")].tolist()
+    shown = f": {', '.join(names[:10])}{', ...' * (len(names) > 10)}" * bool(names)
+    return [*lines, f"{len(names):,} of them had a chance of {EXPECTED:g} or more, and were not found{shown}."]
