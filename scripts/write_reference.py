@@ -13,10 +13,13 @@ from pathlib import Path
 from typer.main import get_command
 
 from ocsearch.commands.cli import app
+from ocsearch.completeness.model import PREDICTED
+from ocsearch.completeness.run import INJECTED
 from ocsearch.core import flags
 from ocsearch.exports import MEMBER_DESCRIPTIONS
 from ocsearch.pipeline.config import RECIPES
 from ocsearch.results.cluster import Cluster, Rejection, descriptions
+from ocsearch.results.missed import MISSED_COLUMNS
 from ocsearch.results.summary import joined
 from ocsearch.results.targets import target_table
 
@@ -36,6 +39,9 @@ def columns():
         "clusters.ecsv": descriptions(Cluster),
         "rejected.ecsv": descriptions(Rejection),
         "members.parquet": MEMBER_DESCRIPTIONS,
+        "missed.ecsv": MISSED_COLUMNS,
+        "injections.ecsv": INJECTED,
+        "predictions.ecsv": PREDICTED,
         "targets.ecsv": {name: (column.unit or "", column.description) for name, column in targets.columns.items()},
     }
     for title, described in tables.items():

@@ -8,6 +8,7 @@ import typer
 
 from ocsearch import __version__
 from ocsearch.commands import terminal
+from ocsearch.commands.completeness import completeness
 from ocsearch.commands.export import export
 from ocsearch.commands.field import field
 from ocsearch.commands.figure import figure
@@ -17,7 +18,7 @@ from ocsearch.commands.train import ManyAfterOneFlag, train
 from ocsearch.core.errors import OcsearchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (field, survey, ingest, catalogues, export, figure):
+for command in (field, survey, completeness, ingest, catalogues, export, figure):
     app.command()(command)
 app.command(cls=ManyAfterOneFlag)(train)
 
