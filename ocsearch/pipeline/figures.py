@@ -1,53 +1,74 @@
-"""The second figure, of a cluster at hand or of those in a results folder."""
+"""The second figure: of every cluster of a run, or of chosen ones in a results folder."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from ocsearch.catalogues.lists import name_key
 from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import checksum
 from ocsearch.jobs.folder import Folder
+from ocsearch.jobs.runner import Run, Task
 from ocsearch.pipeline.config import Config, Inputs, configure
 from ocsearch.pipeline.references import references
-from ocsearch.report import style
-from ocsearch.report.paper_figure import paper_figure
+from ocsearch.report.page import SECOND_FIGURE, update_page
 from ocsearch.results import outputs
-from ocsearch.results.cluster import ClusterInField, row
-
-#: What follows the cluster's id in the files' names.
-SUFFIX = "-paper"
 
 
-def second_figure(cluster: ClusterInField, config: Config) -> Figure:
-    return paper_figure(row(cluster), cluster.members(), references(config.inputs).isochrones, config.potential)
+def draw_all(run: Run, clusters: pd.DataFrame, members: Iterable[pd.DataFrame], config: Config) -> dict[str, str]:
+    """A stage of its own, since the tails are known only once every cluster is. Returns why any failed."""
+    if not config.figures or clusters.empty:
+        return {}
+    own = dict(iter(pd.concat(members).groupby("cluster_id")))
+    rows = {row["cluster_id"]: row for row in clusters.to_dict("records")}
+    tasks = [Task(name, (row, own[name].reset_index(drop=True))) for name, row in rows.items()]
+    failures = run.stage("figures", partial(_draw, config, run.new / outputs.FIGURES), tasks).failures
+    return {f"the second figure of {name}": why for name, why in failures.items()}
+
+
+def _draw(config: Config, folder: Path, given: tuple[dict[str, Any], pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    from ocsearch.report import paper_figure, style
+
+    figure = paper_figure.paper_figure(*given, references(config.inputs).isochrones, config.potential)
+    style.save(figure, _stem(folder, given[0]["cluster_id"]))
+    return {}
+
+
+def _stem(folder: Path, cluster_id: str) -> Path:
+    return folder / f"{Path(cluster_id).name}{SECOND_FIGURE}"
 
 
 def draw_stored(folder: Path, names: Sequence[str], out: Path | None, overwrite: bool) -> list[Path]:
     """Write ``CLUSTER_ID-paper.png`` and ``.pdf`` for each id or name. A refusal comes before anything is written."""
     outputs.read_run(folder)
-    config, clusters = configure(folder / outputs.RUN), outputs.read_table(folder / outputs.CLUSTERS).to_pandas()
-    clusters = clusters.fillna(dict.fromkeys(("known_name", "target", "flags"), ""))
-    chosen = pd.concat(_named(clusters, name, folder) for name in names).drop_duplicates("cluster_id")
-    out = out or folder / outputs.FIGURES
-    stems = [out / f"{Path(each).name}{SUFFIX}" for each in chosen["cluster_id"]]
-    paths = [Path(f"{stem}.{suffix}") for stem in stems for suffix in style.DPI]
+    results, out = Folder(folder.resolve()), out or folder / outputs.FIGURES
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file: give --out a folder.")
-    if not overwrite and (there := next((path for path in paths if path.exists()), None)):
-        raise InputError(f"{there} exists: pass --overwrite to replace it, or choose another --out.")
-    isochrones = references(Inputs(isochrones=config.inputs.isochrones)).isochrones
-    with outputs.naming_damage(folder / outputs.MEMBERS):
-        members = pd.read_parquet(folder / outputs.MEMBERS, filters=[("cluster_id", "in", list(chosen["cluster_id"]))])
-    for cluster, stem in zip(chosen.to_dict("records"), stems, strict=True):
-        own = members[members["cluster_id"] == cluster["cluster_id"]]
-        style.save(paper_figure(cluster, own, isochrones, config.potential), stem)
-    with suppress(OSError):  # So that they go when the tables are replaced.
-        for path in paths:
-            Folder(folder.resolve()).record(path, "derived", checksum(path))
+    # A folder that cannot be written can still be drawn from.
+    is_inside = out.resolve().is_relative_to(results.path)
+    with results.locked() if is_inside else nullcontext():
+        config, clusters = configure(folder / outputs.RUN), outputs.read_table(folder / outputs.CLUSTERS).to_pandas()
+        # The lists and the model may have moved since the run, and are not needed.
+        config = replace(config, inputs=Inputs(isochrones=config.inputs.isochrones))
+        clusters = clusters.fillna(dict.fromkeys(("known_name", "target"), ""))
+        chosen = pd.concat(_named(clusters, name, folder) for name in names).drop_duplicates("cluster_id")
+        ids = list(chosen["cluster_id"])
+        paths = [Path(f"{_stem(out, each)}.{suffix}") for each in ids for suffix in ("png", "pdf")]
+        if not overwrite and (there := next((path for path in paths if path.exists()), None)):
+            raise InputError(f"{there} exists: pass --overwrite to replace it, or choose another --out.")
+        with outputs.naming_damage(folder / outputs.MEMBERS):
+            members = pd.read_parquet(folder / outputs.MEMBERS, filters=[("cluster_id", "in", ids)])
+        for row in chosen.to_dict("records"):
+            _draw(config, out, (row, members[members["cluster_id"] == row["cluster_id"]]))
+        if is_inside:
+            for path in paths:  # So that it goes when the tables are replaced.
+                results.record(path, "derived", checksum(path))
+            update_page(folder)
     return paths
 
 

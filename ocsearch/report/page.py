@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 #: The run's own pictures, by caption.
 _PICTURES = {"Overview": f"{outputs.FIGURES}/overview.png", "Completeness": "completeness/completeness.png"}
 #: What follows the id in the name of a cluster's second figure.
-_SECOND = "-paper"
+SECOND_FIGURE = "-paper"
 _MADE_OF = (outputs.REPORT, outputs.CLUSTERS, outputs.REJECTED, outputs.RUN)
 
 
@@ -41,7 +41,7 @@ def write_page(summary: Summary, figures: bool, folder: Path, home: Path | None 
         "extras": extras,
         "figures": outputs.FIGURES,
         "hasFigures": figures,
-        "secondSuffix": _SECOND,
+        "secondSuffix": SECOND_FIGURE,
         "fieldFigures": [source.figure for source in summary.sources if source.figure],
         "window": sky_window(summary.clusters, summary.rejected, missed),
         "tables": {
@@ -87,13 +87,13 @@ def update_page(folder: Path) -> None:
 
 def _extras(folder: Path, home: Path) -> dict[str, Any]:
     """What the page shows that can change after the run."""
-    second, told = (folder / outputs.FIGURES).glob(f"*{_SECOND}.png"), folder / "completeness" / "summary.txt"
+    second, told = (folder / outputs.FIGURES).glob(f"*{SECOND_FIGURE}.png"), folder / "completeness" / "summary.txt"
     return {
         "verdicts": checksum(home / outputs.VERDICTS),
         "missed": checksum(folder / outputs.MISSED),
         "pictures": {caption: path for caption, path in _PICTURES.items() if (folder / path).is_file()},
         "completeness": told.read_text("utf-8", "replace").splitlines() if told.is_file() else [],
-        "second": sorted(path.stem.removesuffix(_SECOND) for path in second),
+        "second": sorted(path.stem.removesuffix(SECOND_FIGURE) for path in second),
     }
 
 
