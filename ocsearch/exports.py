@@ -16,7 +16,7 @@ from astropy.table import Column, MaskedColumn, Table
 from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write, checksum
 from ocsearch.jobs.folder import Folder, State
-from ocsearch.results import outputs
+from ocsearch.results import outputs, verdicts
 from ocsearch.results.latex import latex
 
 SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt", "latex": ".tex"}
@@ -105,6 +105,9 @@ def export_folder(folder: Path, out: Path, format: str, names: Sequence[str], ov
     }
     written = {file.name: state.files[file.name] for file in files.values() if file.name in state.files}
     outputs.check_edits(folder, results.changed(written, {})[1])
+    if "clusters" in tables and (folder / outputs.VERDICTS).is_file():
+        with outputs.naming_damage(files["clusters"]):
+            tables["clusters"] = verdicts.with_verdicts(tables["clusters"], folder / outputs.VERDICTS)
     for name, path in paths.items():
         export(tables[name], path, format, overwrite)
         with suppress(OSError):  # So that it goes when the tables are replaced.

@@ -3,6 +3,7 @@
 The review page does both in the browser too, in ``exchange.js`` and ``places.js``.
 """
 
+import logging
 import re
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from scipy.spatial import KDTree
 from ocsearch.core.errors import InputError
 from ocsearch.identify import FEATURES
 from ocsearch.sky.frames import separation_deg, unit_vectors
-from ocsearch.sources.tables.columns import find_columns, labels, numbers, texts
+from ocsearch.sources.tables.columns import find_columns, labels, numbers
 from ocsearch.sources.tables.formats import naming, read_table
 from ocsearch.stars import KM_S_PER_AU_YR
+
+logger = logging.getLogger(__name__)
 
 #: Of the file and of the browser's storage. Version 1 has no motion, parallax or note.
 FORMAT_VERSION = 2
@@ -42,7 +45,7 @@ def read_verdicts(file: str | Path) -> pd.DataFrame:
             raise InputError(f"it has no column {name}: export the verdicts from report.html, and keep every column")
         rows = pd.DataFrame({"verdict": labels(table[found["verdict"]]).str.lower()})
         for name in _TEXTS:
-            cells = texts(table[found[name]]) if name in found else [""] * len(table)
+            cells = table[found[name]].astype("string").fillna("") if name in found else [""] * len(table)
             rows[name] = pd.array([_GUARD.sub(r"\1", " ".join(cell.split())) for cell in cells], str)
         is_filled = (rows["verdict"] != "") | (rows["note"] != "")
         table, rows = table[is_filled], rows[is_filled].reset_index(drop=True)
@@ -87,12 +90,17 @@ def owners(rows: pd.DataFrame, clusters: Table | pd.DataFrame) -> pd.DataFrame:
     return pairs[(pairs["gap"] == least) & ~pairs["row"].isin(pairs["row"][is_rival])]
 
 
-def with_verdicts(clusters: Table, rows: pd.DataFrame) -> tuple[Table, pd.DataFrame]:
-    """The table with the columns ``verdict`` and ``verdict_note``, and the rows that belong to none of its clusters.
+def with_verdicts(clusters: Table, file: Path) -> Table:
+    """The table with the columns ``verdict`` and ``verdict_note`` from that file.
 
     Of a cluster's rows the nearest holds, and of equals the last.
     """
-    pairs = owners(rows, clusters)
+    pairs = owners(rows := read_verdicts(file), clusters)
+    if len(strays := rows.drop(index=pairs["row"])):
+        places = ", ".join(
+            f"{row.cluster_id} at ({row.ra:.3f}, {row.dec:.3f})".strip() for row in strays[:5].itertuples()
+        )
+        logger.warning("%s: no cluster of this run for %d of its rows, such as %s.", file, len(strays), places)
     best = pairs.sort_values(["gap", "row"], ascending=[True, False]).drop_duplicates("cluster")
     given = rows.take(best["row"]).set_axis(best["cluster"]).reindex(range(len(clusters)))
     table = clusters.copy(copy_data=False)
@@ -102,4 +110,4 @@ def with_verdicts(clusters: Table, rows: pd.DataFrame) -> tuple[Table, pd.DataFr
     ):
         table[name] = given[source].fillna("").to_numpy(str)
         table[name].description = about
-    return table, rows.drop(index=pairs["row"])
+    return table
