@@ -34,14 +34,31 @@ def variants(members, rng):
         yield "faint", members[members[G] > members[G].quantile(rng.uniform(0.15, 0.6))]
 
 
+def hunts_types(shared):
+    """Hunt & Reffert's type, by name.
+
+    The copy of their list of 2024 holds only the bound clusters. Cavallo et al. fitted the same search before its
+    clusters were sorted, so those that the copy lacks are taken for its moving groups.
+    """
+    hunt = pd.read_csv(shared / "data/catalogues/HUNT2024.csv")
+    bound = set(plain(hunt.Name)) | set(plain(hunt.AllNames.str.split(",").explode()))
+    searched = plain(pd.read_csv(shared / "data/catalogues/CAVALLO2024.csv").Cluster)
+    return dict.fromkeys(searched, "moving group") | dict.fromkeys(bound, "bound")
+
+
 def measure(shared, every):
-    """A row for each variant of each list."""
+    """A row for each variant of each list. Moving groups are few, so those on the scoreboard count for the types."""
     analysis, rng, rows = Analysis(configure(), Provenance()), np.random.default_rng(0), []
-    for index, (name, whole) in enumerate(list(member_lists(shared, least=15))[::every]):
-        for kind, members in variants(whole.sort_values("source_id"), rng):
-            found = analysis.given_members(conform(members), members.probability.to_numpy(), None, Label(), rng)
-            signs = symptoms(found.fitted.trials) if found.fitted.trials else {}
-            rows.append(row(found) | {"name": name, "kind": kind, "calibrates": index % 2 == 0, "symptoms": signs})
+    lists, types = dict(member_lists(shared, least=15)), hunts_types(shared)
+    cases = [(name, *case) for name in list(lists)[::every] for case in variants(lists[name], rng)]
+    for name, members in member_lists(shared, least=10, judged_too=True):
+        cases += [(name, "for its type", members)] * (name not in lists and types.get(name) == "moving group")
+    calibrating = set(list(lists)[:: 2 * every])
+    for name, kind, members in cases:
+        weights = members.sort_values("source_id").probability.to_numpy()
+        found = analysis.given_members(conform(members), weights, None, Label(), rng)
+        signs = symptoms(found.fitted.trials) if found.fitted.trials else {}
+        rows.append(row(found) | {"name": name, "kind": kind, "calibrates": name in calibrating, "symptoms": signs})
     return pd.DataFrame(rows)
 
 
@@ -106,13 +123,8 @@ def check_masses(table, hunt):
 
 
 def check_types(table, shared):
-    """The list of Hunt & Reffert 2024 at hand holds only their bound clusters. Cavallo et al. fitted the same search's
-    clusters before it was sorted, so those that the former lacks are taken for its moving groups."""
-    names = pd.read_csv(shared / "data/catalogues/HUNT2024.csv").eval("Name + ',' + AllNames", engine="python")
-    bound = set(plain(names.str.split(",").explode()))
-    moving = set(plain(pd.read_csv(shared / "data/catalogues/CAVALLO2024.csv").Cluster)) - bound
-    theirs = table.name.map(dict.fromkeys(bound, "bound") | dict.fromkeys(moving, "moving group"))
-    print("", pd.crosstab(theirs, table.object_type), table.bound_probability.groupby(theirs).describe(), sep="\n")
+    theirs = table.name.map(hunts_types(shared))
+    print("", pd.crosstab(theirs, table.object_type), table.bound_probability.groupby(theirs).median(), sep="\n")
 
 
 def plot(table, path):
@@ -143,7 +155,7 @@ def main():
     if options.rows:
         table.to_pickle(options.rows)
     table = table.join(references(options.shared).add_prefix("true_"), on="name")
-    known = table.dropna(subset=[f"true_{name}" for name in NAMES])
+    known = table[table.kind != "for its type"].dropna(subset=[f"true_{name}" for name in NAMES])
     for name in FACTORS:
         calibrate(known[known.calibrates & (known.kind != "faint")], name)
     others = known[~known.calibrates]
@@ -152,7 +164,7 @@ def main():
     check_flags(others[others.kind == "whole"])
     whole, hunt = table[table.kind == "whole"], options.shared / "data/catalogues/HUNT2024.csv"
     check_masses(whole, by_name(hunt, "Name", ["MassTot", "e_MassTot"]))
-    check_types(whole, options.shared)
+    check_types(table[table.kind.isin(["whole", "for its type"])], options.shared)
     plot(others[others.kind == "whole"], options.plot)
 
 

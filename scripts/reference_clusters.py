@@ -51,8 +51,8 @@ def references(shared: Path) -> pd.DataFrame:
     return middle.join(errors.add_suffix("_error")).assign(**metals)
 
 
-def member_lists(shared: Path, least: int = 30) -> Iterator[tuple[str, Stars]]:
-    """Each list's probable members with Gaia's own parallaxes. The clusters that the scoreboard judges are left out."""
+def member_lists(shared: Path, least: int = 30, judged_too: bool = False) -> Iterator[tuple[str, Stars]]:
+    """Each list's probable members with Gaia's own parallaxes. The scoreboard's clusters are left out by default."""
     folder = shared / "scoreboard/data"
     judged = pd.concat(plain(pd.read_csv(folder / f"{part}_clusters.csv").name) for part in ("lists", "real", "sky"))
     judged = {*judged, "king21", "ngc2244", "ic1805", "ngc3532"}
@@ -60,5 +60,5 @@ def member_lists(shared: Path, least: int = 30) -> Iterator[tuple[str, Stars]]:
     stars = stars.drop_duplicates(["cluster", "source_id"]).rename(columns={"prob": "probability"})
     stars["parallax"] -= APPLIED_ZERO_POINT
     for name, members in stars.groupby(plain(stars.cluster)):
-        if name not in judged and len(members) >= least:
+        if (judged_too or name not in judged) and len(members) >= least:
             yield name, members.reset_index(drop=True)

@@ -16,6 +16,8 @@ from ocsearch.stars import Floats
 EDGE_OF_DISC_PC = 16_000.0
 #: No star is brighter than this absolute magnitude, in G or in Ks.
 BRIGHTEST_STAR = {"phot_g_mean_mag": -10.5, "ks_m": -13.0}
+#: From this age on, even a poor cluster shows some giants.
+GIANTS_LOG_AGE = 9.4
 #: A limit is this quantile of the posterior, two sigmas, and for an age this many dex more.
 SURE, AGE_MARGIN = 0.977, 0.1
 
@@ -36,7 +38,8 @@ def judged(found: Parameters, posterior: Posterior, coarse: Tracks, best: Floats
     if share < 0.4 or brightest < BRIGHTEST_STAR[tracks.diagram.magnitude]:
         return Parameters(flags=("fit_failed", *("parallax_tension",) * tension))
 
-    cut = posterior.cases(heaviest)[2].mean() > 0.8
+    # Every old cluster has giants. Without any, what looks like its turn-off is the end of the list.
+    cut = posterior.cases(heaviest)[2].mean() > 0.8 or (log_age > GIANTS_LOG_AGE and reached[below < -0.5].sum() < 0.5)
     limits = _age_limits(trials, posterior, turnoffs, cut)
     poor, rich = trials.quantiles("metallicity", 0.16, 0.84)
     raised = {

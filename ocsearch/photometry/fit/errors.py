@@ -10,10 +10,10 @@ from ocsearch.photometry.priors import Priors
 #: The factor of each of `symptoms`, from scripts/calibrate_errors.py. The first is a floor, and is not fitted: the
 #: catalogues share Gaia's parallaxes and PARSEC's physics with this fit, and cannot show those errors.
 FACTORS = {
-    "log_age": (0.05, 0.43),
+    "log_age": (0.05, 0.4),
     "distance_pc": (0.005,),
-    "a_v": (0.04, 0.05, 0.15, 0.34),
-    "metallicity": (0.07,),
+    "a_v": (0.04, 0.05, 0.23, 0.47),
+    "metallicity": (0.08,),
 }
 
 
