@@ -82,15 +82,16 @@ _MEMBERS = (
 )
 
 _COVERAGE = (
+    Note("narrow_field", "the table reaches under 3 half-member radii", "Some outer members are missing."),
     Flag(
         "fills_field",
-        "the table reaches under three half-member radii",
+        "the table reaches under 2.25 half-member radii",
         "Size, mass and number of members are lower limits. Download a wider field.",
     ),
     Flag(
         "at_edge",
         "the cluster lies at an edge of the table",
-        "Over a tenth of the sky within two half-member radii (1.2 if it fills its field) is not covered. "
+        "Over a tenth of the sky within two half-member radii (1.2 in a narrow field) is not covered. "
         "The centre is pulled inwards, and the name may be missed.",
     ),
     Flag(

@@ -6,19 +6,22 @@ from ocsearch.candidates import Field
 from ocsearch.measure.astrometry import Astrometry
 from ocsearch.stars import Mask, column
 
-#: A cluster fills its field when that is no wider than this many half-member radii.
-FILLING_RADII = 3.0
+#: A field is narrow for a cluster when it reaches fewer half-member radii than the first. Under the second, what it
+#: loses of the cluster is as large as the mass's total error.
+NARROW_RADII, FILLING_RADII = 3.0, 2.25
 #: The ten brightest stars of a field span about 3 mag. By chance they span less than this in 1 field of 5,000.
 BRIGHT_EDGE_MAG = 0.7
 
 
 def cut_on_the_sky(field: Field, astrometry: Astrometry) -> tuple[str, ...]:
-    """``fills_field`` and ``at_edge``, where they hold."""
-    fills = np.sqrt(field.footprint.area_deg2 / np.pi) < FILLING_RADII * astrometry.r50_deg
+    """``narrow_field`` or ``fills_field``, and ``at_edge``, where they hold."""
+    radius_deg = np.sqrt(field.footprint.area_deg2 / np.pi)
+    narrow, fills = (radius_deg < radii * astrometry.r50_deg for radii in (NARROW_RADII, FILLING_RADII))
     x, y = field.plane.project(astrometry.ra, astrometry.dec)
-    edges = np.linspace(0, (1.2 if fills else 2) * astrometry.r50_deg, 9)
+    edges = np.linspace(0, (1.2 if narrow else 2) * astrometry.r50_deg, 9)
     covered = field.footprint.ring_areas(float(x), float(y), edges).sum() / (np.pi * edges[-1] ** 2)
-    return ("fills_field",) * bool(fills) + ("at_edge",) * bool(covered < 0.9)
+    flags = ("fills_field",) * bool(fills) + ("narrow_field",) * bool(narrow and not fills)
+    return flags + ("at_edge",) * bool(covered < 0.9)
 
 
 def cut_at_the_bright_end(field: Field, is_member: Mask) -> tuple[str, ...]:
