@@ -145,7 +145,7 @@ def measure_segregation(radius: Floats, g_mag: Floats, probability: Floats) -> S
 
     Doubtful stars must be among them: faint stars pass for members only near the centre.
     """
-    if not (probability.sum() >= MIN_MEMBERS and np.median(radius) > 0):
+    if not (probability.sum() >= MIN_MEMBERS and np.median(radius) > 1e-6):
         return Segregation()
     groups = heavy_and_light(g_mag, probability)
     if min(probability[group].sum() for group in groups) < MIN_MEMBERS * HEAVY_SHARE / 2:

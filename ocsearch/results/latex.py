@@ -96,8 +96,6 @@ def _name(cluster: Mapping[str, Any]) -> str:
 
 def _about(clusters: list[dict[str, Any]]) -> list[str]:
     sentences = [r"Parameters of the clusters, with their 1$\sigma$ uncertainties." if clusters else "No cluster."]
-    if clusters and "log_age_stat_error" not in clusters[0]:
-        sentences.append("Those of the isochrone fit and of the mass are statistical only.")
     if any(isfinite(_number(each.get("eccentricity"))) for each in clusters):
         sentences.append("Those of an orbit leave out the Galaxy's potential and the Sun's motion.")
     flagged = ((_name(each), each["flags"].replace("_", " ").replace(",", ", ")) for each in clusters if each["flags"])
