@@ -61,7 +61,7 @@ def reaches(clusters: Table | pd.DataFrame) -> dict[str, np.ndarray]:
     """How far another measurement of each cluster may lie from it: in position, in motion and in parallax."""
     parallax = np.nan_to_num(np.asarray(clusters["parallax"]))
     return {
-        "reach_deg": np.nan_to_num(np.asarray(clusters["r50_deg"]) / 2).clip(0.01, 1.0).round(4),
+        "reach_deg": np.nan_to_num(np.asarray(clusters["r50_deg"])).clip(0.01, 1.0).round(4),
         "reach_mas_yr": np.hypot(0.15, 0.5 * parallax / KM_S_PER_AU_YR).round(4),
         "reach_mas": np.hypot(0.06, 0.03 * parallax).round(4),
     }

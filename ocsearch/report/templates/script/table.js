@@ -1,6 +1,6 @@
 // The table. Only the rows in sight exist.
 
-const ROW_PX = 24, WIDEST = { cluster_id: 16, verdict: 6, known_name: 13, field: 16, note: 28 };
+const ROW_PX = 24, WIDEST = { cluster_id: 15, verdict: 6, known_name: 13, name: 18, field: 16, note: 28 };
 const inWordOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function ranks({ values }) {
@@ -19,7 +19,7 @@ function sorted(rows, column, sign) {
 // In characters. A heading breaks after an underscore.
 const widthOf = remembered((column) => {
   const longest = isText(column)
-    ? column.values.reduce((most, text) => Math.max(most, text.length), 0)
+    ? column.values.reduce((most, text) => Math.max(most, text.length + 1), 0)
     : column.values.reduce((most, value) => Math.max(most, Math.abs(value)), 0).toFixed(column.digits).length + 1;
   const most = WIDEST[column.name] ?? 30, heading = Math.max(...column.name.split(/(?<=_)/).map((word) => word.length));
   const cells = column.name === "age" ? 8 : column.name in NONE ? most : Math.min(longest, most);
