@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Protocol
 
 from ocsearch.candidates import Candidate, Field
-from ocsearch.cuts import NO_CUTS, Cuts
+from ocsearch.cuts import Cuts
 from ocsearch.detect.distinct import are_parts, distinct
 from ocsearch.detect.fof import FriendsOfFriends
 from ocsearch.detect.merge import merge
@@ -21,8 +21,6 @@ from ocsearch.tiles import Tile, Tiling, separate_fields
 
 #: All that the scan reads.
 SEARCHED = (*REQUIRED, "bp_rp", "ruwe", "fidelity", "pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
-#: Friends-of-friends ignores the errors, so beside the scan it is given only stars whose errors are small.
-FOF_CUTS = replace(NO_CUTS, max_g=19.0)
 #: Tiers overlap by this share of the parallax, so that a cluster on their border is seen whole by one of them.
 TIER_OVERLAP = 0.1
 
@@ -70,11 +68,10 @@ class Linking:
 
 @dataclass(frozen=True)
 class Scanning:
-    """The default: the scan's peaks and the friends-of-friends groups of each tile, tested with the mixture."""
+    """The default: the scan's peaks in each tile, tested with the mixture."""
 
     tiling: Tiling
     tests: Search
-    fof: FriendsOfFriends
     cuts: Cuts
     min_significance: float
 
@@ -94,9 +91,8 @@ class Scanning:
         if len(stars) < LEAST_STARS:
             return []
         low, high = tile.min_parallax * (1 - TIER_OVERLAP), tile.max_parallax * (1 + TIER_OVERLAP)
-        groups = [group for group in self.fof(FOF_CUTS(stars)[0]) if low < group.parallax < high]
         field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
-        return self.tests(field, groups, (low, high), tile.seeds(stars))
+        return self.tests(field, (low, high), tile.seeds(stars))
 
     def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Peaks that the evidence is against are too many to list, so they go, unless there is nothing better."""

@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from ocsearch.detect.scores import Grid, Seeds, Table, score
 from ocsearch.mixture.background import Background
-from ocsearch.mixture.colours import field_colours
+from ocsearch.mixture.colours import Cells, field_colours
 from ocsearch.mixture.sample import Sample
 from ocsearch.sky.scales import angle_deg, nearness_mas
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers, Mask
@@ -109,7 +109,7 @@ def _usual_colours(sample: Sample, background: Background) -> Floats:
     column, row = (np.round(each[stars] / side) for each in (sample.x, sample.y))
     for cell in pd.Series(stars).groupby([column, row]).indices.values():
         own = stars[cell]
-        usual[own] = field_colours(sample.g_mag[own], sample.colour[own], background.free[own])
+        usual[own] = field_colours(Cells.of(sample.g_mag[own], sample.colour[own]), background.free[own])
     return usual
 
 

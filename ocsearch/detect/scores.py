@@ -124,11 +124,11 @@ def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float,
             star[np.uint64(found)] = k
             found += margin[k] > 0
     for n in range(found):
-        k = np.uint64(star[n])
-        volume = (own_u + var_u[k]) * (own_v + var_v[k]) * (own_p + var_p[k])
-        alike = math.exp((margin[k] / volume - LARGEST_CHI2) / 2) / (math.sqrt((2 * math.pi) ** 3 * volume) * field[k])
-        weight[n] = alike * _on_sequence(g_mag[k] - g_mag[i], colour[k] - colour[i], usual[k])
-        squared_radius[n] = (x[k] - x0) ** 2 + (y[k] - y0) ** 2
+        j = np.uint64(star[n])
+        volume = (own_u + var_u[j]) * (own_v + var_v[j]) * (own_p + var_p[j])
+        alike = math.exp((margin[j] / volume - LARGEST_CHI2) / 2) / (math.sqrt((2 * math.pi) ** 3 * volume) * field[j])
+        weight[n] = alike * _on_sequence(g_mag[j] - g_mag[i], colour[j] - colour[i], usual[j])
+        squared_radius[n] = (x[j] - x0) ** 2 + (y[j] - y0) ** 2
     return found
 
 

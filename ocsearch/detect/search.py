@@ -1,6 +1,6 @@
 """The default search: scan for peaks, then let the mixture decide which are real."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,11 +46,10 @@ class Search:
     def __call__(
         self,
         field: Field,
-        proposals: Sequence[Candidate] = (),
         parallaxes: tuple[float, float] = (-np.inf, np.inf),
         seeding: Mask | None = None,
     ) -> list[Candidate]:
-        """Test the peaks within a range of parallax, then another detector's ``proposals``.
+        """Test the peaks within a range of parallax.
 
         Those that the evidence is against are left out, unless they were the best so far. ``seeding`` limits the
         peaks to some of the field's stars.
@@ -58,14 +57,13 @@ class Search:
         if len(field.stars) < LEAST_STARS:
             return []
         sample = Sample.of(field)
-        others = [Model.of(proposal, field.plane) for proposal in proposals]
         taken: Floats = np.zeros(len(sample))
         seeds, allowed = is_seed(sample), np.ones(len(sample), bool) if seeding is None else seeding[sample.rows]
         allowed &= ~sample.is_suspect
         for _ in range(3):
             background = Background.fit(sample, taken)
             peaks = scan(sample, background, self.least_score, parallaxes, allowed)
-            fits, background = _test(peaks, others, sample, background)
+            fits, background = _test(peaks, sample, background)
             before, taken = taken, 1 - background.free
             if (taken - before)[seeds].sum() <= CROWDED_SHARE * (1 - before)[seeds].sum():
                 break
@@ -83,11 +81,11 @@ def tested(candidate: Candidate, field: Field) -> Candidate:
     return _candidate(_in_full(fit, sample, background), sample, field)
 
 
-def _test(peaks: Peaks, others: list[Model], sample: Sample, background: Background) -> tuple[list[Fit], Background]:
+def _test(peaks: Peaks, sample: Sample, background: Background) -> tuple[list[Fit], Background]:
     """Fit each guess in turn against the field and the clusters found before it."""
     waiting = np.ones(len(sample), bool)
     fits: list[Fit] = []
-    for guess in (each for guesses in (_guesses(peaks, sample, waiting), others) for each in guesses):
+    for guess in _guesses(peaks, sample, waiting):
         fit = fit_cluster(guess, sample, background, TESTED_STARS, give_up_below=HOPELESS)
         _strike(waiting, fit)
         if fit.evidence > BEYOND_RESCUE and fit.probability.sum() >= FEWEST_MEMBERS:

@@ -6,7 +6,7 @@ differential reddening. A star never votes for itself.
 
 import itertools
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -47,6 +47,8 @@ MOST_FIELD_STARS = 12_000
 LEAST_JUDGED_ODDS = 0.002
 #: Votes go as the square of the probability, so under this one they are less than a hundredth.
 LEAST_VOTER = 0.08
+#: The blend of the kernels has all but settled after this many steps.
+BLEND_STEPS = 25
 _G_STEP, _COLOUR_STEP = 1 / 3, 0.04
 
 
@@ -61,12 +63,13 @@ def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int, 
         return fit
     near, (anywhere, beside, closely) = _witnesses(fit.model, cone.stars[judged], sample, background)
     place, g_mag, colour = near.searchsorted(cone.stars[judged]), sample.g_mag[near], sample.colour[near]
+    cells = Cells.of(g_mag, colour)
     for _ in range(rounds):
         probability, left = fit.probability[judged], np.ones(len(near))
         left[place] = 1 - probability
-        field = field_colours(g_mag, colour, left * anywhere)
-        field = _refined(field, g_mag, colour, left * beside, (3.0, 2.0), prior_stars=8.0)
-        field = _refined(field, g_mag, colour, left * closely, (3.0, 1.3), prior_stars=8.0)
+        field = field_colours(cells, left * anywhere)
+        field = _refined(field, cells, left * beside, (3.0, 2.0), prior_stars=8.0)
+        field = _refined(field, cells, left * closely, (3.0, 1.3), prior_stars=8.0)
         ratio, odds = np.ones(len(cone.stars)), (fit.odds / fit.colour_ratio)[judged]
         ratio[judged] = colour_ratios(g_mag[place], colour[place], field[place], odds, probability)
         if keeps_strays:
@@ -84,8 +87,9 @@ def _witnesses(model: Model, judged: Integers, sample: Sample, background: Backg
     Otherwise a window in the dust would make a fine blue sequence.
     """
     near = sample.within(model.x, model.y, max(3 * model.r50_deg, sample.radius_holding(1500)))
-    thinned = near[np.isfinite(sample.colour[near]) & (sample.rows[near] % (len(near) // MOST_FIELD_STARS + 1) == 0)]
-    near = np.union1d(thinned, judged)
+    is_witness = np.zeros(len(sample), bool)
+    is_witness[near] = np.isfinite(sample.colour[near]) & (sample.rows[near] % (len(near) // MOST_FIELD_STARS + 1) == 0)
+    near = np.sort(np.append(near[is_witness[near]], judged[~is_witness[judged]]), kind="stable")
     values, errors = sample.values.take(near, 1), sample.errors.take(near, 1)
     roughly, closely = (
         density(values, errors, model.mean, model.spread() + np.array([1, 1, 0, 0, 0, 0]) * mas_yr**2)[1] ** 0.65
@@ -93,32 +97,40 @@ def _witnesses(model: Model, judged: Integers, sample: Sample, background: Backg
     )
     squared = ((sample.x[near] - model.x) ** 2 + (sample.y[near] - model.y) ** 2) / model.r50_deg**2
     beside = np.minimum(3 * profile(squared, 3.0), 1)
-    weights = (roughly + 0.003) * background.free[near] * np.isin(near, thinned, assume_unique=True)
+    weights = (roughly + 0.003) * background.free[near] * is_witness[near]
     return near, np.array([weights, weights * beside, weights * closely * np.sqrt(beside)])
 
 
-def field_colours(g_mag: Floats, colour: Floats, weights: Floats) -> Floats:
+class Cells(NamedTuple):
+    """Stars on a grid of G (rows) and of colour off the usual main sequence."""
+
+    row: Integers
+    cell: Integers
+    shape: tuple[int, int]
+    #: The density of each star's colour anywhere on the sky.
+    anywhere: Floats
+
+    @classmethod
+    def of(cls, g_mag: Floats, colour: Floats) -> Self:
+        i = (g_mag.clip(5, 22) / _G_STEP).astype(int)
+        j = ((colour.clip(-1, 6) - MAIN_SEQUENCE_SLOPE * g_mag + 5) / _COLOUR_STEP).astype(int)
+        i, j, wide = i - i.min(), j - j.min(), 1 + ((colour - 1.3) / 0.7) ** 2
+        return cls(i, i * (j.max() + 1) + j, (i.max() + 1, j.max() + 1), 0.6 / (wide * np.sqrt(wide)))
+
+
+def field_colours(cells: Cells, weights: Floats) -> Floats:
     """The density of each star's colour at its G, among the other stars under these weights."""
-    anywhere = 0.6 / (1 + ((colour - 1.3) / 0.7) ** 2) ** 1.5
-    broad = _refined(anywhere, g_mag, colour, weights, (3.0, 5.0), prior_stars=3.0)
-    return _refined(broad, g_mag, colour, weights, (1.2, 1.6), prior_stars=25.0)
+    broad = _refined(cells.anywhere, cells, weights, (3.0, 5.0), prior_stars=3.0)
+    return _refined(broad, cells, weights, (1.2, 1.6), prior_stars=25.0)
 
 
-def _refined(
-    prior: Floats, g_mag: Floats, colour: Floats, weights: Floats, widths: tuple[float, float], prior_stars: float
-) -> Floats:
+def _refined(prior: Floats, cells: Cells, weights: Floats, widths: tuple[float, float], prior_stars: float) -> Floats:
     """A density of colours smoothed over ``widths`` cells, which leans on ``prior`` where the stars are few."""
-    i, j = (
-        (g_mag.clip(5, 22) / _G_STEP).astype(int),
-        ((colour.clip(-1, 6) - MAIN_SEQUENCE_SLOPE * g_mag + 5) / _COLOUR_STEP).astype(int),
-    )
-    i, j = i - i.min(initial=i.max(initial=0)), j - j.min(initial=j.max(initial=0))
-    shape = i.max(initial=0) + 1, j.max(initial=0) + 1
-    counts = np.bincount(i * shape[1] + j, weights, shape[0] * shape[1]).reshape(shape)
-    along = _gaussians(shape[0], widths[0]) @ counts
-    near = np.maximum((along @ _gaussians(shape[1], widths[1]))[i, j] - weights, 0)
+    rows, columns = cells.shape
+    along = _gaussians(rows, widths[0]) @ np.bincount(cells.cell, weights, rows * columns).reshape(cells.shape)
+    near = np.maximum((along @ _gaussians(columns, widths[1])).take(cells.cell) - weights, 0)
     near /= np.sqrt(2 * np.pi) * widths[1] * _COLOUR_STEP
-    return (near + prior_stars * prior) / (np.maximum(along.sum(axis=1)[i] - weights, 0) + prior_stars)
+    return (near + prior_stars * prior) / (np.maximum(along.sum(axis=1).take(cells.row) - weights, 0) + prior_stars)
 
 
 @cache
@@ -147,13 +159,26 @@ def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, pr
     # The blend is the one that best predicts the stars left out, apart for the bright and the faint members.
     middle = np.average(g_mag, weights=probability + 1e-12)
     faint = 1 / (1 + np.exp(-2 * (g_mag - middle)))
-    sides = np.array([1 - faint, faint])
-    blend = np.full((2, len(parts)), 1 / len(parts))
-    for _ in range(25):
-        ratio = (blend @ parts * sides).sum(axis=0)
-        blend = blend * ((sides * odds / (1 + odds * ratio)) @ parts.T) + 0.3
-        blend /= blend.sum(axis=1, keepdims=True)
-    return (1 - LEAST_STRAY_SHARE) * (blend @ parts * sides).sum(axis=0) + LEAST_STRAY_SHARE
+    return (1 - LEAST_STRAY_SHARE) * _blended(parts, faint, odds) + LEAST_STRAY_SHARE
+
+
+@kernel
+def _blended(parts: Floats, faint: Floats, odds: Floats) -> Floats:
+    """The mix of ``parts`` (rows) that maximises sum(ln(1 + odds mix)), with shares that slide from bright to faint."""
+    blend, ratio = np.ones((2, len(parts))), np.zeros(len(odds))
+    for _ in range(BLEND_STEPS + 1):
+        totals, ratio[:] = (blend[0].sum(), blend[1].sum()), 0.0
+        for k in range(len(parts)):
+            blend[0, k], blend[1, k] = if_bright, if_faint = blend[0, k] / totals[0], blend[1, k] / totals[1]
+            for i in range(len(odds)):
+                ratio[i] += parts[k, i] * (if_bright + (if_faint - if_bright) * faint[i])
+        pull = odds / (1 + odds * ratio)
+        for k in range(len(parts)):
+            both = of_faint = 0.0
+            for i in range(len(odds)):
+                both, of_faint = both + parts[k, i] * pull[i], of_faint + parts[k, i] * pull[i] * faint[i]
+            blend[0, k], blend[1, k] = blend[0, k] * (both - of_faint) + 0.3, blend[1, k] * of_faint + 0.3
+    return ratio
 
 
 class Judged(NamedTuple):

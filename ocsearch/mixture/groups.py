@@ -13,8 +13,8 @@ import numpy as np
 
 from ocsearch.core.kernels import kernel
 from ocsearch.mixture.fit import Fit, shape_of
-from ocsearch.mixture.model import R50_PC, Model, profile
-from ocsearch.mixture.steps import step_kinematics
+from ocsearch.mixture.model import R50_PC, Model, spread_of
+from ocsearch.mixture.steps import Shape, power, step_kinematics, sum_log1p
 from ocsearch.mixture.student import DEGREES, PEAK, density
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import Floats
@@ -97,13 +97,29 @@ class _Mixture:
     @classmethod
     def fitted(cls, models: list[Model], counts: Floats, stars: Points, per_density: Floats) -> Self:
         """Expectation-maximisation; ``per_density`` is each star's odds for a unit of cluster density."""
-        for step in range(STEPS + 1):
-            odds = counts[:, None] * np.array([shape(model, stars) for model in models]) * per_density
-            if step < STEPS:
-                shares = odds / (1 + odds.sum(axis=0))
-                models = [_stepped(model, stars, share) for model, share in zip(models, shares, strict=True)]
-                counts = shares.sum(axis=1) + 1e-6
-        return cls(models, counts, odds)
+        shapes = [shape_of(model) for model in models]
+        # The priors are those at the first parallaxes, which hardly change.
+        priors = [(angle_deg(R50_PC[0], model.mean[2]), model.usual_mas_yr) for model in models]
+        odds = counts[:, None] * np.array([_density(each, stars) for each in shapes]) * per_density
+        for _ in range(STEPS):
+            shares = odds / (1 + odds.sum(axis=0))
+            counts = shares.sum(axis=1) + 1e-6
+            for index, (each, usual) in enumerate(zip(shapes, priors, strict=True)):
+                shapes[index], odds[index] = _stepped(each, usual, stars, shares[index])
+            odds *= counts[:, None] * per_density
+        fitted = (
+            Model(
+                each.x,
+                each.y,
+                each.r50_deg,
+                each.mean,
+                each.dispersion_mas_yr,
+                slope=SLOPE,
+                is_envelope=old.is_envelope,
+            )
+            for each, old in zip(shapes, models, strict=True)
+        )
+        return cls(list(fitted), counts, odds)
 
 
 def groups(fit: Fit) -> list[Model]:
@@ -219,22 +235,36 @@ def _blurred(model: Model, blur_mas_yr: float) -> Model:
 
 def shape(model: Model, stars: Points) -> Floats:
     """A model's density in five dimensions, which integrates to 1."""
-    squared = ((stars.x - model.x) ** 2 + (stars.y - model.y) ** 2) / model.r50_deg**2
-    height = (2 ** (1 / (model.slope - 1)) - 1) * (model.slope - 1) / (math.pi * model.r50_deg**2)
-    return height * profile(squared, model.slope) * density(stars.values, stars.errors, model.mean, model.spread())[0]
+    return _density(shape_of(model), stars)
 
 
-def _stepped(model: Model, stars: Points, share: Floats) -> Model:
-    """One step in the centre, in ln of the size under its prior, and in the kinematics."""
-    squared = WIDTH * ((stars.x - model.x) ** 2 + (stars.y - model.y) ** 2) / model.r50_deg**2
-    pull, count = share * SLOPE / (1 + squared) + 1e-30, share.sum()
-    excess = math.log(model.r50_deg / angle_deg(R50_PC[0], model.mean[2]))
-    gradient = 2 * (pull @ squared - count) - excess / R50_PC[1] ** 2
+@kernel
+def _density(shape: Shape, stars: Points) -> Floats:
+    width = (2 ** (1 / (shape.slope - 1)) - 1) / shape.r50_deg**2
+    on_sky = power(1 / (1 + width * ((stars.x - shape.x) ** 2 + (stars.y - shape.y) ** 2)), shape.slope)
+    spread = spread_of(shape.r50_deg, shape.mean, shape.dispersion_mas_yr)
+    return width * (shape.slope - 1) / math.pi * on_sky * density(stars.values, stars.errors, shape.mean, spread)[0]
+
+
+@kernel
+def _stepped(shape: Shape, usual: tuple[float, float], stars: Points, share: Floats) -> tuple[Shape, Floats]:
+    """One step in the centre, in ln of the size and in the kinematics, and the new density.
+
+    ``usual`` are the medians of the priors on the size and on the dispersion.
+    """
+    count = total = outwards = x = y = 0.0
+    for i in range(len(share)):
+        squared = WIDTH * ((stars.x[i] - shape.x) ** 2 + (stars.y[i] - shape.y) ** 2) / shape.r50_deg**2
+        pull = share[i] * SLOPE / (1 + squared) + 1e-30
+        count, total, outwards = count + share[i], total + pull, outwards + pull * squared
+        x, y = x + pull * stars.x[i], y + pull * stars.y[i]
+    gradient = 2 * (outwards - count) - math.log(shape.r50_deg / usual[0]) / R50_PC[1] ** 2
     step = gradient / (4 * count * (SLOPE - 1) / (SLOPE + 1) + R50_PC[1] ** -2)
-    mean, dispersion = step_kinematics(shape_of(model), model.usual_mas_yr, stars.values, stars.errors, share + 1e-9)
-    x, y = pull @ stars.x / pull.sum(), pull @ stars.y / pull.sum()
-    r50_deg = model.r50_deg * math.exp(min(max(step, -0.5), 0.5))
-    return Model(x, y, r50_deg, mean, dispersion, slope=SLOPE, is_envelope=model.is_envelope)
+    mean, dispersion = step_kinematics(shape, usual[1], stars.values, stars.errors, share + 1e-9)
+    shape = Shape(
+        x / total, y / total, shape.r50_deg * math.exp(min(max(step, -0.5), 0.5)), SLOPE, mean, dispersion, 0.0
+    )
+    return shape, _density(shape, stars)
 
 
 def _with_own_motion(part: Model, whole: Model) -> Model:
@@ -256,23 +286,17 @@ def promises(stars: Points, unexplained: Floats, seeds: np.ndarray, r50_deg: flo
     gains, odds = np.empty((len(KNOT_STARS), len(seeds))), np.empty(len(x))
     height = PEAK * WIDTH * (SLOPE - 1) / (math.pi * r50_deg**2)
     for s, seed in enumerate(seeds):
-        found = 0
+        x0, y0, u0, v0, p0 = x[seed], y[seed], values[0, seed], values[1, seed], values[2, seed]
+        own_u, own_v, own_p = errors[0, seed] + spread[0], errors[1, seed] + spread[1], errors[2, seed] + spread[2]
         for i in range(len(x)):
-            wide = 1 + WIDTH * ((x[i] - x[seed]) ** 2 + (y[i] - y[seed]) ** 2) / r50_deg**2
-            if wide < FARTHEST and i != seed:
-                chi2, volume = 0.0, wide
-                for axis in range(3):
-                    variance = errors[axis, i] + errors[axis, seed] + spread[axis]
-                    chi2 += (values[axis, i] - values[axis, seed]) ** 2 / variance
-                    volume *= variance
-                q = DEGREES / (DEGREES + chi2)
-                odds[found] = height * unexplained[i] * (q * q * q) * (q * q * q) / (wide * wide * math.sqrt(volume))
-                found += 1
+            wide = 1 + WIDTH * ((x[i] - x0) ** 2 + (y[i] - y0) ** 2) / r50_deg**2
+            a, b, c = errors[0, i] + own_u, errors[1, i] + own_v, errors[2, i] + own_p
+            chi2 = (values[0, i] - u0) ** 2 / a + (values[1, i] - v0) ** 2 / b + (values[2, i] - p0) ** 2 / c
+            thinner = (1 + chi2 / DEGREES) ** 6 * wide * wide * math.sqrt(wide * a * b * c)
+            odds[i] = height * unexplained[i] * (wide < FARTHEST) / thinner
+        odds[seed], found = 0.0, 0
+        for i in range(len(x)):
+            odds[found], found = odds[i], found + (odds[i] > 0)
         for n, count in enumerate(KNOT_STARS):
-            gain, product = -count, 1.0
-            for i in range(found):
-                product *= 1 + count * odds[i]
-                if product > 1e200:
-                    gain, product = gain + math.log(product), 1.0
-            gains[n, s] = gain + math.log(product)
+            gains[n, s] = sum_log1p(count, odds[:found]) - count
     return gains

@@ -134,7 +134,7 @@ def _densities(stars: Gathered, shape: Shape, tallies: Tallies, kinematics: Floa
         pull[i] = 1 / (1 + width * ((stars.offsets[0, i] - shape.x) ** 2 + (stars.offsets[1, i] - shape.y) ** 2))
     for k in range(RINGS):
         ring_pull[k] = 1 / (1 + width * (RING_RADII[k] * stars.radius_deg) ** 2)
-    on_sky, rings = _power(pull, shape.slope), _power(ring_pull, shape.slope) * stars.ring_areas
+    on_sky, rings = power(pull, shape.slope), power(ring_pull, shape.slope) * stars.ring_areas
     scale, contrast = _dot(tallies.zones, tallies.areas) / rings.sum(), np.empty((BINS, ZONES))
     for b in range(BINS):
         for z in range(ZONES):
@@ -149,7 +149,7 @@ def _densities(stars: Gathered, shape: Shape, tallies: Tallies, kinematics: Floa
 
 
 @kernel
-def _power(values: Floats, exponent: float) -> Floats:
+def power(values: Floats, exponent: float) -> Floats:
     """values ** exponent for the nearest multiple of a half, as all slopes are. It is ten times as fast as pow."""
     halves, result = round(2 * exponent), np.empty(len(values))
     for i in range(len(values)):
@@ -257,8 +257,8 @@ def weigh(stars: Gathered, twin: float, tallies: Tallies, parts: Densities) -> t
     stars at some distances than at others, so it is a weak twin with the cluster's profile.
     """
     cluster, unit, on_sky, n = parts.cluster, parts.twin_unit, parts.on_sky, len(parts.cluster)
-    with_cluster = _sum_log1p(1.0, cluster + twin * unit)
-    as_stream = _sum_log1p(1.0, cluster / on_sky * (parts.rings.sum() / stars.ring_areas.sum()) + twin * unit)
+    with_cluster = sum_log1p(1.0, cluster + twin * unit)
+    as_stream = sum_log1p(1.0, cluster / on_sky * (parts.rings.sum() / stars.ring_areas.sum()) + twin * unit)
     clustered = with_cluster + _log_counts(stars, tallies, twin) - tallies.members.sum()
     for _ in range(3):
         count_field(stars, tallies, np.zeros(0))
@@ -276,9 +276,9 @@ def weigh(stars: Gathered, twin: float, tallies: Tallies, parts: Densities) -> t
         slopes[i] = on_sky[i] * unit[i] / (1 + twin * unit[i])
     for strength in WINDOWS:
         window = max(
-            window, _sum_log1p(strength, slopes) - strength * (share * _per_twin(tallies, twin) + 1 / WINDOW_SCALE)
+            window, sum_log1p(strength, slopes) - strength * (share * _per_twin(tallies, twin) + 1 / WINDOW_SCALE)
         )
-    return with_cluster - as_stream, clustered - _sum_log1p(twin, unit) - _log_counts(stars, tallies, twin) - window
+    return with_cluster - as_stream, clustered - sum_log1p(twin, unit) - _log_counts(stars, tallies, twin) - window
 
 
 @kernel
@@ -295,7 +295,7 @@ def _log_counts(stars: Gathered, tallies: Tallies, twin: float) -> float:
 
 
 @kernel
-def _sum_log1p(scale: float, values: Floats) -> float:
+def sum_log1p(scale: float, values: Floats) -> float:
     """sum(ln(1 + scale values)), with one logarithm for many values."""
     total, product = 0.0, 1.0
     for value in values:

@@ -70,7 +70,7 @@ class Config:
     recipe: str = "default"
     #: Of all random numbers.
     seed: Annotated[int, Field(ge=0)] = 0
-    #: What proposes clusters: "scan" (with FoF beside it), or "fof" alone.
+    #: What proposes clusters: "scan", or "fof" for friends-of-friends.
     candidates: Literal["scan", "fof"] = "scan"
     #: What chooses the members: "mixture", "hybrid" or "sanders".
     membership: Literal["mixture", "hybrid", "sanders"] = "mixture"
@@ -114,7 +114,7 @@ class Config:
         """The method that ``candidates`` names."""
         if self.candidates == "fof":
             return Linking(self.fof, self.cuts)
-        return Scanning(self.tiling, self.search, self.fof, self.cuts, self.min_significance)
+        return Scanning(self.tiling, self.search, self.cuts, self.min_significance)
 
     @property
     def membership_method(self) -> MembershipMethod:
@@ -132,7 +132,7 @@ class Config:
         return self.likelihood_fit if self.fit == "likelihood" else self.nearest_fit
 
 
-#: Beside the scan, FoF reaches every parallax and links more tightly; beside the mixture, a lighter hybrid will do.
+#: FoF here reaches every parallax and links tightly; beside the mixture, a lighter hybrid will do.
 _DEFAULT = Config(
     fof=FriendsOfFriends(
         Regions(parallax_edges=(-0.225, -0.0125, *Regions().parallax_edges, 14.0, 28.0)),
