@@ -199,9 +199,10 @@ def _not_listed(cluster: Sighting, catalogue: Catalogue) -> Match:
     in_corona = (
         (apart.pc < np.minimum(corona_pc, 2 * CORONA_PC)) & (apart.km_s < corona_km_s) & ~(near.trust < ESTABLISHED)
     )
-    in_galaxy = (separation < GALAXY_RADII * near.r50_deg) & (
-        np.linalg.norm(carried_step(cluster, near)[1], axis=-1) < GALAXY_MAS_YR
-    )
+    # Away from a galaxy's centre, its depth and its recession each change the motion by about the angle's share.
+    spread = GALAXY_MAS_YR + 2 * np.radians(separation) * np.hypot(near.pmra, near.pmdec)
+    moves_alike = np.linalg.norm(carried_step(cluster, near)[1], axis=-1) < spread
+    in_galaxy = (separation < GALAXY_RADII * near.r50_deg) & moves_alike
     reaches = np.where(near.kind == "galaxy", in_galaxy & (cluster.parallax < GALAXY_MAS), in_corona)
     is_alike = (apart.pc < NEIGHBOUR_PC) & (apart.km_s < NEIGHBOUR_KM_S)
     if not (reaches | is_alike).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -29,6 +30,8 @@ CLAIMING = 5.0
 LIKELY_ODDS = 0.15
 #: The field is fitted again when clusters turn out to hold this share of its seeds.
 CROWDED_SHARE = 0.08
+#: A crowd is sought in squares that hold this many stars on average, and is this many times denser than their median.
+STARS_A_SQUARE, CROWD_CONTRAST = 30, 3.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Search:
         for _ in range(3):
             background = Background.fit(sample, taken)
             peaks = scan(sample, background, self.least_score, parallaxes, allowed)
-            fits, background = _test(peaks, sample, background)
+            fits, background = _test(peaks, _crowd(sample, allowed), sample, background)
             before, taken = taken, 1 - background.free
             if (taken - before)[seeds].sum() <= CROWDED_SHARE * (1 - before)[seeds].sum():
                 break
@@ -81,11 +84,11 @@ def tested(candidate: Candidate, field: Field) -> Candidate:
     return _candidate(_in_full(fit, sample, background), sample, field)
 
 
-def _test(peaks: Peaks, sample: Sample, background: Background) -> tuple[list[Fit], Background]:
+def _test(peaks: Peaks, crowd: list[Model], sample: Sample, background: Background) -> tuple[list[Fit], Background]:
     """Fit each guess in turn against the field and the clusters found before it."""
     waiting = np.ones(len(sample), bool)
     fits: list[Fit] = []
-    for guess in _guesses(peaks, sample, waiting):
+    for guess in chain(_guesses(peaks, sample, waiting), crowd):
         fit = fit_cluster(guess, sample, background, TESTED_STARS, give_up_below=HOPELESS)
         _strike(waiting, fit)
         if fit.evidence > BEYOND_RESCUE and fit.probability.sum() >= FEWEST_MEMBERS:
@@ -141,6 +144,23 @@ def _guesses(peaks: Peaks, sample: Sample, waiting: Mask) -> Iterator[Model]:
             total = variances[:, near] + (variances[:, index] + guess.spread()[:3])[:, None]
             waiting[peaks.stars[near[((values[:, near] - guess.mean[:, None]) ** 2 / total).sum(axis=0) < 4]]] = False
             yield guess
+
+
+def _crowd(sample: Sample, allowed: Mask) -> list[Model]:
+    """A model of the stars where they are densest, if any place stands out.
+
+    The field's model describes a distant object that holds most of the stars, and so the scan sees no peak in it.
+    """
+    side = sample.radius_holding(STARS_A_SQUARE) * np.sqrt(np.pi)
+    squares = (np.floor(sample.y / side) * 2**20 + np.floor(sample.x / side))[allowed]
+    names, counts = np.unique(squares, return_counts=True)
+    if not len(counts) or counts.max() < CROWD_CONTRAST * max(np.median(counts), LEAST_STARS / CROWD_CONTRAST):
+        return []
+    stars = np.flatnonzero(allowed)[squares == names[counts.argmax()]]
+    r50_deg = side * np.sqrt((counts > counts.max() / 2).sum() / np.pi)
+    return [
+        Model.at(sample.x[stars].mean(), sample.y[stars].mean(), r50_deg, np.median(sample.values[:, stars], axis=1))
+    ]
 
 
 def _candidate(fit: Fit, sample: Sample, field: Field) -> Candidate:

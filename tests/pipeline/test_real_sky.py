@@ -8,6 +8,8 @@ import pytest
 from toy_scenes import CLUSTER, DEC, RA, f1, scene
 
 from ocsearch import search_field, simulate
+from ocsearch.candidates import Field
+from ocsearch.detect.search import Search
 from ocsearch.membership import mixture
 from ocsearch.sky.frames import Plane, separation_deg
 
@@ -127,3 +129,11 @@ def test_every_star_is_judged_though_the_fit_reads_only_the_brightest(monkeypatc
     monkeypatch.setattr(mixture, "MOST_STARS", 400)
     sampled = search_field(stars).members.query("is_member and phot_g_mean_mag > 19.8")
     assert len(whole) > 100 and len(set(whole["source_id"]) ^ set(sampled["source_id"])) < 0.1 * len(whole)
+
+
+def test_a_distant_object_that_holds_most_stars_is_proposed_though_the_scan_sees_no_peak():
+    far = replace(CLUSTER, distance_pc=50_000, log_age=10.0, a_v=0.1, n=6000, core_radius_pc=50, tidal_radius_pc=250)
+    stars, [ids] = scene(far, radius_deg=0.5, n=1500)
+    field = Field.around(stars, RA, DEC)
+    strongest = max(Search(least_score=np.inf)(field), key=lambda each: each.evidence)
+    assert strongest.evidence > 50 and np.isin(strongest.source_ids, ids).mean() > 0.9

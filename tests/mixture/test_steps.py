@@ -1,0 +1,96 @@
+"""The fit's kernels against the likelihood written out in numpy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from toy_scenes import CLUSTER, DEC, RA, scene
+
+from ocsearch.candidates import Candidate, Field
+from ocsearch.mixture import fit, groups, steps, student
+from ocsearch.mixture.background import Background, Components, _Chosen, _expected
+from ocsearch.mixture.colours import BLEND_STEPS, _blended
+from ocsearch.mixture.cone import RING_RADII, RINGS_A_ZONE
+from ocsearch.mixture.model import Model, profile
+from ocsearch.mixture.sample import Sample
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    stars, [ids] = scene(replace(CLUSTER, n=80), n=5000)
+    field = Field.around(stars, RA, DEC)
+    sample, guess = Sample.of(field), Model.of(Candidate.of(stars[stars.source_id.isin(ids)]), field.plane)
+    background = Background.fit(sample)
+    return fit.fit_cluster(guess, sample, background, 10**6), sample, background
+
+
+def test_densities_and_the_ratio_against_a_stream_are_the_plain_ones(fitted):
+    model, cone = fitted[0].model, fitted[0].cone
+    stars = steps.Gathered(*(getattr(cone, name) for name in steps.Gathered._fields[:-1]), 1.0 + cone.free)
+    tallies, grid = fit._first_tallies(model, stars), np.zeros(len(steps.RADII))
+    rules = steps.Rules(3, 0, np.inf, True, 1.0, grid, grid)
+    shape, parts = steps.refine(stars, fit.shape_of(model, cone.x, cone.y), tallies, rules)
+
+    ratio = student.density(cone.values, cone.errors, model.mean, model.spread())[0] / cone.field_density
+    on_sky = profile(
+        ((cone.offsets[0] - shape.x) ** 2 + (cone.offsets[1] - shape.y) ** 2) / model.r50_deg**2, model.slope
+    )
+    total = profile((RING_RADII * cone.radius_deg / model.r50_deg) ** 2, model.slope) @ cone.ring_areas
+    per_area = tallies.field / (tallies.zones @ tallies.areas) / (1 + shape.twin * tallies.under)
+    field = per_area[cone.g_bin] * tallies.zones[cone.ring // RINGS_A_ZONE]
+    even = 2 * ratio * tallies.members[cone.g_bin] / field
+    twin = shape.twin * ratio * tallies.under[cone.g_bin]
+    assert np.allclose(parts.cluster, even * on_sky / total)
+    plain = np.log1p(even * on_sky / total + twin) - np.log1p(even / cone.ring_areas.sum() + twin)
+    assert steps.weigh(stars, shape.twin, tallies, parts)[0] == pytest.approx(plain.sum())
+    assert plain.sum() > 30
+
+
+def test_a_step_in_the_mean_solves_the_normal_equations(fitted):
+    model, cone, weights = fitted[0].model, fitted[0].cone, fitted[0].probability
+    model = replace(model, mean=model.mean + 0.05)
+    sums = student.derivatives(cone.values, cone.errors, model.mean, model.spread(), weights)
+    mean, _ = steps.step_kinematics(fit.shape_of(model), model.usual_mas_yr, cone.values, cone.errors, weights)
+    assert np.allclose(mean - model.mean, np.linalg.solve(sums.information, sums.gradient))
+
+
+def test_the_fields_expectation_is_the_plain_one(fitted):
+    _, sample, background = fitted
+    order = np.argsort(sample.g_bin)
+    stars = _Chosen(sample.values.take(order, 1), sample.errors.take(order, 1), sample.g_bin[order], 1.0 + order % 2)
+    shares, means, spreads = background.components
+    parts = shares[:, stars.kind] * [student.density(*stars[:2], *each)[0] for each in zip(means, spreads, strict=True)]
+    parts *= stars.weights / parts.sum(axis=0)
+    starts = stars.kind.searchsorted(np.arange(shares.shape[1] + 1))
+    counts, gradient, _, _ = _expected(Components(shares, means, spreads), stars, starts)
+    assert np.allclose(counts[1], np.bincount(stars.kind, parts[1], shares.shape[1]))
+    assert np.allclose(gradient[1], student.derivatives(*stars[:2], means[1], spreads[1], parts[1]).gradient)
+
+
+def test_the_blend_of_colours_is_the_plain_iteration():
+    rng = np.random.default_rng(0)
+    parts, faint, odds = rng.exponential(1, (5, 40)), rng.random(40), rng.exponential(2, 40)
+    sides, blend = np.array([1 - faint, faint]), np.full((2, 5), 0.2)
+    for _ in range(BLEND_STEPS):
+        blend = blend * ((sides * odds / (1 + odds * (blend @ parts * sides).sum(axis=0))) @ parts.T) + 0.3
+        blend /= blend.sum(axis=1, keepdims=True)
+    assert np.allclose(_blended(parts, faint, odds), (blend @ parts * sides).sum(axis=0))
+
+
+def test_a_groups_shape_is_its_normalised_profile_times_its_kinematics(fitted):
+    model, sample = replace(fitted[0].model, slope=2.5), fitted[1]
+    found = groups.shape(model, groups.Points(sample.x, sample.y, sample.values, sample.errors))
+    radii = np.linspace(0, 300, 300_000)
+    total = np.trapezoid(2 * np.pi * radii * profile(radii**2, 2.5), radii) * model.r50_deg**2
+    on_sky = profile(((sample.x - model.x) ** 2 + (sample.y - model.y) ** 2) / model.r50_deg**2, 2.5) / total
+    plain = on_sky * student.density(sample.values, sample.errors, model.mean, model.spread())[0]
+    assert np.allclose(found / plain, 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("radius_deg", [0.003, 0.08, 5.0])
+def test_the_strips_hold_every_star_of_a_circle(fitted, radius_deg):
+    sample = fitted[1]
+    x, y = sample.x[7], sample.y[7]
+    assert np.array_equal(
+        sample.within(x, y, radius_deg), np.flatnonzero(np.hypot(sample.x - x, sample.y - y) < radius_deg)
+    )
