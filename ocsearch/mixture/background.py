@@ -36,6 +36,9 @@ SPURIOUS_MAS, SPURIOUS_MAS_YR = 3.0, 10.0
 MOST_SPURIOUS_IF_BRIGHT = 1e-4
 #: Each bin of G has its own shares of the components, and so have its suspect stars.
 KINDS = 2 * BINS
+#: Suspect stars that are not spurious move as the sound ones do, with the weight of this many stars. Else a cluster's
+#: binaries, if they are most of the suspects, would make the field look like themselves.
+LIKE_THE_SOUND = 200.0
 _IS_BRIGHT = np.tile(G_CENTRES < FAINT_G, 2)
 
 
@@ -113,6 +116,9 @@ def _fit(start: Components, stars: _Chosen, window: Window, steps: int) -> Compo
         held = counts.sum(axis=1) + 1e-9
         # Five stars' worth of the overall shares keeps a nearly empty bin from ruling anything out.
         shares = counts + 5 * (held / held.sum())[:, None] + 1e-3
+        sound, suspect = np.split(shares[:-1], 2, axis=1)
+        suspect += LIKE_THE_SOUND * sound / sound.sum(axis=0)
+        suspect *= 1 - LIKE_THE_SOUND / suspect.sum(axis=0)
         shares[-1] = np.where(_IS_BRIGHT, MOST_SPURIOUS_IF_BRIGHT * shares[:-1].sum(axis=0), shares[-1])
         shares /= shares.sum(axis=0)
         means = means + np.linalg.solve(information + 1e-9 * np.eye(3), gradient[..., None])[..., 0]
