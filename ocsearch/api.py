@@ -22,6 +22,7 @@ from ocsearch.pipeline.config import Config, configure, with_cached_catalogues
 from ocsearch.pipeline.field_search import checked_target
 from ocsearch.pipeline.field_tasks import FieldTasks, flag_repeated_targets
 from ocsearch.pipeline.references import references
+from ocsearch.pipeline.tails import settle
 from ocsearch.results.cluster import Cluster, ClusterInField, Rejection, row
 from ocsearch.results.summary import joined, no_members, summarise
 from ocsearch.results.targets import target_table
@@ -163,17 +164,19 @@ def _results(tasks: FieldTasks) -> Results:
     rejected = joined((pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, Rejection)), Rejection)
     if has_targets:
         flag_repeated_targets(clusters)
-    summary = summarise("field", clusters, rejected, (), {})
+    parts = [*(each.claims for each in done.values()), *({"members": each.members()} for each in found.values())]
+    settled = settle(clusters, rejected, lambda name: (part[name] for part in parts if name in part))
+    summary = summarise("field", settled.clusters, settled.rejected, (), {})
     sources = {each.source.name: each.source for each in done.values()}.values()
     return Results(
         clusters=summary.clusters,
         rejected=summary.rejected,
-        members=pd.concat([no_members(), *(each.members() for each in found.values())], ignore_index=True),
+        members=pd.concat([no_members(), *settled.members()], ignore_index=True),
         left_out=dict(sum((Counter(source.left_out) for source in sources), Counter())),
         notes={name: words for source in sources for name, words in source.notes.items()},
         targets=target_table(list(by_label), clusters, rejected, failed, ()) if has_targets else None,
         failures=unread | {label.target or label.field: why for label, why in failed.items()},
-        _found=found,
+        _found={name: found[name] for name in settled.clusters["cluster_id"]},
         _stars=next(iter(done.values())).stars,
         _config=tasks.config,
     )

@@ -29,6 +29,8 @@ MEMBER_DESCRIPTIONS = {
     "source_id": ("", "Gaia source identifier; made up where the cluster is flagged ids_made_up"),
     "probability": ("", "Probability of membership under the recipe's method"),
     "is_member": ("", "Whether the star counts as a member"),
+    "is_tail": ("", "Whether the star is in the cluster's tails or corona; never with is_member of any cluster"),
+    "tail_probability": ("", "Probability of that; empty where the stars at hand cannot show tails"),
     "hybrid_probability": ("", "Probability of membership from UPMASK and the weighted forest"),
     "upmask_probability": ("", "Probability of membership from UPMASK"),
     "p_mu": ("", "Vasilevskis-Sanders probability from the proper motion"),

@@ -272,6 +272,7 @@ REASONS = (
     ),
     Flag("the identification forest doubts it", "cluster_probability is under min_cluster_probability"),
     Flag("its members are those of a stronger cluster", "two candidates settled on one cluster"),
+    Flag("its members are the tail of ...", "most of them are listed under that cluster, with is_tail"),
     # The method of Cui et al.
     Flag("fewer than ... stars in the field", "too few stars to fit the field's motions"),
     Flag("no motion is commoner here than in the surrounding field", "the gain in ln L is under sanders.min_evidence"),

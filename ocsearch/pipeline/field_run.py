@@ -16,6 +16,7 @@ from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.field_tasks import FieldTasks, Job, flag_repeated_targets
 from ocsearch.pipeline.ids import field_ids
 from ocsearch.pipeline.references import references
+from ocsearch.pipeline.tails import settle
 from ocsearch.report.page import update_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Rejection
@@ -44,6 +45,8 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         if config.inputs.targets:
             flag_repeated_targets(clusters)
         rejected = joined(stage.tables("rejected"), Rejection)
+        settled = settle(clusters, rejected, stage.tables)
+        clusters, rejected = settled.clusters, settled.rejected
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
         unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
@@ -62,7 +65,7 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         for name, job in zip(named_jobs, jobs, strict=True):
             if job.label in failures:
                 unread |= dict.fromkeys({name, *job.files} - read, failures[job.label])
-        writing.write(summary, stage.tables("members"), config, run, unread)
+        writing.write(summary, settled.members(), config, run, unread)
     return summary
 
 
@@ -97,7 +100,7 @@ def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, 
         figure = cluster_figure.field_figure(done.stars, f"{source.name}: no cluster", "simulated_sky" in source.notes)
         style.save(figure, figures / job.label.cluster_id, ("png",))
         source = replace(source, figure=job.label.cluster_id)
-    return found | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
+    return found | dict(done.claims) | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
 
 
 def _with_centres(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> list[Job]:

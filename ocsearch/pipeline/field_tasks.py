@@ -16,6 +16,7 @@ from ocsearch.pipeline.detection import repeats
 from ocsearch.pipeline.field_search import FieldSearch, checked_target, hint_of
 from ocsearch.pipeline.members import in_field, measure_members
 from ocsearch.pipeline.references import references
+from ocsearch.pipeline.tails import claims_in_field
 from ocsearch.results.cluster import ClusterInField, Label, Rejection
 from ocsearch.results.summary import SourceRecord
 from ocsearch.sky.frames import mean_position, separation_deg
@@ -54,6 +55,8 @@ class Done:
     outcomes: list[ClusterInField | Rejection]
     stars: Stars
     source: SourceRecord
+    #: The clusters' claims to tails, by the names that `tails.settle` reads.
+    claims: Mapping[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,8 @@ class FieldTasks:
             provenance = replace(provenance, notes={**provenance.notes, **job.provenance.notes})
             label = replace(job.label, cluster_id=f"{job.label.cluster_id}c1")
             outcome = measure_members(job.members, stars, Analysis(self.config, provenance), label)
-            return Done([outcome], job.members if stars is None else stars, job.source)
+            claims = {} if stars is None else claims_in_field([outcome], stars, provenance, self.config)
+            return Done([outcome], job.members if stars is None else stars, job.source, claims)
         config, label = self._config_for(job), job.label
         target = job.target and self._resolved(job.target)
         if job.files:
@@ -147,7 +151,8 @@ class FieldTasks:
             _refuse_other_units(target, stars)
         search = FieldSearch.of(stars, provenance, config, label)
         outcomes = [search.at(hint_of(target))] if target and self.is_hinted else search.everything()
-        return Done(outcomes, search.stars, _record(label.field, search.stars, search.analysis.provenance))
+        claims = claims_in_field(outcomes, search.stars, provenance, config)
+        return Done(outcomes, search.stars, _record(label.field, search.stars, search.analysis.provenance), claims)
 
     def _config_for(self, job: Job) -> Config:
         """The run's settings, with the priors of the job's own target."""

@@ -31,6 +31,7 @@ from ocsearch.pipeline.references import references
 from ocsearch.pipeline.relations import related
 from ocsearch.pipeline.surroundings import Lead, cover_of, dismissed, most_around
 from ocsearch.pipeline.survey_tasks import Reading, candidates_in
+from ocsearch.pipeline.tails import claims_in_survey, settle
 from ocsearch.regions import Region
 from ocsearch.report.page import update_page
 from ocsearch.results import outputs
@@ -126,6 +127,8 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         clusters = _flagged_where_partial(related(clusters), leads, store, config)
         _refuse_a_loss(clusters["cluster_id"].tolist(), run)
         rejected = _ranked(joined([*tables("rejected"), again, *weak], Rejection), ranks)
+        settled = settle(clusters, rejected, claims_in_survey(clusters, tables, read, run))
+        clusters, rejected = settled.clusters, settled.rejected
         listed = _listed(clusters, read, run)
         run.failures |= lacking
         summary = summarise("survey", clusters, rejected, [source], run.failures, [DEMO] * is_demo(config))
@@ -134,7 +137,7 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         path = store.path.relative_to(run.out) if store.path.is_relative_to(run.work) else store.path.absolute()
         record = {"stars": {"store": str(path), "fingerprint": store.fingerprint}}
         failed = {_file_of(name): reason for name, reason in (lacking | unread).items()}
-        writing.write(summary, tables("members"), config, run, failed, record)
+        writing.write(summary, settled.members(), config, run, failed, record)
     return summary
 
 

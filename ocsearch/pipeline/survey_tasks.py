@@ -35,7 +35,7 @@ class Reading:
 
     def region(self, region: Region | Tile) -> tuple[Stars, Region | Tile]:
         # The cost is an estimate, which stars beyond the region can change.
-        return _without_blank_columns(self.config.detector.read(self.store, region)), replace(region, cost=0)
+        return without_blank_columns(self.config.detector.read(self.store, region)), replace(region, cost=0)
 
     def shard(self, shard: Shard) -> Stars:
         columns = (*KINEMATICS, "phot_g_mean_mag")
@@ -50,10 +50,10 @@ class Reading:
         _, notes = tally(entry for entry in store.manifest.sources if entry.notes and entry.reaches(cover))
         known = replace(store.provenance, left_out={}, notes=notes)
         stars, known, radius_deg = stars_around(candidate, store, known, self.config)
-        return _without_blank_columns(stars), known, radius_deg
+        return without_blank_columns(stars), known, radius_deg
 
 
-def _without_blank_columns(stars: Stars) -> Stars:
+def without_blank_columns(stars: Stars) -> Stars:
     """The same table whichever columns the sources of other parts of the sky have."""
     kept = (name for name in stars if name in REQUIRED or stars[name].notna().any())
     return pd.DataFrame({name: stars[name].to_numpy() for name in kept}, copy=False)

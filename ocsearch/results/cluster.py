@@ -18,6 +18,7 @@ from ocsearch.measure.orbit import Orbit
 from ocsearch.measure.profile import Structure
 from ocsearch.measure.relaxation import Relaxation
 from ocsearch.measure.shape import Segregation, Shape
+from ocsearch.membership.tails.verdict import Tails
 from ocsearch.photometry.classes import CmdClass
 from ocsearch.photometry.infrared import InfraredParameters
 from ocsearch.photometry.mass import Mass
@@ -37,6 +38,8 @@ MEMBER_COLUMNS = {
     "probability": "float64",
     "is_member": "bool",
     **dict.fromkeys(("hybrid_probability", "upmask_probability", "p_mu", "p_parallax"), "float32"),
+    "is_tail": "bool",
+    "tail_probability": "float32",
     **STAR_COLUMNS,
     **REQUIRED,
     "parallax_corrected": "float32",
@@ -103,6 +106,8 @@ class Cluster:
     relaxation: Relaxation = field(default_factory=Relaxation)
     dynamics: Dynamics = field(default_factory=Dynamics)
     orbit: Orbit = field(default_factory=Orbit)
+    #: Empty here, and filled in the row once all of a run's clusters are known.
+    tails: Tails = field(default_factory=Tails)
     population: Population = field(default_factory=Population)
     features: Features = field(default_factory=Features)
 
@@ -131,10 +136,16 @@ class ClusterInField(Cluster):
         table = self.field.stars.assign(
             cluster_id=self.label.cluster_id, probability=verdict.probability, is_member=verdict.is_member
         ).assign(**verdict.columns)
-        table = table.join(self.census.members).reindex(columns=list(MEMBER_COLUMNS))
-        table["star_type"] = table["star_type"].astype("str").fillna("")
+        table = as_members(table.join(self.census.members))
         listed = np.fmax(table["probability"], table["hybrid_probability"]) >= LEAST_LISTED
-        return table[listed | verdict.is_member].astype(MEMBER_COLUMNS).reset_index(drop=True)
+        return table[listed | verdict.is_member].reset_index(drop=True)
+
+
+def as_members(stars: pd.DataFrame) -> pd.DataFrame:
+    """Stars with the columns and types of ``members.parquet``, blank where they lack one, and in no tail as yet."""
+    table = stars.assign(is_tail=False).reindex(columns=list(MEMBER_COLUMNS))
+    table["star_type"] = table["star_type"].astype("str").fillna("")
+    return table.astype(MEMBER_COLUMNS)
 
 
 def row(result: Cluster | Rejection) -> dict[str, Any]:

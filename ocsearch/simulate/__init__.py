@@ -6,10 +6,12 @@ from ocsearch.simulate.field import field_stars
 from ocsearch.simulate.gaia import PARALLAX_ZERO_POINT
 from ocsearch.simulate.hazards import association, multiples, quasars, with_spurious
 from ocsearch.simulate.scene import combine, demo_sky
+from ocsearch.simulate.tails import TailModel
 
 __all__ = [
     "PARALLAX_ZERO_POINT",
     "ClusterModel",
+    "TailModel",
     "association",
     "combine",
     "demo_sky",

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from launcher import MPIRUN
-from toy_scenes import CLUSTER, scene
+from toy_scenes import CLUSTER, scene, tailed_scene
 
 from ocsearch import simulate
 from ocsearch.commands import cli
@@ -199,6 +199,21 @@ def test_shuffled_files_on_three_ranks_give_the_tables_of_the_store_on_one(home,
     assert_same_tables("results", undisturbed)
     assert record_of()["sources"][0]["left_out"] == {"repeated row": 1000}
     assert not Path("data_regions").exists()
+
+
+def test_tails_are_those_of_the_field_across_shards_on_any_ranks_and_are_resumed(monkeypatch):
+    tailed_scene()[0].to_parquet("wide.parquet")
+    monkeypatch.setattr(shards, "SHARD_ROWS", 3000)
+    assert ocsearch("ingest", "wide.parquet") == 0 and len(Store.open("data_regions").manifest.shards) > 3
+    under_mpi("--out", "ranks")
+    tables = Path("ranks", outputs.CLUSTERS).read_text()
+    Path("ranks", outputs.CLUSTERS).unlink()
+    assert survey("--out", "ranks") == 0 and Path("ranks", outputs.CLUSTERS).read_text() == tables
+    assert pd.read_csv("ranks/.ocsearch/timings/tails.csv")["reused"].all()
+    assert ocsearch("field", "wide.parquet", "--no-figures", "--out", "field") == 0
+    members = [pd.read_parquet(Path(out, outputs.MEMBERS)).drop(columns="cluster_id") for out in ("field", "ranks")]
+    pd.testing.assert_frame_equal(*members)
+    assert clusters_in("ranks")["n_tail"].tolist() == [members[0]["is_tail"].sum()] and members[0]["is_tail"].any()
 
 
 def test_chi2023_loses_nothing_at_longitudes_0_and_180_on_any_ranks_in_any_order():

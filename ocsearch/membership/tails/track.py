@@ -1,0 +1,172 @@
+"""Where a cluster's lost stars should now be, and how they should move.
+
+Offsets from the cluster are taken in the Galaxy's cylinder (outwards, forwards and upwards, in pc and km/s), in which a
+tail is straight. They grow linearly with those at which the stars left, so six test particles beside the cluster's past
+orbit give the covariance today of stars that left at any time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from ocsearch.measure.potential import Potential
+from ocsearch.sky import pixels
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, chord_to_deg, east_north, unit_vectors
+from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity, heliocentric
+from ocsearch.sky.pixels import Cover
+from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask
+
+#: Stars are sought this far ahead of the cluster and behind it, and this far from the tails' axis.
+REACH_PC, WIDTH_PC = 300.0, 80.0
+#: Stars that left between two of these times form one stream. Earlier ones are mostly beyond reach.
+EPOCHS_MYR = (0.0, 30.0, 80.0, 200.0, 600.0)
+#: Most stars drift out through the Lagrange points; encounters and passing clouds throw a share out faster.
+SLOW_KM_S, FAST_KM_S, FAST_SHARE = 0.4, 1.2, 0.15
+#: The corona was born around the cluster or left with its gas, with the size and dispersion of a molecular cloud.
+CORONA_PC, CORONA_KM_S = 12.0, 1.0
+#: How gently a cluster lost its stars is not known, so each stream comes at these scales, for the fit to blend.
+SCALES = (0.55, 1.0)
+#: What a smooth potential leaves out.
+BLUR_PC, BLUR_KM_S = 2.0, 0.15
+_STEP_MYR = 2.0
+
+#: ICRS vectors times this are in the disc's axes.
+_TO_DISC = ICRS_TO_GALACTIC.T @ (galactocentric(np.eye(3)) - galactocentric(np.zeros(3)))
+_SUN_PC, _SUN_KM_S = galactocentric(np.zeros(3)), galactocentric_velocity(np.zeros(3))
+
+
+def sight_axes(ra: Floats, dec: Floats) -> Floats:
+    """East, north and the line of sight of each star, in the disc's axes: shape (stars, 3, 3)."""
+    return np.stack([*east_north(ra, dec), unit_vectors(ra, dec)], axis=-2) @ _TO_DISC
+
+
+def _cylinder_axes(position: Floats) -> Floats:
+    """Outwards, forwards and upwards at galactocentric positions: shape (..., 3, 3)."""
+    x, y = np.moveaxis(position[..., :2], -1, 0) / np.hypot(position[..., 0], position[..., 1])
+    return np.stack([x, y, 0 * x, y, -x, 0 * x, 0 * x, 0 * x, 0 * x + 1], -1).reshape(*x.shape, 3, 3)
+
+
+def _offsets(position: Floats, centre: Floats) -> Floats:
+    """Galactocentric positions as offsets in the cylinder."""
+    (x, y, z), (x0, y0, z0) = np.moveaxis(position, -1, 0), np.moveaxis(centre, -1, 0)
+    radius = np.hypot(x0, y0)
+    return np.stack([np.hypot(x, y) - radius, radius * np.arctan2(x * y0 - y * x0, x * x0 + y * y0), z - z0], -1)
+
+
+@dataclass(frozen=True)
+class Track:
+    """The streams of one cluster, each a normal distribution of the six offsets about zero."""
+
+    #: The cluster's, galactocentric.
+    position: Floats
+    velocity: Floats
+    #: Of shape (streams, 6, 6).
+    covariances: Floats
+    #: The share of the lost stars to expect in each.
+    shares: Floats
+
+    @classmethod
+    def of(
+        cls, place: Floats, motion: Floats, doubt: Floats, age_myr: float, jacobi_pc: float, potential: Potential
+    ) -> Self:
+        """From the heliocentric ``place`` and ``motion`` in the disc's axes, and the motion's covariance."""
+        position, velocity, longest = place + _SUN_PC, motion + _SUN_KM_S, min(1.4 * age_myr, EPOCHS_MYR[-1])
+        myr, growth = _growth(position, velocity, longest, potential)
+
+        def stream(source: Floats, first: float, last: float) -> Floats:
+            grown = growth[(myr >= first) & (myr <= last)]
+            return (grown @ source @ grown.transpose(0, 2, 1)).mean(axis=0)
+
+        # A star leaves 1.5 Jacobi radii inside or outside the orbit, with part of the cluster's angular speed.
+        spin = np.linalg.norm(velocity[:2]) / np.linalg.norm(position[:2])
+        gate = 1.5 * jacobi_pc * np.array([1, 0, 0, 0, 0.5 * spin, 0])
+        slow, fast = (np.outer(gate, gate) + _round(jacobi_pc / 2, km_s) for km_s in (SLOW_KM_S, FAST_KM_S))
+        edges = [each for each in EPOCHS_MYR if each < 0.7 * longest] + [longest]
+        streams = [(stream(slow, *span), (1 - FAST_SHARE) * np.ptp(span) / longest) for span in pairwise(edges)]
+        recent = min(longest, EPOCHS_MYR[-2])
+        streams.append((stream(fast, 0, recent), FAST_SHARE * recent / longest))
+        if age_myr < EPOCHS_MYR[-1]:
+            streams.append((stream(_round(CORONA_PC, CORONA_KM_S), 0.7 * age_myr, longest), 1.0))
+        covariances, shares = map(np.array, zip(*streams, strict=True))
+        covariances, shares = np.concatenate([covariances * each**2 for each in SCALES]), np.tile(shares, len(SCALES))
+        axes = _cylinder_axes(position)
+        covariances[:, 3:, 3:] += axes @ doubt @ axes.T
+        return cls(position, velocity, covariances + _round(BLUR_PC, BLUR_KM_S), shares / shares.sum())
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return np.tensordot(self.shares, self.covariances, 1)
+
+    @cached_property
+    def axis(self) -> Floats:
+        """The direction of the tails, forwards."""
+        longest = np.linalg.eigh(self._whole[:3, :3])[1][:, -1]
+        return longest * np.sign(longest[1])
+
+    def holds(self, offsets: Floats) -> Mask:
+        """Which offsets in position lie where stars are sought."""
+        along = offsets @ self.axis
+        return (abs(along) < REACH_PC) & (np.einsum("ij,ij->i", offsets, offsets) - along**2 < WIDTH_PC**2)
+
+    def place(self, directions: Floats, parallax: Floats) -> Floats:
+        """The offsets in position of stars in these ICRS directions."""
+        return _offsets(directions @ _TO_DISC * (1000 / parallax)[:, None] + _SUN_PC, self.position)
+
+    def offsets(self, axes: Floats, parallax: Floats, motions: Floats) -> tuple[Floats, Floats]:
+        """Stars' six offsets with the velocities along their own ``axes``, and the turn from the cylinder's to those.
+
+        The columns of ``motions`` are pmra, pmdec and the radial velocity.
+        """
+        position = axes[:, 2] * (1000 / parallax)[:, None] + _SUN_PC
+        turn = axes @ _cylinder_axes(position).transpose(0, 2, 1)
+        seen = np.column_stack([motions[:, :2] * (KM_S_PER_AU_YR / parallax)[:, None], motions[:, 2]])
+        expected = turn @ (_cylinder_axes(self.position) @ self.velocity) - axes @ _SUN_KM_S
+        return np.column_stack([_offsets(position, self.position), seen - expected]), turn
+
+    def strays(self, offsets: Floats, turn: Floats) -> Floats:
+        """How each star's velocity, along its own axes, differs from that of the tails as a whole at its place."""
+        slope = np.linalg.solve(self._whole[:3, :3] + (WIDTH_PC / 4) ** 2 * np.eye(3), self._whole[:3, 3:])
+        return offsets[:, 3:] - np.einsum("nij,nj->ni", turn, offsets[:, :3] @ slope)
+
+    @cached_property
+    def _beads(self) -> tuple[Floats, Floats, float]:
+        """Spheres that together hold the volume that is searched: their ICRS directions, distances and radius."""
+        outwards, forwards, upwards = np.outer(self.axis, np.linspace(-REACH_PC, REACH_PC, 17))
+        radius = np.hypot(*self.position[:2])
+        across = (radius + outwards) * np.array([np.cos(forwards / radius), np.sin(forwards / radius)])
+        centres = np.column_stack([*across, self.position[2] + upwards]) @ _cylinder_axes(self.position)
+        centres = heliocentric(centres) @ ICRS_TO_GALACTIC
+        distances = np.linalg.norm(centres, axis=1)
+        return centres / distances[:, None], distances, 1.08 * WIDTH_PC
+
+    @property
+    def parallaxes(self) -> tuple[float, float]:
+        """The least and the greatest in the volume that is searched."""
+        _, distances, radius = self._beads
+        return 1000 / float(distances.max() + radius), 1000 / max(float(distances.min() - radius), 1e-3)
+
+    def cover(self) -> Cover:
+        """The sky of the volume that is searched."""
+        directions, distances, radius = self._beads
+        wide_deg = np.where(distances > radius, np.degrees(np.arcsin(np.minimum(radius / distances, 1))), 180)
+
+        def distance_deg(vectors: Floats) -> Floats:
+            return (chord_to_deg(np.sqrt(abs(2 - 2 * vectors @ directions.T))) - wide_deg).min(axis=1)
+
+        return Cover.within(distance_deg, 0.0, pixels.order_for(wide_deg.min() / 2))
+
+
+def _round(size_pc: float, speed_km_s: float) -> Floats:
+    return np.diag(np.repeat([size_pc**2, speed_km_s**2], 3))
+
+
+def _growth(position: Floats, velocity: Floats, myr: float, potential: Potential) -> tuple[Floats, Floats]:
+    """Times in the past, and for each the matrix that turns offsets then into offsets now."""
+    steps, nudges = int(myr / _STEP_MYR) + 1, np.vstack([np.zeros(6), np.sqrt(_round(0.01, 0.001))])
+    positions, velocities = potential.integrate(position + nudges[:, :3], velocity + nudges[:, 3:], -myr, steps)
+    turned = np.einsum("tnij,tnj->tni", _cylinder_axes(positions), velocities)
+    offsets = np.concatenate([_offsets(positions, positions[:, :1]), turned - turned[:, :1]], -1)[:, 1:]
+    return np.linspace(0, myr, steps + 1), np.linalg.solve(offsets, offsets[0]).transpose(0, 2, 1)

@@ -1,0 +1,63 @@
+"""Which clusters have tails, and whose each star is, once all have made their claims."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.core.measures import measure
+from ocsearch.stars import Floats, Mask
+
+#: Tails need this ln of the likelihood ratio, and this many stars. docs/accuracy.md gives the false ones to expect.
+LEAST_EVIDENCE, LEAST_STARS = 5.0, 3
+FOUND, NO_TAIL = "found", "no tail"
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Empty where the stars at hand cannot show tails."""
+
+    tail_status: str = measure("", f"{FOUND} or {NO_TAIL}; empty where the stars at hand cannot show tails", "")
+    tail_evidence: float = measure("", "ln of the likelihood ratio against there being no tails or corona")
+    n_tail: float = measure("", "Number of stars with is_tail")
+    n_tail_error: float = measure("", "Poisson uncertainty of n_tail")
+    tail_length_pc: float = measure("pc", "Length along the tails that holds the middle 90% of the stars with is_tail")
+    tail_length_pc_error: float = measure("pc", "1-sigma uncertainty of tail_length_pc, by resampling those stars")
+
+    @classmethod
+    def of(cls, evidence: float, along_pc: Floats) -> "Tails":
+        """From where the stars with ``is_tail`` lie along the tails."""
+        if not (n := len(along_pc)):
+            return cls(NO_TAIL, evidence, 0.0)
+        samples = np.vstack([along_pc, np.random.default_rng(0).choice(np.sort(along_pc), (100, n))])
+        lengths = np.ptp(np.quantile(samples, (0.05, 0.95), axis=1), axis=0)
+        return cls(FOUND, evidence, float(n), n**0.5, float(lengths[0]), float(lengths[1:].std()))
+
+
+def contest(evidence: pd.Series, claims: pd.DataFrame, is_taken: Mask) -> tuple[pd.Series, Floats]:
+    """Each cluster's evidence without what others explain, and each claim's probability.
+
+    A star's probabilities add up to less than 1, so at most one of them passes a half.
+
+    Parameters
+    ----------
+    evidence
+        By ``cluster_id``.
+    claims
+        The ``odds`` of each ``cluster_id`` on each ``star``, a number that indexes ``is_taken``.
+    is_taken
+        Which stars are members of a cluster.
+    """
+    stars, odds = claims["star"].to_numpy(), claims["odds"].to_numpy().copy()
+    rows_of, evidence = claims.groupby("cluster_id").indices, evidence.sort_index()
+    others = np.where(is_taken, np.inf, 1.0)
+    for name in evidence[list(rows_of)].sort_values(ascending=False, kind="stable").index:
+        rows = rows_of[name]
+        own = odds[rows] / others[stars[rows]]
+        evidence[name] = max(evidence[name] - (np.log1p(odds[rows]) - np.log1p(own)).sum(), 0.0)
+        odds[rows] *= evidence[name] >= LEAST_EVIDENCE
+        others[stars[rows]] += odds[rows]
+    probability = odds / others[stars]
+    for rows in rows_of.values():
+        probability[rows] *= (probability[rows] > 0.5).sum() >= LEAST_STARS
+    return evidence, probability

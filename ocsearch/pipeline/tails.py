@@ -1,0 +1,223 @@
+"""Tidal tails, once the clusters are known: each cluster claims stars on its own, and then the claims are settled."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ocsearch.core.measures import published
+from ocsearch.jobs.atomic import atomic_write, observing_writes
+from ocsearch.jobs.runner import Run, Task
+from ocsearch.membership.tails.fit import fit_tails
+from ocsearch.membership.tails.nearby import BEYOND, Origin, nearby
+from ocsearch.membership.tails.track import Track
+from ocsearch.membership.tails.verdict import LEAST_EVIDENCE, Tails, contest
+from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import repeats
+from ocsearch.pipeline.survey_tasks import Reading, without_blank_columns
+from ocsearch.results.cluster import LEAST_LISTED, ClusterInField, Rejection, as_members, row
+from ocsearch.sky.frames import separation_deg
+from ocsearch.sky.pixels import Cover
+from ocsearch.sources.store.parts import Selection
+from ocsearch.stars import Integers, Provenance, Stars
+
+#: Gives the tasks' tables of one name: "members", and the "tail_fits" and "tail_claims" of `claim`.
+Tables = Callable[[str], Iterable[pd.DataFrame]]
+#: A cluster's id, then what `fit_tails` needs. There are no stars where they do not reach far enough.
+Found = tuple[str, Origin, Track, Stars | None]
+
+
+def claim(config: Config, provenance: Provenance, found: Found) -> dict[str, pd.DataFrame]:
+    """A cluster's evidence for tails and, if that is enough, the stars that may be in them."""
+    cluster_id, origin, track, stars = found
+    if stars is None:
+        return {}
+    fit = fit_tails(origin, track, stars)
+    tables = {"tail_fits": pd.DataFrame({"cluster_id": [cluster_id], "evidence": fit.evidence})}
+    if fit.evidence < LEAST_EVIDENCE:
+        return tables
+    stars = stars.assign(cluster_id=cluster_id, odds=fit.odds, along_pc=fit.along_pc)[fit.odds > LEAST_LISTED]
+    return tables | {"tail_claims": config.zero_point(stars, provenance)}
+
+
+def claims_in_field(
+    outcomes: Sequence[ClusterInField | Rejection], stars: Stars, provenance: Provenance, config: Config
+) -> dict[str, pd.DataFrame]:
+    """The claims of the clusters of one table."""
+    clusters = [(row(each), each) for each in outcomes if isinstance(each, ClusterInField)]
+    members = [(values, each.field.stars[each.membership.is_member]) for values, each in clusters]
+    taken = _taken(own["source_id"] for values, own in members if not _is_piece(values))
+    claims = []
+    for values, own in members:
+        if (
+            Origin.may_show_tails(values)
+            and _reach_pc(values, stars) > BEYOND * (origin := Origin.of(values, own)).edge_pc
+        ):
+            track = origin.track(config.potential)
+            free = _free(nearby(origin, track, [stars]), taken)
+            claims.append(claim(config, provenance, (values["cluster_id"], origin, track, free)))
+    names = dict.fromkeys(name for each in claims for name in each)
+    return {name: pd.concat([each[name] for each in claims if name in each], ignore_index=True) for name in names}
+
+
+def claims_in_survey(clusters: pd.DataFrame, tables: Tables, read: Reading, run: Run) -> Tables:
+    """Run the stage "tails", one task for each cluster that may show any. Returns ``tables`` with its own added."""
+    rows = {each["cluster_id"]: each for each in clusters.to_dict("records")}
+    origins, ids = {}, []
+    for part in tables("members") if any(map(Origin.may_show_tails, rows.values())) else ():
+        for name, members in part[part["is_member"]].groupby("cluster_id"):
+            if name in rows and not _is_piece(rows[name]):
+                ids.append(members["source_id"].to_numpy())
+                if Origin.may_show_tails(rows[name]):
+                    origins[name] = Origin.of(rows[name], members)
+    if not origins:
+        return tables
+    # A task depends only on those of these stars that it meets, so the stage is not told of the file.
+    with observing_writes(None), atomic_write(file := run.work / "members.npy") as path, path.open("wb") as out:
+        np.save(out, _taken(ids))
+    tasks = [Task(name, (name, origin), origin.parallax) for name, origin in origins.items()]
+    stage = run.stage("tails", partial(_claim_in_store, read.config), tasks, partial(_read, read, file))
+    return lambda name: (stage.tables if name.startswith("tail_") else tables)(name)
+
+
+def _read(read: Reading, taken: Path, given: tuple[str, Origin]) -> tuple[Provenance, Found]:
+    (name, origin), store = given, read.store
+    track = origin.track(read.config.potential)
+    known = Provenance(store.provenance.release, store.provenance.parallax_is_corrected)
+    stars = _free(nearby(origin, track, _pieces(read, origin, track)), np.load(taken, mmap_mode="r"))
+    return known, (name, origin, track, None if stars is None else without_blank_columns(stars))
+
+
+def _claim_in_store(config: Config, given: tuple[Provenance, Found]) -> dict[str, pd.DataFrame]:
+    return claim(config, *given)
+
+
+def _pieces(read: Reading, origin: Origin, track: Track) -> Iterator[Stars]:
+    """The stars along a track, a shard at a time: for a near cluster they are spread over the whole sky."""
+    store, cuts, cover = read.store, read.config.cuts, track.cover()
+    selection = Selection(*origin.limits(track, cuts.max_g))
+    first, end = np.array([(shard.start, shard.stop) for shard in store.manifest.shards]).T
+    touched = cover.touches(first, end - 1)
+    for start, stop in zip(first[touched], end[touched], strict=True):
+        runs = (cover.stops > start) & (cover.starts < stop)
+        piece = Cover(cover.starts[runs].clip(start, stop), cover.stops[runs].clip(start, stop))
+        yield cuts(store.read(piece, selection))[0]
+
+
+def _is_piece(values: Mapping[str, object]) -> bool:
+    """Whether a row may turn out to be a part of another's tails. One that the user asked for stays."""
+    return values["match_status"] == "outskirts" and not values["target"]
+
+
+def _reach_pc(values: Mapping[str, float], stars: Stars) -> float:
+    """How far a table reaches from a cluster on the sky."""
+    some = stars[:: len(stars) // 5000 + 1]
+    apart_deg = separation_deg(values["ra"], values["dec"], some["ra"], some["dec"]).max()
+    return float(np.radians(apart_deg)) * values["distance_parallax_pc"]
+
+
+def _taken(ids: Iterable[Integers]) -> Integers:
+    """Sorted, and ending with a number that is no id, so that a search for any id lands on an element."""
+    return np.sort(np.concatenate([*ids, [np.iinfo(np.int64).max]]))
+
+
+def _free(stars: Stars | None, taken: Integers) -> Stars | None:
+    if stars is None:
+        return None
+    ids = stars["source_id"].to_numpy()
+    return stars[taken[taken.searchsorted(ids)] != ids].reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A run's tables with the tails in them. A row that proves to be a piece of a tail has moved to ``rejected``."""
+
+    clusters: pd.DataFrame
+    rejected: pd.DataFrame
+    _tables: Tables
+    #: The stars that may be in the tails of each cluster that could show any.
+    _stars: Mapping[str, pd.DataFrame | None]
+
+    def members(self) -> Iterator[pd.DataFrame]:
+        """The tasks' tables of members, one at a time."""
+        kept = set(self.clusters["cluster_id"])
+        for part in self._tables("members"):
+            names = part["cluster_id"].unique()
+            if all(name in kept and name not in self._stars for name in names):
+                yield part
+            else:
+                groups = part.groupby("cluster_id", sort=False)
+                yield from (self._with_tails(name, listed) for name, listed in groups if name in kept)
+
+    def _with_tails(self, name: str, listed: pd.DataFrame) -> pd.DataFrame:
+        if name not in self._stars:
+            return listed
+        if (stars := self._stars[name]) is None:
+            return listed.assign(tail_probability=np.float32(0))
+        new = stars[~stars["source_id"].isin(listed["source_id"])].assign(probability=0.0, is_member=False)
+        table = pd.concat([listed, as_members(new)]).sort_values("source_id", ignore_index=True)
+        probability = table["source_id"].map(stars.set_index("source_id")["tail_probability"]).fillna(0)
+        return table.assign(tail_probability=probability.astype(np.float32), is_tail=probability > 0.5)
+
+
+def settle(clusters: pd.DataFrame, rejected: pd.DataFrame, tables: Tables) -> Settled:
+    """Decide among the claims of all of a run's clusters. Of two rows of one cluster, the stronger has its tails."""
+    fits = list(tables("tail_fits"))
+    if not fits:
+        return Settled(clusters, rejected, tables, {})
+    evidence = pd.concat(fits).set_index("cluster_id")["evidence"]
+    evidence = evidence[evidence.index.isin(clusters["cluster_id"][~np.array(repeats(clusters), bool)])]
+    stars: dict[str, pd.DataFrame] = {}
+    within: dict[str, str] = {}
+    if claims := [part[part["cluster_id"].isin(evidence.index)] for part in tables("tail_claims")]:
+        evidence, listed, within = _contested(evidence, pd.concat(claims, ignore_index=True), clusters, tables)
+        stars = dict(iter(listed.groupby("cluster_id")))
+    along = {name: each["along_pc"][each["tail_probability"] > 0.5].to_numpy() for name, each in stars.items()}
+    found = {name: Tails.of(value, along.get(name, np.empty(0))) for name, value in evidence.items()}
+    values = pd.DataFrame([published(found.get(name, Tails())) for name in clusters["cluster_id"]], clusters.index)
+    clusters = clusters.assign(**values)
+    for piece, parent in within.items():
+        is_piece = clusters["cluster_id"] == piece
+        rejection = f"its members are the tail of {parent}"
+        rejected = pd.concat([rejected, clusters[is_piece].assign(reason=rejection)[list(rejected)]], ignore_index=True)
+        clusters = clusters[~is_piece].reset_index(drop=True)
+    if within:
+        # A complex is named after its richest row, and needs two.
+        richest = clusters.sort_values("n_members", ascending=False, kind="stable").groupby("complex_id")["cluster_id"]
+        names = clusters["complex_id"].mask(clusters["complex_id"].isin(within), richest.transform("first"))
+        clusters = clusters.assign(complex_id=names.where(richest.transform("size") > 1, ""))
+    return Settled(clusters, rejected, tables, {name: stars.get(name) for name in evidence.index})
+
+
+def _contested(
+    evidence: pd.Series, claims: pd.DataFrame, clusters: pd.DataFrame, tables: Tables
+) -> tuple[pd.Series, pd.DataFrame, dict[str, str]]:
+    """The evidence that is left, the stars to list, and for each row that is a piece of a tail, whose tail that is."""
+
+    def identity(stars: pd.DataFrame) -> pd.MultiIndex:
+        """Two files may give their own ids to different stars."""
+        return pd.MultiIndex.from_arrays([stars["source_id"], stars["dec"].round(1)])
+
+    claims["star"], known = identity(claims).factorize()
+    wanted, rows = _taken([claims["source_id"]]), clusters.set_index("cluster_id")
+    held = pd.concat(
+        part.loc[part["is_member"] & (wanted[wanted.searchsorted(ids)] == ids), ["cluster_id", "source_id", "dec"]]
+        for part in tables("members")
+        for ids in [part["source_id"].to_numpy()]
+    )
+    held = held.assign(star=known.get_indexer(identity(held)))
+    held = held[(held["star"] >= 0) & held["cluster_id"].isin(rows.index)]
+
+    def without(names: Iterable[str]) -> tuple[pd.Series, pd.DataFrame]:
+        is_taken = np.isin(np.arange(len(known)), held["star"][~held["cluster_id"].isin(list(names))])
+        left, probability = contest(evidence, claims, is_taken)
+        return left, claims.assign(tail_probability=probability)[probability >= LEAST_LISTED]
+
+    pieces = [name for name, values in rows[["match_status", "target"]].to_dict("index").items() if _is_piece(values)]
+    won = without(pieces)[1].query("tail_probability > 0.5").set_index("star")["cluster_id"]
+    counts = held.assign(parent=held["star"].map(won)).value_counts(["cluster_id", "parent"])
+    within = {name: parent for (name, parent), n in counts.items() if n > rows.loc[name, "n_members"] / 2}
+    return *without(within), within
