@@ -17,7 +17,7 @@ from ocsearch.gaia.release import DR3
 from ocsearch.measure.velocity import HOT_COLOUR, HOT_SCATTER_KM_S
 from ocsearch.membership.tails.nearby import MOTIONS, WINDOW_KM_S, Origin
 from ocsearch.membership.tails.track import Track, sight_axes
-from ocsearch.mixture.colours import colour_ratios, field_colours
+from ocsearch.mixture.colours import Cells, colour_ratios, field_colours
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 
 #: The field has moving groups, and clusters lie in them. A fitted share of it is this close to the tails' velocity.
@@ -145,7 +145,8 @@ def _colour_ratios(origin: Origin, g_mag: Floats, colour: Floats, promise: Float
     if (has & is_member).sum() < 5:
         return ratios
     # The field's colours are tabulated from G = 5, which a near cluster's stars may outshine.
-    field = field_colours(g_mag[has] + max(0.0, 6 - g_mag.min()), colour[has], 1.0 * ~is_member[has])[judged[has]]
+    cells = Cells.of(g_mag[has] + max(0.0, 6 - g_mag.min()), colour[has])
+    field = field_colours(cells, 1.0 * ~is_member[has])[judged[has]]
     judged &= has
     votes = 1.0 * is_member[judged]
     ratios[judged[len(members) :]] = colour_ratios(g_mag[judged], colour[judged], field, 100 * votes, votes)[votes == 0]
