@@ -64,7 +64,7 @@ def survey(
         if survey_run.is_demo(config):
             terminal.warn(survey_run.DEMO)
         if dry_run:
-            terminal.show_figures(survey_cost(config))
+            terminal.show_figures(survey_cost(config, pool))
         elif summary := survey_run.run_survey(config, out, pool, progress=True, overwrite=overwrite):
             terminal.finish(summary, out)
         else:

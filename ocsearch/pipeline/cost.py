@@ -1,17 +1,30 @@
-"""What a survey or an ingest would take, for ``--dry-run``. scripts/benchmark_survey.py measures the rates."""
+"""What a survey or an ingest would take, for ``--dry-run``. scripts/benchmark_commands.py checks the rates."""
 
+from collections.abc import Sequence
 from math import ceil
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
 
 from ocsearch import ingestion
+from ocsearch.jobs.pool import Pool
 from ocsearch.pipeline import survey_run
 from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import is_weak
+from ocsearch.sources.store import Store
 
-#: CPU seconds for each star of a region's cost, for each cluster, and for its figure.
-SEARCH_SECONDS = {"scan": 10e-6, "fof": 8e-6}
-CLUSTER_SECONDS = {"scan": 1.2, "fof": 0.3}
-FIGURE_SECONDS = 0.9
+#: CPU seconds for each star of a region's cost, for each region, for each cluster, and for its figure.
+SEARCH_SECONDS = {"scan": 7e-6, "fof": 8e-6}
+REGION_SECONDS = {"scan": 0.08, "fof": 0.02}
+CLUSTER_SECONDS = {"scan": 0.6, "fof": 0.3}
+FIGURE_SECONDS, START_SECONDS = 0.9, 5.0
 #: About 7,000 clusters among 730 million stars (Hunt & Reffert 2023); this search is taken to find twice as many.
 CLUSTERS_A_STAR = 2e-5
+#: A bright sky has 30 times that, so regions that hold about this many stars are searched, and their clusters counted.
+TRIED_STARS = 400_000
+#: Files of up to this many rows are ingested on trial, so that their regions are known.
+TRIED_ROWS = 3_000_000
 #: A worker at rest, and each star of its region.
 WORKER_BYTES, STAR_BYTES = 480e6, 650
 CLUSTER_BYTES, FIGURE_BYTES = 380e3, 700e3
@@ -20,16 +33,39 @@ COST_A_STAR = {"scan": 2.0, "fof": 0.12}
 DEMO_STARS = 60_000
 
 
-def survey_cost(config: Config) -> dict[str, str]:
-    """Regions, disk, memory and core-hours, as text. Files are sized up without being ingested."""
+def survey_cost(config: Config, pool: Pool) -> dict[str, str]:
+    """Regions, disk, memory and core-hours, as text."""
     if store := survey_run.stored(config):
-        costs = [region.cost for region in survey_run.plan(store, config)]
-        stars = sum(survey_run.shards_in(store, config.area).values())
-        return _figures(config, stars, len(costs), sum(costs), max(costs), 0)
+        return _planned(config, store, 0)
     if not config.inputs.sources:
         return _unplanned(config, DEMO_STARS, DEMO_STARS * ingestion.STORED_BYTES)
     estimate = ingestion.estimate(config.inputs.sources, "", config.reader)
+    if estimate.rows <= TRIED_ROWS:
+        with TemporaryDirectory() as folder:
+            if ingestion.ingest(config.inputs.sources, folder, pool, reader=config.reader).n_stars:
+                return _planned(config, Store.open(folder), estimate.store_bytes)
     return _unplanned(config, estimate.rows, estimate.store_bytes)
+
+
+def _planned(config: Config, store: Store, store_bytes: float) -> dict[str, str]:
+    regions = survey_run.plan(store, config)
+    costs, stars = [region.cost for region in regions], sum(survey_run.shards_in(store, config.area).values())
+    clusters = _clusters(config, store, regions)
+    return _figures(config, stars, clusters, len(costs), sum(costs), max(costs), store_bytes)
+
+
+def _clusters(config: Config, store: Store, regions: Sequence[Any]) -> float:
+    """How many candidates need analysis, from a search of regions that are drawn evenly by their stars."""
+    detector, costs = config.detector, np.array([region.cost + 1 for region in regions])
+    draws = ceil(TRIED_STARS / np.average(costs, weights=costs))
+    step = costs.sum() / draws
+    drawn, times = np.unique(costs.cumsum().searchsorted(step * (np.arange(draws) + 0.5)), return_counts=True)
+    total = 0.0
+    for index, weight in zip(drawn, times * step / costs[drawn], strict=True):
+        found = detector.united(detector.search(detector.read(store, regions[index]), regions[index]))
+        inside = config.area.contains([each.ra for each in found], [each.dec for each in found])
+        total += weight * sum(inside & np.array([not is_weak(each, config) for each in found], bool))
+    return total
 
 
 def ingest_cost(estimate: ingestion.Estimate, config: Config) -> dict[str, str]:
@@ -46,16 +82,19 @@ def ingest_cost(estimate: ingestion.Estimate, config: Config) -> dict[str, str]:
 def _unplanned(config: Config, stars: int, store_bytes: float) -> dict[str, str]:
     size = config.tiling.max_stars if config.candidates == "scan" else config.fof.regions.stars
     read = int(stars * (COST_A_STAR[config.candidates] if stars > size else 1))
-    return _figures(config, stars, ceil(2 * read / size), read, min(stars, size), store_bytes)
+    return _figures(config, stars, stars * CLUSTERS_A_STAR, ceil(2 * read / size), read, min(stars, size), store_bytes)
 
 
-def _figures(config: Config, stars: int, regions: int, read: int, largest: int, store_bytes: float) -> dict[str, str]:
-    clusters = ceil(stars * CLUSTERS_A_STAR)
+def _figures(
+    config: Config, stars: int, clusters: float, regions: int, read: int, largest: int, store_bytes: float
+) -> dict[str, str]:
     each = CLUSTER_SECONDS[config.candidates] + config.figures * FIGURE_SECONDS
-    seconds = read * SEARCH_SECONDS[config.candidates] + clusters * each
+    searching = read * SEARCH_SECONDS[config.candidates] + regions * REGION_SECONDS[config.candidates]
+    seconds = START_SECONDS + searching + clusters * each
     return {
         "stars": f"about {stars:,}",
         "regions": f"{regions:,}",
+        "clusters": f"about {float(f'{clusters:.2g}'):,.0f}",
         "disk": _size(store_bytes + clusters * (CLUSTER_BYTES + config.figures * FIGURE_BYTES)),
         "memory a worker": _size(WORKER_BYTES + STAR_BYTES * largest),
         "core-hours": f"about {float(f'{seconds / 3600:.2g}'):g}, on a 2.6 GHz core",

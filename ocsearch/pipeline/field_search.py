@@ -7,6 +7,7 @@ from math import inf, isfinite, isnan, nan
 from numbers import Real
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -26,6 +27,7 @@ from ocsearch.sources.tables.targets import Target
 from ocsearch.stars import KINEMATICS, Provenance, Stars
 
 NO_PEAK = "no peak that agrees with the hint"
+_LAST_SEARCH: dict[str, list[tuple[Candidate, list[Candidate]]]] = {}
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,16 @@ class FieldSearch:
 
     @cached_property
     def _found(self) -> list[tuple[Candidate, list[Candidate]]]:
-        """Each candidate with its rivals. Any number of hints share this one search."""
+        """Each candidate with its rivals."""
         candidates = detect(self.sky, self.analysis.config)
         return list(zip(candidates, rivals(candidates, self.analysis.config), strict=True))
+
+    def _found_once(self) -> list[tuple[Candidate, list[Candidate]]]:
+        """`_found`, which all the hints into the same stars share, though each is a task of its own."""
+        if (key := joblib.hash((self.sky.stars, self.analysis.config.detector))) not in _LAST_SEARCH:
+            _LAST_SEARCH.clear()
+            _LAST_SEARCH[key] = self._found
+        return _LAST_SEARCH[key]
 
     def everything(self) -> list[Outcome]:
         """A blind search, strongest candidate first."""
@@ -87,7 +96,7 @@ class FieldSearch:
         config = self.analysis.config
         if config.membership_method.finds_its_cluster:
             return Lead(self._label(1), hint)
-        if agreeing := [pair for pair in self._found if agrees(pair[0], hint)]:
+        if agreeing := [pair for pair in self._found_once() if agrees(pair[0], hint)]:
             candidate, near = min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config))
             return Lead(self._label(1), candidate, tuple(near))
         if isnan(hint.pmra + hint.pmdec + hint.parallax):

@@ -264,6 +264,8 @@ def test_a_dry_run_sizes_the_work_up_and_writes_nothing(home, undisturbed, capsy
     assert {"regions", "disk", "memory a worker", "core-hours"} <= whole.keys() and whole["stars"] == "about 30,950"
     assert int(whole["regions"]) == len(pd.read_csv(undisturbed / ".ocsearch/timings/regions.csv"))
     assert int(figures("survey", *tiled(home), "--cone", "89.5,-0.3,0.05")["regions"]) < int(whole["regions"])
+    found = len(outputs.read_table(undisturbed / outputs.CLUSTERS))
+    assert found / 2 <= int(whole["clusters"].removeprefix("about ")) <= 2 * found
     assert figures("survey", home / "sky.parquet")["stars"] == "about 30,950"
     assert figures("ingest", home / "sky.parquet")["survey stars"] == "about 30,950"
     assert not any(Path().iterdir())

@@ -8,6 +8,7 @@ import pytest
 from toy_scenes import CLUSTER, DEC, RA, f1, scene
 
 from ocsearch import search_field
+from ocsearch.pipeline import field_search
 from ocsearch.simulate import ClusterModel
 from ocsearch.sky import frames
 from ocsearch.stars import KINEMATIC_ERRORS
@@ -197,3 +198,13 @@ def test_cluster_beyond_the_fits_reach_is_flagged():
     far = replace(CLUSTER, distance_pc=50_000, pmra=1.8, pmdec=0.3, log_age=8.3, a_v=0.2, tidal_radius_pc=30)
     [cluster] = search_field(scene(replace(far, core_radius_pc=5), n=2000)[0]).clusters
     assert "distance_at_limit" in cluster["flags"]
+
+
+def test_many_targets_in_one_table_share_one_search(monkeypatch):
+    stars, searches, detect = scene(CLUSTER, n=3000, seed=41)[0], [], field_search.detect
+    monkeypatch.setattr(field_search, "detect", lambda *given: searches.append(1) or detect(*given))
+    targets = pd.DataFrame({"name": list("abc"), "ra": RA, "dec": [DEC, DEC + 0.2, DEC - 0.2]})
+    assert len(search_field(stars, targets=targets).clusters) == 1
+    assert len(searches) == 1
+    search_field(stars[1:], targets=targets[1:])
+    assert len(searches) == 2
