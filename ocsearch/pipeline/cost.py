@@ -60,12 +60,12 @@ def _clusters(config: Config, store: Store, regions: Sequence[Any]) -> float:
     draws = ceil(TRIED_STARS / np.average(costs, weights=costs))
     step = costs.sum() / draws
     drawn, times = np.unique(costs.cumsum().searchsorted(step * (np.arange(draws) + 0.5)), return_counts=True)
-    total = 0.0
+    found, weights = [], []
     for index, weight in zip(drawn, times * step / costs[drawn], strict=True):
-        found = detector.united(detector.search(detector.read(store, regions[index]), regions[index]))
-        inside = config.area.contains([each.ra for each in found], [each.dec for each in found])
-        total += weight * sum(inside & np.array([not is_weak(each, config) for each in found], bool))
-    return total
+        own = detector.search(detector.read(store, regions[index]), regions[index])
+        found += [each for each in own if not is_weak(each, config) and config.area.contains([each.ra], [each.dec])[0]]
+        weights += [weight] * (len(found) - len(weights))
+    return float(len(detector.united(found)) * np.mean(weights)) if found else 0.0
 
 
 def ingest_cost(estimate: ingestion.Estimate, config: Config) -> dict[str, str]:
