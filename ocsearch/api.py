@@ -75,10 +75,21 @@ class Results:
 
         if cluster_id is None and not self._found:
             return field_figure(self._stars, "No cluster")
-        if cluster_id is not None and cluster_id not in self._found:
+        return cluster_figure(self._found[self._chosen(cluster_id)], references(self._config.inputs).isochrones)
+
+    def plot_paper(self, cluster_id: str | None = None) -> "Figure":
+        """The second figure of one cluster: its stars' types, mass function, segregation, orbit and tails."""
+        from ocsearch.report.paper_figure import paper_figure
+
+        chosen = self._chosen(cluster_id)
+        (own,), stars = (table[table["cluster_id"] == chosen] for table in (self.clusters, self.members))
+        return paper_figure(dict(own), stars, references(self._config.inputs).isochrones, self._config.potential)
+
+    def _chosen(self, cluster_id: str | None) -> str:
+        cluster_id = next(iter(self._found), "") if cluster_id is None else cluster_id
+        if cluster_id not in self._found:
             raise InputError(f"There is no cluster {cluster_id!r}: the ids are {', '.join(self._found) or 'none'}.")
-        cluster = self._found[cluster_id or next(iter(self._found))]
-        return cluster_figure(cluster, references(self._config.inputs).isochrones)
+        return cluster_id
 
 
 def search_field(

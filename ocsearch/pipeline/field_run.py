@@ -14,6 +14,7 @@ from ocsearch.jobs.runner import Run, Task
 from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.field_tasks import FieldTasks, Job, flag_repeated_targets
+from ocsearch.pipeline.figures import draw_all
 from ocsearch.pipeline.ids import field_ids
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import settle
@@ -48,6 +49,7 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         settled = settle(clusters, rejected, stage.tables)
         clusters, rejected = settled.clusters, settled.rejected
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
+        named |= draw_all(run, clusters, settled.members(), settings)
         unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
         if config.inputs.catalogues:

@@ -34,7 +34,7 @@ _DARK, _PURPLE = "0.25", "#aa3377"
 
 def paper_figure(row: Mapping[str, Any], stars: pd.DataFrame, isochrones: Isochrones, potential: Potential) -> Figure:
     """Two columns wide. What was not measured, or is older than its column, leaves its panel empty."""
-    row, stars = defaultdict(lambda: nan, row), stars.reindex(columns=list({*MEMBER_COLUMNS, "is_tail"}))
+    row, stars = defaultdict(lambda: nan, row), stars.reindex(columns=list(MEMBER_COLUMNS))
     members, tails = stars[stars["is_member"]], stars[stars["is_tail"].eq(True)]
     height = 4.9 + 2.3 * (len(tails) > 0)
     with style.styled():

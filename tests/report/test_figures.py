@@ -150,4 +150,8 @@ print("matplotlib" in sys.modules, "matplotlib.pyplot" in sys.modules)
     assert done.stdout.splitlines()[-1] == f"{figures} False"
     assert len(list(tmp_path.glob("*/report.html"))) == 2, done.stderr
     written = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.glob("*/figures/*"))
-    assert written == ["one/figures/f1.png", "two/figures/f1c1.pdf", "two/figures/f1c1.png"] * figures
+    assert (
+        written
+        == ["one/figures/f1.png", *(f"two/figures/f1c1{end}" for end in ("-paper.pdf", "-paper.png", ".pdf", ".png"))]
+        * figures
+    )

@@ -32,7 +32,7 @@ def test_a_member_list_gets_every_value_of_a_paper_and_its_figure(found):
     assert (
         row["relaxation_time_myr"] > 0 and row["pericentre_pc"] < row["galactocentric_radius_pc"] < row["apocentre_pc"]
     )
-    figure, binaries = drawn(dict(row), found.members), (found.members["binary_probability"] > 0.5).sum()
+    figure, binaries = found.plot_paper(), (found.members["binary_probability"] > 0.5).sum()
     assert len(figure.axes) == 5 and f"0.6 ({binaries})" in words(figure) and "No " not in words(figure)
 
 
