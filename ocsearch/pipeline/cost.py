@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ocsearch import ingestion
+from ocsearch.candidates import Candidate
 from ocsearch.jobs.pool import Pool
 from ocsearch.pipeline import survey_run
 from ocsearch.pipeline.config import Config
@@ -60,7 +61,8 @@ def _clusters(config: Config, store: Store, regions: Sequence[Any]) -> float:
     draws = ceil(TRIED_STARS / np.average(costs, weights=costs))
     step = costs.sum() / draws
     drawn, times = np.unique(costs.cumsum().searchsorted(step * (np.arange(draws) + 0.5)), return_counts=True)
-    found, weights = [], []
+    found: list[Candidate] = []
+    weights: list[float] = []
     for index, weight in zip(drawn, times * step / costs[drawn], strict=True):
         own = detector.search(detector.read(store, regions[index]), regions[index])
         found += [each for each in own if not is_weak(each, config) and config.area.contains([each.ra], [each.dec])[0]]
