@@ -27,8 +27,9 @@ from ocsearch.sky.frames import ICRS_TO_GALACTIC, separation_deg, unit_vectors
 from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity
 from ocsearch.stars import Floats, column
 
-#: The orbit is drawn back to the cluster's birth, but for no longer than this.
-MOST_MYR = 1000.0
+#: The orbit is drawn back to the cluster's birth, but for no longer than the first. The age's error and the
+#: spiral arms leave no birthplace after the second.
+MOST_MYR, BIRTHPLACE_MYR = 1000.0, 200.0
 _DARK, _PURPLE = "0.25", "#aa3377"
 
 
@@ -43,7 +44,7 @@ def paper_figure(row: Mapping[str, Any], stars: pd.DataFrame, isochrones: Isochr
         figure = style.titled(
             height, f"{name} ({row['cluster_id']})" if name else row["cluster_id"], _values(row), warning
         )
-        margins = {"left": 0.065, "right": 0.988, "bottom": 0.36 / height, "top": 1 - 0.5 / height}
+        margins = {"left": 0.075, "right": 0.988, "bottom": 0.36 / height, "top": 1 - 0.5 / height}
         grid = figure.add_gridspec(
             2 + (len(tails) > 0), 3, width_ratios=(1.3, 1, 1), wspace=0.33, hspace=0.24, **margins
         )
@@ -54,7 +55,7 @@ def paper_figure(row: Mapping[str, Any], stars: pd.DataFrame, isochrones: Isochr
         )
         _orbit(style.panel(figure, grid[1, 1]), style.panel(figure, grid[1, 2]), row, potential)
         if len(tails):
-            _tails(style.panel(figure, grid[2, 0]), style.panel(figure, grid[2, 1:]), row, members, tails, potential)
+            _tails(style.panel(figure, grid[2, 0]), style.panel(figure, grid[2, 1:]), members, tails)
         for letter, axes in zip("abcdefg", figure.axes, strict=False):
             axes.text(0.04, 0.96, f"({letter})", transform=axes.transAxes, va="top", size=7.5)
     return figure
@@ -185,12 +186,12 @@ def _orbit(above: Axes, aside: Axes, row: Mapping[str, Any], potential: Potentia
         axes.plot(*view(*whole), color=style.GREY, lw=0.5)
         axes.plot(*view(*lived), color=style.BLUE, lw=0.6)
         axes.plot(*view(*lived[:, 0]), "o", ms=4, mew=0, color=style.VERMILION, label="Now")
-        if age < MOST_MYR:
+        if age < BIRTHPLACE_MYR:
             axes.plot(*view(*lived[:, -1]), "s", ms=3.2, mew=0, color=style.GREEN, label="Birth")
     above.plot(*sun[:2], marker="$\\odot$", ms=5, mew=0.2, color="black")
     above.plot(0, 0, "+", ms=4, mew=0.7, color="black")
     reach, height = 1.25 * np.hypot(*whole[:2]).max(), 1.6 * np.abs(whole[2]).max()
-    above.update_datalim([(0, -0.85 * reach), (0, reach)])
+    above.update_datalim([(0, -0.95 * reach), (0, reach)])
     above.set_aspect(1, adjustable="datalim")
     aside.set_ylim(-height, height)
     aside.legend(loc="lower right", frameon=False, ncols=2, handletextpad=0, columnspacing=0.5)
@@ -200,7 +201,7 @@ def _orbit(above: Axes, aside: Axes, row: Mapping[str, Any], potential: Potentia
 
 
 def _tails(
-    above: Axes, aside: Axes, row: Mapping[str, Any], members: pd.DataFrame, tails: pd.DataFrame, potential: Potential
+    above: Axes, aside: Axes, members: pd.DataFrame, tails: pd.DataFrame
 ) -> None:
     """Heliocentric. Each star lies at its own parallax, so the errors stretch a cluster towards the Sun."""
 
