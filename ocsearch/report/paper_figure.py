@@ -200,9 +200,7 @@ def _orbit(above: Axes, aside: Axes, row: Mapping[str, Any], potential: Potentia
     _note(aside, _measured("$z_\\mathrm{{max}}$ = {} pc", row, "z_max_pc"))
 
 
-def _tails(
-    above: Axes, aside: Axes, members: pd.DataFrame, tails: pd.DataFrame
-) -> None:
+def _tails(above: Axes, aside: Axes, members: pd.DataFrame, tails: pd.DataFrame) -> None:
     """Heliocentric. Each star lies at its own parallax, so the errors stretch a cluster towards the Sun."""
 
     def placed(stars: pd.DataFrame) -> Floats:
