@@ -33,6 +33,7 @@ from ocsearch.regions import Regions
 from ocsearch.results.outputs import check_version
 from ocsearch.sky.area import Area
 from ocsearch.sources.remote.archive import Archive
+from ocsearch.sources.remote.web import is_url, refuse_login
 from ocsearch.sources.tables.reader import Reader
 from ocsearch.tiles import Tiling
 
@@ -109,6 +110,10 @@ class Config:
     potential: Potential = field(default_factory=Potential)
     crossmatch: CrossMatch = field(default_factory=CrossMatch)
 
+    def __post_init__(self) -> None:
+        if self.simbad_url and not is_url(self.simbad_url):
+            raise InputError('simbad_url must be an http(s) address, or "" to look no name up.')
+
     @property
     def detector(self) -> Detector:
         """The method that ``candidates`` names."""
@@ -170,7 +175,7 @@ def configure(file: Path | str | None = None, **settings: Any) -> Config:
     stored = _read(Path(file)) if file else {}
     if "run" in stored:
         check_version(stored.pop("run").get("format_version"), file)
-    changes = _merged(stored, settings)
+    _refuse_logins(changes := _merged(stored, settings))
     recipe = changes.get("recipe", "default")
     if recipe not in list(RECIPES):
         raise InputError(f"There is no recipe {recipe!r}: choose one of {', '.join(RECIPES)}.")
@@ -196,6 +201,15 @@ def _read(file: Path) -> dict[str, Any]:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings in {file}, which must be TOML in UTF-8: {error}") from None
+
+
+def _refuse_logins(value: object) -> None:
+    """Every setting is written into ``run.toml``, also one that the run never uses."""
+    if isinstance(value, str):
+        refuse_login(value)
+    elif isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            _refuse_logins(each)
 
 
 def _merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

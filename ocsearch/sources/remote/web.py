@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 #: The fix for any failure that may pass.
 TRY_LATER = "try again later, or use a mirror"
 _MARKUP = re.compile(r"<(head|style|script)\b.*?</\1>|<[/?!a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
+#: An address that was taken for a path has one slash left. A password may hold slashes, and is then no port.
+_LOGIN = re.compile(r"(https?|ftp):/+([^/]*|[^/:\[]*:(?!\d+/).*)@", re.IGNORECASE)
 
 
 class Refused(ServiceError):
@@ -31,10 +33,15 @@ class NotFound(Refused):
     """There is no such file. S3 says so with 403."""
 
 
-def is_url(source: str) -> bool:
-    """Whether a source is on the web. An address with a login is refused, since addresses are stored and shown."""
-    if re.match(r"https?://[^/]*@", source, re.IGNORECASE):
+def refuse_login(text: str) -> None:
+    """Refuse text that holds an address with a login, without quoting it."""
+    if _LOGIN.search(text):
         raise InputError("An address must not hold a login, which would be stored and shown: put it in ~/.netrc.")
+
+
+def is_url(source: str) -> bool:
+    """Whether a source is on the web. One with a login is refused."""
+    refuse_login(source)
     return source.lower().startswith(("http://", "https://"))
 
 

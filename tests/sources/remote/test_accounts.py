@@ -2,10 +2,12 @@
 
 import logging
 import pickle
+from dataclasses import asdict
 
 import pytest
 from toy_services import serving, toy_stars
 
+from ocsearch.commands.cli import main
 from ocsearch.core.errors import InputError, ServiceError
 from ocsearch.pipeline.config import configure
 from ocsearch.sources.remote import archive as archive_module
@@ -83,11 +85,43 @@ def test_a_login_is_not_prepared_for_plain_http(server):
         log_in(session, "http://gaia.example/tap")  # A token needs no request.
 
 
-@pytest.mark.parametrize("setting", ["url", "bulk_url"])
-def test_a_login_in_an_address_is_refused_unquoted(setting):
-    with pytest.raises(InputError, match="netrc") as error:
-        configure(archive={setting: "https://ann:hunter2@127.0.0.1/tap"})
-    assert "hunter2" not in str(error.value)
+def in_every_text(settings, text):
+    """For each setting that takes text or a list, the changes that put ``text`` there."""
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from ({name: inner} for inner in in_every_text(value, text))
+        elif isinstance(value, str | tuple):
+            yield {name: text if isinstance(value, str) else [text]}
+
+
+@pytest.mark.parametrize("start", ["https://ann:hunter2", " HTTP://hunter2", "https://ann:a/hunter2", "ftp://hunter2"])
+def test_a_login_in_any_setting_is_refused_unquoted(start):
+    address = f"{start}@127.0.0.1/tap"
+    changes = list(in_every_text(asdict(configure()), address))
+    assert {"simbad_url": address} in changes and {"archive": {"hats_url": address}} in changes
+    for change in changes:
+        with pytest.raises(InputError, match="netrc") as error:
+            configure(**change)
+        assert "hunter2" not in str(error.value)
+
+
+def test_an_address_without_its_scheme_is_refused_unquoted_and_an_at_sign_in_a_path_is_no_login():
+    for change in ({"simbad_url": "ann:hunter2@127.0.0.1/tap"}, {"archive": {"url": "ann:hunter2@127.0.0.1/tap"}}):
+        with pytest.raises(InputError, match="http") as error:
+            configure(**change)
+        assert "hunter2" not in str(error.value)
+    config = configure(simbad_url="http://127.0.0.1:8080/v@2/tap", inputs={"sources": ["/home/ann@lab/m67.csv"]})
+    assert config.simbad_url.endswith("/v@2/tap") and configure(simbad_url="").simbad_url == ""
+
+
+@pytest.mark.parametrize("arguments", [["--config", "mine.toml"], ["https://ann:hunter2@127.0.0.1/stars.csv"]])
+def test_a_command_with_a_login_writes_and_shows_none(arguments, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.toml").write_text('simbad_url = "https://ann:hunter2@127.0.0.1/tap"')
+    with pytest.raises(SystemExit, match="2"):
+        main(["field", "stars.csv", *arguments, "--jobs", "1"])
+    said = "".join(capsys.readouterr())
+    assert "netrc" in said and "hunter2" not in said and not (tmp_path / "results").exists()
 
 
 @pytest.mark.parametrize(("known", "chosen", "asked"), [("", "", None), ("2h", "", "2h"), ("2h", "5m", "5m")])
