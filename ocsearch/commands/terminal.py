@@ -139,6 +139,8 @@ def _show_clusters(clusters: Any, with_field: bool) -> None:
         **{title: [_cell(row, name, digits) for row in shown] for title, (name, digits) in NUMBERS.items()},
         "class": list(shown["cmd_class"]),
     }
+    if any(shown["tail_status"]):
+        columns["tail stars"] = [f"{row['n_tail']:.0f}" if row["n_tail"] > 0 else row["tail_status"] for row in shown]
     # A number must never wrap, so a narrow terminal gets fewer columns.
     for dropped in (("ra", "dec"), ("pmra", "pmdec"), ("plx", "A_V"), ("sigma", "class")):
         if sum(max(map(len, (title, *cells))) + 2 for title, cells in columns.items()) > _console().width:

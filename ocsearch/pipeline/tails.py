@@ -12,14 +12,13 @@ from ocsearch.core.measures import published
 from ocsearch.jobs.atomic import atomic_write, observing_writes
 from ocsearch.jobs.runner import Run, Task
 from ocsearch.membership.tails.fit import fit_tails
-from ocsearch.membership.tails.nearby import BEYOND, Origin, nearby
+from ocsearch.membership.tails.nearby import BEYOND, Origin, may_claim, may_show_tails, nearby
 from ocsearch.membership.tails.track import Track
 from ocsearch.membership.tails.verdict import LEAST_EVIDENCE, Tails, contest
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import repeats
 from ocsearch.pipeline.survey_tasks import Reading, without_blank_columns
 from ocsearch.results.cluster import LEAST_LISTED, ClusterInField, Rejection, as_members, row
-from ocsearch.sky.frames import separation_deg
 from ocsearch.sky.pixels import Cover
 from ocsearch.sources.store.parts import Selection
 from ocsearch.stars import Integers, Provenance, Stars
@@ -39,8 +38,9 @@ def claim(config: Config, provenance: Provenance, found: Found) -> dict[str, pd.
     tables = {"tail_fits": pd.DataFrame({"cluster_id": [cluster_id], "evidence": fit.evidence})}
     if fit.evidence < LEAST_EVIDENCE:
         return tables
-    stars = stars.assign(cluster_id=cluster_id, odds=fit.odds, along_pc=fit.along_pc)[fit.odds > LEAST_LISTED]
-    return tables | {"tail_claims": config.zero_point(stars, provenance)}
+    listed = fit.odds > LEAST_LISTED
+    stars = config.zero_point(stars[listed], provenance).assign(cluster_id=cluster_id, probability=0, is_member=False)
+    return tables | {"tail_claims": as_members(stars).assign(odds=fit.odds[listed], along_pc=fit.along_pc[listed])}
 
 
 def claims_in_field(
@@ -48,17 +48,18 @@ def claims_in_field(
 ) -> dict[str, pd.DataFrame]:
     """The claims of the clusters of one table."""
     clusters = [(row(each), each) for each in outcomes if isinstance(each, ClusterInField)]
+    if not any(may_show_tails(values) for values, _ in clusters):
+        return {}
     members = [(values, each.field.stars[each.membership.is_member]) for values, each in clusters]
     taken = _taken(own["source_id"] for values, own in members if not _is_piece(values))
-    claims = []
-    for values, own in members:
-        if (
-            Origin.may_show_tails(values)
-            and _reach_pc(values, stars) > BEYOND * (origin := Origin.of(values, own)).edge_pc
-        ):
+    origins = {values["cluster_id"]: Origin.of(values, own) for values, own in members if may_claim(values)}
+    claims, some = [], stars[:: len(stars) // 5000 + 1]
+    for name, origin in origins.items():
+        if origin.across_pc(some).max() > BEYOND * origin.edge_pc:
             track = origin.track(config.potential)
-            free = _free(nearby(origin, track, [stars]), taken)
-            claims.append(claim(config, provenance, (values["cluster_id"], origin, track, free)))
+            claims.append(
+                claim(config, provenance, (name, origin, track, _free(nearby(origin, track, [stars]), taken)))
+            )
     names = dict.fromkeys(name for each in claims for name in each)
     return {name: pd.concat([each[name] for each in claims if name in each], ignore_index=True) for name in names}
 
@@ -67,11 +68,11 @@ def claims_in_survey(clusters: pd.DataFrame, tables: Tables, read: Reading, run:
     """Run the stage "tails", one task for each cluster that may show any. Returns ``tables`` with its own added."""
     rows = {each["cluster_id"]: each for each in clusters.to_dict("records")}
     origins, ids = {}, []
-    for part in tables("members") if any(map(Origin.may_show_tails, rows.values())) else ():
+    for part in tables("members") if any(map(may_show_tails, rows.values())) else ():
         for name, members in part[part["is_member"]].groupby("cluster_id"):
             if name in rows and not _is_piece(rows[name]):
                 ids.append(members["source_id"].to_numpy())
-                if Origin.may_show_tails(rows[name]):
+                if may_claim(rows[name]):
                     origins[name] = Origin.of(rows[name], members)
     if not origins:
         return tables
@@ -112,13 +113,6 @@ def _is_piece(values: Mapping[str, object]) -> bool:
     return values["match_status"] == "outskirts" and not values["target"]
 
 
-def _reach_pc(values: Mapping[str, float], stars: Stars) -> float:
-    """How far a table reaches from a cluster on the sky."""
-    some = stars[:: len(stars) // 5000 + 1]
-    apart_deg = separation_deg(values["ra"], values["dec"], some["ra"], some["dec"]).max()
-    return float(np.radians(apart_deg)) * values["distance_parallax_pc"]
-
-
 def _taken(ids: Iterable[Integers]) -> Integers:
     """Sorted, and ending with a number that is no id, so that a search for any id lands on an element."""
     return np.sort(np.concatenate([*ids, [np.iinfo(np.int64).max]]))
@@ -157,8 +151,8 @@ class Settled:
             return listed
         if (stars := self._stars[name]) is None:
             return listed.assign(tail_probability=np.float32(0))
-        new = stars[~stars["source_id"].isin(listed["source_id"])].assign(probability=0.0, is_member=False)
-        table = pd.concat([listed, as_members(new)]).sort_values("source_id", ignore_index=True)
+        new = stars.loc[~stars["source_id"].isin(listed["source_id"]), list(listed)]
+        table = pd.concat([listed, new]).sort_values("source_id", ignore_index=True)
         probability = table["source_id"].map(stars.set_index("source_id")["tail_probability"]).fillna(0)
         return table.assign(tail_probability=probability.astype(np.float32), is_tail=probability > 0.5)
 
@@ -175,6 +169,7 @@ def settle(clusters: pd.DataFrame, rejected: pd.DataFrame, tables: Tables) -> Se
     if claims := [part[part["cluster_id"].isin(evidence.index)] for part in tables("tail_claims")]:
         evidence, listed, within = _contested(evidence, pd.concat(claims, ignore_index=True), clusters, tables)
         stars = dict(iter(listed.groupby("cluster_id")))
+    evidence = evidence[evidence.index.isin(_old_enough(clusters))]
     along = {name: each["along_pc"][each["tail_probability"] > 0.5].to_numpy() for name, each in stars.items()}
     found = {name: Tails.of(value, along.get(name, np.empty(0))) for name, value in evidence.items()}
     values = pd.DataFrame([published(found.get(name, Tails())) for name in clusters["cluster_id"]], clusters.index)
@@ -190,6 +185,10 @@ def settle(clusters: pd.DataFrame, rejected: pd.DataFrame, tables: Tables) -> Se
         names = clusters["complex_id"].mask(clusters["complex_id"].isin(within), richest.transform("first"))
         clusters = clusters.assign(complex_id=names.where(richest.transform("size") > 1, ""))
     return Settled(clusters, rejected, tables, {name: stars.get(name) for name in evidence.index})
+
+
+def _old_enough(clusters: pd.DataFrame) -> list[str]:
+    return [values["cluster_id"] for values in clusters.to_dict("records") if may_show_tails(values)]
 
 
 def _contested(
@@ -217,7 +216,13 @@ def _contested(
         return left, claims.assign(tail_probability=probability)[probability >= LEAST_LISTED]
 
     pieces = [name for name, values in rows[["match_status", "target"]].to_dict("index").items() if _is_piece(values)]
-    won = without(pieces)[1].query("tail_probability > 0.5").set_index("star")["cluster_id"]
-    counts = held.assign(parent=held["star"].map(won)).value_counts(["cluster_id", "parent"])
-    within = {name: parent for (name, parent), n in counts.items() if n > rows.loc[name, "n_members"] / 2}
-    return *without(within), within
+    old = _old_enough(clusters)
+    # A piece that stays keeps its stars, which may cost a cluster its tails, and so another piece its parent.
+    while True:
+        left, listed = without(pieces)
+        won = listed[(listed["tail_probability"] > 0.5) & listed["cluster_id"].isin(old)].set_index("star")
+        counts = held.assign(parent=held["star"].map(won["cluster_id"])).value_counts(["cluster_id", "parent"])
+        within = {name: parent for (name, parent), n in counts.items() if n > rows.loc[name, "n_members"] / 2}
+        if len(within) == len(pieces):
+            return left, listed, dict(sorted(within.items()))
+        pieces = list(within)

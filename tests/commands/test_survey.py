@@ -201,7 +201,7 @@ def test_shuffled_files_on_three_ranks_give_the_tables_of_the_store_on_one(home,
     assert not Path("data_regions").exists()
 
 
-def test_tails_are_those_of_the_field_across_shards_on_any_ranks_and_are_resumed(monkeypatch):
+def test_tails_are_those_of_the_field_across_shards_on_any_ranks_and_are_resumed(monkeypatch, capsys):
     tailed_scene()[0].to_parquet("wide.parquet")
     monkeypatch.setattr(shards, "SHARD_ROWS", 3000)
     assert ocsearch("ingest", "wide.parquet") == 0 and len(Store.open("data_regions").manifest.shards) > 3
@@ -211,6 +211,7 @@ def test_tails_are_those_of_the_field_across_shards_on_any_ranks_and_are_resumed
     assert survey("--out", "ranks") == 0 and Path("ranks", outputs.CLUSTERS).read_text() == tables
     assert pd.read_csv("ranks/.ocsearch/timings/tails.csv")["reused"].all()
     assert ocsearch("field", "wide.parquet", "--no-figures", "--out", "field") == 0
+    assert "tail stars" in capsys.readouterr().out
     members = [pd.read_parquet(Path(out, outputs.MEMBERS)).drop(columns="cluster_id") for out in ("field", "ranks")]
     pd.testing.assert_frame_equal(*members)
     assert clusters_in("ranks")["n_tail"].tolist() == [members[0]["is_tail"].sum()] and members[0]["is_tail"].any()

@@ -13,6 +13,11 @@ from ocsearch import search_field, simulate
 from ocsearch.measure.potential import Potential
 from ocsearch.membership.tails import track as tracks
 from ocsearch.membership.tails.verdict import LEAST_EVIDENCE, contest
+from ocsearch.pipeline import tails
+from ocsearch.pipeline.analysis import Analysis
+from ocsearch.pipeline.config import configure
+from ocsearch.results.cluster import Label, row
+from ocsearch.stars import Provenance
 from ocsearch.sky import pixels
 from ocsearch.sky.frames import lon_lat, separation_deg
 from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity
@@ -113,6 +118,32 @@ def test_a_listed_group_within_a_tail_keeps_its_members_and_gets_none_of_the_tai
     tail = results.members.query("is_tail")["source_id"]
     assert tail.is_unique and not tail.isin(table["source_id"]).any()
     assert results.clusters["n_tail"][0] > 100 and not results.clusters["n_tail"][1] > 0
+
+
+def test_the_association_of_a_young_cluster_is_no_tail_of_an_older_one_in_it():
+    rng = np.random.default_rng(0)
+    young = replace(NEAR_CLUSTER, log_age=7.0, n=150)
+    old = replace(young, ra=young.ra + 4, log_age=7.8, n=40, first_id=10**11)
+    loose = replace(young, n=400, core_radius_pc=15, tidal_radius_pc=60, dispersion_km_s=0.8, first_id=10**12)
+    field = simulate.field_stars(young.ra, young.dec, 14, rng, n=8000, g_limit=14)
+    stars = simulate.combine(field, *(model.stars(rng) for model in (young, old, loose)))
+    config, members = configure(), [stars[stars["source_id"] // each.first_id == 1] for each in (young, old)]
+    analysis = Analysis(config, Provenance())
+    both = [analysis.given_members(own, np.ones(len(own)), None, Label(f"c{k}"), rng) for k, own in enumerate(members)]
+
+    def settled(found):
+        parts = [tails.claims_in_field(found, stars, Provenance(), config), *({"members": c.members()} for c in found)]
+        rows = pd.DataFrame(map(row, found))
+        return tails.settle(rows, rows[:0], lambda name: [part[name] for part in parts if name in part]).clusters
+
+    together, alone = settled(both), settled(both[1:])
+    assert together["tail_status"][0] == "" and together["n_tail"][1] < 0.2 * alone["n_tail"][0]
+
+
+def test_a_track_without_a_star_that_moves_like_the_cluster_has_no_tail(scene):
+    stars, own, _ = scene
+    stars = stars[stars["source_id"].isin(own) | (abs(stars["pmra"] - NEAR_CLUSTER.pmra) > 12)]
+    assert listed(stars, own).clusters["tail_status"][0] == "no tail"
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 11), st.floats(0.05, 1e4)), min_size=1, max_size=36))

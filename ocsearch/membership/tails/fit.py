@@ -64,9 +64,12 @@ def fit_tails(origin: Origin, track: Track, stars: Stars) -> Fit:
     noise = np.vstack([noise, column(stars, "radial_velocity_error", USUAL_ERROR_KM_S) ** 2 + hot**2])
     streams, strays = _streams(track, offsets, turn, slip, noise), track.strays(offsets, turn)
 
+    # Along the line of sight, the cluster is blurred by each star's error.
+    deep = (1000 / parallax - 1000 / origin.parallax * (axes[:, 2] @ origin.sight)) ** 2
+    across, blur = (offsets[:, :3] ** 2).sum(axis=1) - deep, (3 * 1000 * error / parallax**2) ** 2
+
     def outside(radius_pc: float) -> Mask:
-        across = np.linalg.norm(offsets[:, :3], axis=1) ** 2 - (deep := _depth_pc(origin, stars, parallax)) ** 2
-        return across / radius_pc**2 + deep**2 / (radius_pc**2 + (3000 * error / parallax**2) ** 2) > 1
+        return across / radius_pc**2 + deep / (radius_pc**2 + blur) > 1
 
     fitted = outside(origin.edge_pc)
     if not fitted.any():
@@ -83,11 +86,6 @@ def fit_tails(origin: Origin, track: Track, stars: Stars) -> Fit:
     parts = richness[:, None] * place * ratios * np.exp(tilt * faintness) + 1e-300
     odds = parts.sum(axis=0) / (1 - share + share * group) * outside(origin.jacobi_pc)
     return Fit(evidence, odds, np.average(streams.along_pc, 0, parts))
-
-
-def _depth_pc(origin: Origin, stars: Stars, parallax: Floats) -> Floats:
-    """How far each star lies behind the point of its line of sight that is nearest to the cluster."""
-    return 1000 / parallax - 1000 / origin.parallax * np.cos(origin.across_pc(stars) * origin.parallax / 1000)
 
 
 def _streams(track: Track, offsets: Floats, turn: Floats, slip: Floats, noise: Floats) -> _Streams:
@@ -139,7 +137,7 @@ def _colour_ratios(origin: Origin, g_mag: Floats, colour: Floats, promise: Float
     members, ratios = origin.members, np.ones(len(g_mag))
     own_g = column(members, "phot_g_mean_mag") + 5 * np.log10(origin.member_parallaxes() / origin.parallax)
     is_member = np.arange(len(members) + len(g_mag)) < len(members)
-    judged = np.append(np.ones(len(members), bool), promise > 1e-5 * promise.max())
+    judged = np.append(np.ones(len(members), bool), promise > 1e-3 * promise.max())
     g_mag, colour = np.append(own_g, g_mag), np.append(column(members, "bp_rp"), colour)
     has = np.isfinite(colour)
     if (has & is_member).sum() < 5:

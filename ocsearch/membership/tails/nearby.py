@@ -18,6 +18,8 @@ from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 FARTHEST_PC = 2000.0
 #: Coronae are known from 30 Myr (Meingast et al. 2021). A younger cluster still lies in the rest of its association.
 YOUNGEST_LOG_AGE = 7.5
+#: The stars of one cloud form over about this long.
+CLOUD_MYR = 10.0
 #: Stars are compared within this speed, across the sky, of the tails at their place.
 WINDOW_KM_S = 7.0
 #: A star is judged if its distance is good to this fraction, and its velocity across the sky to this speed.
@@ -35,6 +37,16 @@ USUAL_JACOBI_PC, USUAL_LOG_AGE, DISC_KM_S = 8.0, 8.4, 12.0
 MOTIONS = ("pmra", "pmdec", "radial_velocity")
 
 
+def may_claim(row: Mapping[str, Any]) -> bool:
+    """Whether a row of ``clusters.ecsv`` is a whole cluster, and near enough."""
+    return bool(row["distance_parallax_pc"] < FARTHEST_PC and row["match_status"] != "outskirts")
+
+
+def may_show_tails(row: Mapping[str, Any]) -> bool:
+    """Whether it is also old enough. A younger one claims stars only so that its association is nobody's tail."""
+    return may_claim(row) and not np.fmin(row["log_age"], row["log_age_upper_limit"]) < YOUNGEST_LOG_AGE
+
+
 @dataclass(frozen=True)
 class Origin:
     """What the search for tails takes from a cluster's row and its members."""
@@ -50,12 +62,6 @@ class Origin:
     jacobi_pc: float
     members: Stars
 
-    @staticmethod
-    def may_show_tails(row: Mapping[str, Any]) -> bool:
-        """Whether a row of ``clusters.ecsv`` is a whole cluster, near and old enough."""
-        is_young = np.fmin(row["log_age"], row["log_age_upper_limit"]) < YOUNGEST_LOG_AGE
-        return bool(row["distance_parallax_pc"] < FARTHEST_PC and not is_young and row["match_status"] != "outskirts")
-
     @classmethod
     def of(cls, row: Mapping[str, Any], members: Stars) -> Self:
         needed = ["source_id", "ra", "dec", "pmra", "pmdec", "parallax", "parallax_error", "phot_g_mean_mag", "bp_rp"]
@@ -66,10 +72,15 @@ class Origin:
             row["parallax_corrected"],
             row["parallax_corrected"] - row["parallax"],
             (row["radial_velocity"], row["radial_velocity_error"]),
-            10 ** (np.nan_to_num(row["log_age"], nan=usual) - 6),
+            max(10 ** (np.nan_to_num(row["log_age"], nan=usual) - 6), CLOUD_MYR),
             float(np.clip(np.nan_to_num(row["jacobi_radius_pc"], nan=USUAL_JACOBI_PC), 4, 20)),
             members.reindex(columns=needed).reset_index(drop=True),
         )
+
+    @property
+    def sight(self) -> Floats:
+        """The direction to the centre, in the disc's axes."""
+        return sight_axes(np.array(self.ra), np.array(self.dec))[2]
 
     def across_pc(self, stars: Stars) -> Floats:
         """How far stars lie from the centre on the sky, at the cluster's distance."""
@@ -99,8 +110,7 @@ class Origin:
 
     def track(self, potential: Potential) -> Track:
         """Its streams. Without a radial velocity, perspective and the disc's rotation stand in for one."""
-        sight = sight_axes(np.array(self.ra), np.array(self.dec))[2]
-        radial, error = self.radial_velocity
+        sight, (radial, error) = self.sight, self.radial_velocity
         if not np.isfinite(radial + error):
             towards = ICRS_TO_GALACTIC @ unit_vectors(self.ra, self.dec)
             radial, error = relative_velocity(towards * 1000 / self.parallax, np.zeros(3)) @ towards, DISC_KM_S
@@ -121,11 +131,12 @@ def nearby(origin: Origin, track: Track, pieces: Iterable[Stars]) -> Stars | Non
     Only one of the ``pieces`` is in memory at a time. Where the stars were cut in motion, those places are left out at
     which the cut enters the window: there the field would seem to crowd around the tails' velocity.
     """
-    kept, limits, beyond, far_pc = [], [], 0, BEYOND * origin.edge_pc
+    kept, limits, beyond, sight = [], [], 0, origin.sight
+    far = np.cos(min(BEYOND * origin.edge_pc * origin.parallax / 1000, np.pi / 2))
     for stars in filter(len, pieces):
         limits.append([(stars[name].min(), stars[name].max()) for name in MOTIONS[:2]])
         stars, axes, parallax = _along(origin, track, stars)
-        beyond += int((origin.across_pc(stars) > far_pc).sum())
+        beyond += int((axes[:, 2] @ sight < far).sum())
         motions = columns(stars, MOTIONS, 0.0)
         strays = track.strays(*track.offsets(axes, parallax, motions))[:, :2]
         blur = np.hypot(*motions.T[:2]) * origin.parallaxes(stars)[1] / parallax
