@@ -212,7 +212,7 @@ def _contested(
 
     def without(names: Iterable[str]) -> tuple[pd.Series, pd.DataFrame]:
         is_taken = np.isin(np.arange(len(known)), held["star"][~held["cluster_id"].isin(list(names))])
-        left, probability = contest(evidence, claims, is_taken)
+        left, probability = contest(evidence.to_frame().join(rows["n_members"]), claims, is_taken)
         return left, claims.assign(tail_probability=probability)[probability >= LEAST_LISTED]
 
     pieces = [name for name, values in rows[["match_status", "target"]].to_dict("index").items() if _is_piece(values)]

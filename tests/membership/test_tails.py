@@ -17,10 +17,10 @@ from ocsearch.pipeline import tails
 from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import configure
 from ocsearch.results.cluster import Label, row
-from ocsearch.stars import Provenance
 from ocsearch.sky import pixels
 from ocsearch.sky.frames import lon_lat, separation_deg
 from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity
+from ocsearch.stars import Provenance
 
 PLACE, MOTION = np.array([-150.0, 90.0, 40.0]), np.array([-35.0, -18.0, -3.0])
 
@@ -149,8 +149,9 @@ def test_a_track_without_a_star_that_moves_like_the_cluster_has_no_tail(scene):
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 11), st.floats(0.05, 1e4)), min_size=1, max_size=36))
 def test_no_star_is_a_tail_twice_or_a_member_too(claims):
     claims = pd.DataFrame(claims, columns=["cluster_id", "star", "odds"]).drop_duplicates(["cluster_id", "star"])
-    evidence, is_taken = pd.Series({"a": 90.0, "b": 60.0, "c": 6.0}), np.arange(12) < 2
-    left, probability = contest(evidence, claims, is_taken)
+    fits = pd.DataFrame({"evidence": [60.0, 90.0, 6.0], "n_members": [50, 50, 20]}, list("abc"))
+    is_taken = np.arange(12) < 2
+    left, probability = contest(fits, claims, is_taken)
     assert (np.bincount(claims["star"], probability, 12) <= 1 - is_taken).all()
     assert (left[claims["cluster_id"][probability > 0]] >= LEAST_EVIDENCE).all()
-    assert contest(evidence[::-1], claims[::-1], is_taken)[1][::-1] == pytest.approx(probability)
+    assert contest(fits[::-1], claims[::-1], is_taken)[1][::-1] == pytest.approx(probability)

@@ -34,30 +34,33 @@ class Tails:
         return cls(FOUND, evidence, float(n), n**0.5, float(lengths[0]), float(lengths[1:].std()))
 
 
-def contest(evidence: pd.Series, claims: pd.DataFrame, is_taken: Mask) -> tuple[pd.Series, Floats]:
-    """Each cluster's evidence without what others explain, and each claim's probability.
+def contest(fits: pd.DataFrame, claims: pd.DataFrame, is_taken: Mask) -> tuple[pd.Series, Floats]:
+    """Each cluster's evidence without what richer ones explain, and each claim's probability.
 
-    A star's probabilities add up to less than 1, so at most one of them passes a half.
+    Each cluster was fitted as if it were alone, so the odds that a star is in any tail are the best of its claims. That
+    chance is shared by the odds times the clusters' members, so at most one of a star's probabilities passes a half.
 
     Parameters
     ----------
-    evidence
-        By ``cluster_id``.
+    fits
+        The ``evidence`` and ``n_members`` of each ``cluster_id``, which is the index.
     claims
         The ``odds`` of each ``cluster_id`` on each ``star``, a number that indexes ``is_taken``.
     is_taken
         Which stars are members of a cluster.
     """
     stars, odds = claims["star"].to_numpy(), claims["odds"].to_numpy().copy()
-    rows_of, evidence = claims.groupby("cluster_id").indices, evidence.sort_index()
-    others = np.where(is_taken, np.inf, 1.0)
-    for name in evidence[list(rows_of)].sort_values(ascending=False, kind="stable").index:
+    rows_of, evidence = claims.groupby("cluster_id").indices, fits["evidence"].copy()
+    best = np.where(is_taken, np.inf, 0.0)
+    for name in fits.loc[sorted(rows_of)].sort_values("n_members", ascending=False, kind="stable").index:
         rows = rows_of[name]
-        own = odds[rows] / others[stars[rows]]
-        evidence[name] = max(evidence[name] - (np.log1p(odds[rows]) - np.log1p(own)).sum(), 0.0)
+        explained = np.log1p(odds[rows]) - np.log1p(odds[rows] / (1 + best[stars[rows]]))
+        evidence[name] = max(evidence[name] - explained.sum(), 0.0)
         odds[rows] *= evidence[name] >= LEAST_EVIDENCE
-        others[stars[rows]] += odds[rows]
-    probability = odds / others[stars]
+        best[stars[rows]] = np.maximum(best[stars[rows]], odds[rows])
+    weights = odds * claims["cluster_id"].map(fits["n_members"]).to_numpy(float)
+    share = weights / np.maximum(np.bincount(stars, weights)[stars], 1e-300)
+    probability = share * ~is_taken[stars] * (1 - 1 / (1 + best[stars]))
     for rows in rows_of.values():
         probability[rows] *= (probability[rows] > 0.5).sum() >= LEAST_STARS
     return evidence, probability
