@@ -158,7 +158,7 @@ _LIKELIHOOD_FIT = (
     Flag(
         "fit_failed",
         "no isochrone fits, so its values are empty",
-        "Over 60% of the members are off the best one, or one would outshine any star. Look at the figure.",
+        "Over 60% of the members are off the best one, one would outshine any star, or a galaxy would lie in the disc.",
     ),
     Flag("age_is_a_limit", "the data give only a limit of the age", "Quote log_age_upper_limit or _lower_limit."),
     Flag("age_uncertain", "the age is uncertain by over 0.25 dex", "Quote the percentiles, or give a prior."),

@@ -22,6 +22,7 @@ from ocsearch.measure.sightline import sightline_in
 from ocsearch.measure.velocity import measure_velocity
 from ocsearch.membership.sanders import sanders_probabilities
 from ocsearch.photometry.classes import classify
+from ocsearch.photometry.fit.doubts import EDGE_OF_DISC_PC
 from ocsearch.photometry.infrared import fit_infrared
 from ocsearch.photometry.mass import measure_mass
 from ocsearch.photometry.parameters import Parameters
@@ -156,13 +157,15 @@ class Analysis:
             astrometry = measure_astrometry(members, weights, field.release, shifted)
         sightline = sightline_in(field, membership, astrometry, config.priors)
         fitted = config.fit_method(members, weights, sightline, known.isochrones)
+        match = config.crossmatch(_sighting(astrometry, field if has_field else None), known.catalogue)
+        if match.known_type == "galaxy" and match.match_status != "possible" and fitted.distance_pc < EDGE_OF_DISC_PC:
+            fitted = Parameters(flags=("fit_failed",))
         fitted = replace(fitted, flags=(*fitted.flags, *cut_at_the_bright_end(field, membership.is_member)))
         by_parallax = config.distance == "parallax" and not config.priors["distance_pc"]
         parameters = _with_parallax_distance(fitted, astrometry) if by_parallax else fitted
         distance_pc = parameters.distance_pc if parameters.distance_pc > 0 else astrometry.distance_parallax_pc
         census, mass_function = portrait.population(field, membership, astrometry, fitted.best, known.isochrones)
         mass = measure_mass(members, weights, fitted, known.isochrones, sightline.g_limit, mass_function.slopes)
-        match = config.crossmatch(_sighting(astrometry, field if has_field else None), known.catalogue)
         velocity = measure_velocity(members, weights, fitted, known.isochrones, field.release)
         dynamics = measure_dynamics(members, weights, astrometry, distance_pc, fitted, mass, velocity, match)
         structure, king, flags = Structure(), King(), (*self.provenance.notes, *membership.flags, *detection.flags)
