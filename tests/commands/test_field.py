@@ -183,6 +183,13 @@ def test_the_terminal_gives_total_errors_and_limits_and_explains_flags(run, data
     assert not whole["flags"] and "members_given" in whole["notes"] and "members_given" not in printed
 
 
+def test_a_listed_galaxy_is_typed_so_and_gets_no_distance_within_the_disc(run, data, tmp_path):
+    pd.read_csv(data / "known.csv").assign(type="galaxy").to_csv(tmp_path / "galaxies.csv", index=False)
+    run("--members", "members.parquet", "--catalogue", tmp_path / "galaxies.csv", "--no-figures")
+    [row] = clusters(tmp_path / "out")
+    assert row["object_type"] == "galaxy" and np.isnan(row["distance_pc"]) and "fit_failed" in row["flags"]
+
+
 def test_targets_give_table_4_with_a_row_for_each(run, tmp_path):
     (tmp_path / "targets.csv").write_text("name,ra,dec\n[b]Toy 1,,\nNothing,200,-60\nFar away,20,20\n")
     options = "--targets", tmp_path / "targets.csv", "--catalogue", "known.csv", "--recipe", "cui2026", "--no-figures"

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ocsearch.photometry.fit.density import Tracks
-from ocsearch.photometry.fit.posterior import AGE, BINARIES, DIMENSIONS, OUTLIERS, Posterior
+from ocsearch.photometry.fit.posterior import AGE, BINARIES, DIMENSIONS, OUTLIERS, ROTATION, Posterior
 from ocsearch.stars import Floats
 
 #: The further coordinates. AGE is the older burst's, GAP the younger one's lag in dex and YOUNG its share at birth.
@@ -59,6 +59,7 @@ class Bursts(Posterior):
         further = [*(second if self.kind.composite else [(0, 0)] * 2), spin, (0, 0.12), (0.006, 0.08)]
         bounds = np.vstack([super().bounds.T, further, [(-6, 6)] * len(self._bends)])
         bounds[BINARIES] = (-1.66, 3.25) if self.kind.binaries else 0
+        bounds[ROTATION] = bounds[ROTATION, 0]  # rotation is what the kinds are to tell apart
         if self.kind.composite:
             bounds[AGE, 0] = max(bounds[AGE, 0], MIN_BURST_LOG_AGE) + self.min_age_gap
         return bounds.T
