@@ -14,6 +14,7 @@ from ocsearch.completeness.curve import LEAST_FOUND
 from ocsearch.completeness.hosts import Host
 from ocsearch.core.errors import InputError
 from ocsearch.detect.detectors import TIER_OVERLAP
+from ocsearch.photometry.models.synthetic import USUAL_BINARY_FRACTION
 from ocsearch.pipeline.analysis import Accepted
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import rivals
@@ -23,7 +24,7 @@ from ocsearch.pipeline.surroundings import Lead, judge
 from ocsearch.regions import Region
 from ocsearch.results.cluster import Label
 from ocsearch.simulate import PARALLAX_ZERO_POINT, ClusterModel
-from ocsearch.simulate.visibility import BINARY_FRACTION, Limits
+from ocsearch.simulate.visibility import Limits
 from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
 from ocsearch.sky.frames import separation_deg, to_galactic
@@ -131,7 +132,7 @@ def _stars(cluster: Any, number: int, given: Pass, chart: Chart, config: Config,
         position_angle_deg=rng.uniform(0, 180),
         dispersion_km_s=float(np.exp(rng.uniform(np.log(0.3), 0))),
         radial_velocity=cluster.radial_velocity,
-        binary_fraction=BINARY_FRACTION,
+        binary_fraction=USUAL_BINARY_FRACTION,
         differential_a_v=cluster.a_v * rng.uniform(0.02, 0.12),
         g_limit=limits.high[3],
         first_id=FIRST_ID + number * ID_STEP,

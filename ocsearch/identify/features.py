@@ -16,7 +16,7 @@ from ocsearch.measure.astrometry import Astrometry, measure_astrometry
 from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR
 from ocsearch.sky.frames import Plane
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
-from ocsearch.stars import KINEMATIC_ERRORS, KINEMATICS, Floats, Integers, Mask, Stars, column, columns
+from ocsearch.stars import KINEMATIC_ERRORS, Floats, Integers, Mask, Stars, column, columns
 
 #: Fewer members show no dispersion and no sequence; more than the most add nothing but time.
 LEAST_MEMBERS, MOST_MEMBERS = 5, 400
@@ -98,9 +98,7 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
 
 def _chi_squares(stars: Stars, is_member: Mask, cluster: Astrometry) -> tuple[Floats, Floats, Floats]:
     """Each star's chi-square from the cluster: in motion, in parallax, and in motion by its errors alone."""
-    cos, sin = Plane(cluster.ra, cluster.dec).twist(stars["ra"], stars["dec"])
-    east, north, parallax = columns(stars, KINEMATICS).T
-    values = np.column_stack([cos * east - sin * north, sin * east + cos * north, parallax])
+    values = np.column_stack([Plane(cluster.ra, cluster.dec).motions(stars), column(stars, "parallax")])
     squares = (values - np.median(values[is_member], axis=0)) ** 2
     variances = columns(stars, KINEMATIC_ERRORS) ** 2 + np.square([SCATTER_MAS_YR, SCATTER_MAS_YR, SCATTER_MAS])
     # Depth and perspective spread a wide cluster's values in proportion to its width.

@@ -1,6 +1,6 @@
 """Stars counted in rings, with the area of each ring that the table covers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from ocsearch.candidates import Field
-from ocsearch.sky.footprint import CELLS_ACROSS, Footprint
+from ocsearch.sky.footprint import Footprint
 from ocsearch.stars import Floats, Integers, Mask
 
 #: Fewer stars than this make no profile.
@@ -46,12 +46,7 @@ class Listed(Field):
     @cached_property
     def footprint(self) -> Footprint:
         """The hull, in which a gap between members is no hole."""
-        x, y = self.x[~self.inside], self.y[~self.inside]
-        cell = max(float(np.ptp(x)), float(np.ptp(y)), 1e-6) / CELLS_ACROSS
-        box = Footprint(np.ones((CELLS_ACROSS, CELLS_ACROSS), bool), float(x.min()), float(y.min()), cell)
-        sides = ConvexHull(np.column_stack([x, y]), qhull_options="QJ").equations
-        covered = (sides[:, :2] @ np.array(box.points()) + sides[:, 2:] <= 0).all(axis=0)
-        return replace(box, covered=covered.reshape(box.covered.shape))
+        return Footprint.hull(self.x[~self.inside], self.y[~self.inside])
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ocsearch.core.measures import measure
 from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.isochrones import G, Isochrones
 from ocsearch.photometry.members.mass_function import MassFunction, tilt
-from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, apparent, imf_above, system_magnitudes
+from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, USUAL_BINARY_FRACTION, apparent, binned_systems
 from ocsearch.photometry.parameters import FITTED, MIN_STARS, Parameters
 from ocsearch.stars import Floats, Stars, column
 
@@ -19,8 +19,8 @@ SYSTEMATIC_ERROR = 0.4
 #: Stars are counted down to the first G, where member lists are still nearly whole. The second is for clusters so far
 #: away that this would leave out most of their members.
 _COUNTING_LIMITS = (18.0, 20.0)
-#: Taken, with its error, where the fit gives no binary fraction.
-_USUAL_BINARY_FRACTION = (0.35, 0.15)
+#: Of the usual binary fraction, which is taken where the fit gives none.
+_BINARY_ERROR = 0.15
 _RATIOS = np.linspace(MIN_MASS_RATIO, 1, 13)[1::2]
 _G_STEP = 0.4
 
@@ -99,8 +99,7 @@ def measure_mass(
 
 def _with_defaults(parameters: Parameters) -> Parameters:
     if np.isnan(parameters.binary_fraction):
-        fraction, error = _USUAL_BINARY_FRACTION
-        parameters = replace(parameters, binary_fraction=fraction, binary_fraction_error=error)
+        parameters = replace(parameters, binary_fraction=USUAL_BINARY_FRACTION, binary_fraction_error=_BINARY_ERROR)
     return replace(parameters, metallicity=float(np.nan_to_num(parameters.metallicity)))
 
 
@@ -115,13 +114,9 @@ def _masses(
     isochrone = isochrones.at(parameters.log_age, parameters.metallicity)
     born = isochrone.initial_mass
     edges = np.union1d(np.linspace(min(LIGHTEST_STAR, born[0]), born[0], 6), born)
-    primary = np.tile((edges[1:] + edges[:-1]) / 2, len(_RATIOS) + 1)
-    companion = primary * np.repeat([0, *_RATIOS], len(edges) - 1)
-    fraction = min(parameters.binary_fraction, 1)
-    systems = np.outer([1 - fraction, *[fraction / len(_RATIOS)] * len(_RATIOS)], -np.diff(imf_above(edges))).ravel()
+    primary, systems, mass, light = binned_systems(isochrone, edges, _RATIOS, min(parameters.binary_fraction, 1))
     systems *= tilt(primary, slopes)
-    mass = sum(part * np.interp(part, born, isochrone.mass / born) for part in (primary, companion))
-    model_g = apparent(system_magnitudes(isochrone, primary, companion), parameters.distance_pc, parameters.a_v)[G]
+    model_g = apparent(light, parameters.distance_pc, parameters.a_v)[G]
     # The limits are softened over the spacing of the models, so that the mass changes smoothly with the distance.
     inside = np.clip(np.minimum(model_g - window[0], window[1] - model_g) / 0.2 + 0.5, 0, 1)
     seen = systems * inside * completeness(model_g) * (primary >= born[0])

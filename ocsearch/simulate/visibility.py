@@ -13,13 +13,12 @@ from ocsearch.cuts import Cuts
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrones
 from ocsearch.photometry.mass import LIGHTEST_STAR
 from ocsearch.photometry.models.extinction import extinction
-from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, imf_above, system_magnitudes
+from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, USUAL_BINARY_FRACTION, binned_systems
 from ocsearch.simulate.components import MODULI, smooth_a_v
 from ocsearch.sky import frames, pixels
 from ocsearch.stars import KINEMATICS, Floats, Mask, Stars, columns
 
 LOG_AGES, ABSOLUTE_G = np.linspace(6.5, 10.1, 37), np.linspace(-10, 16, 131)
-BINARY_FRACTION = 0.35
 #: Gaia has the astrometry of half the stars of this G.
 GAIA_DEPTH = 20.7
 LIMITED = (*KINEMATICS, G)
@@ -37,16 +36,11 @@ class Luminosities:
     def of(isochrones: Isochrones) -> "Luminosities":
         """For solar metallicity. The mass is that of living stars, with companions, as in ``clusters.ecsv``."""
         counts, colours, ratios = [], [], np.linspace(MIN_MASS_RATIO, 1, 9)[1::2]
-        shares = [1 - BINARY_FRACTION, *[BINARY_FRACTION / len(ratios)] * len(ratios)]
         for log_age in LOG_AGES:
             isochrone = isochrones.at(log_age, 0.0)
             born = isochrone.initial_mass
             edges = np.union1d(np.geomspace(LIGHTEST_STAR, born[-1], 400), born)
-            primary = np.tile((edges[1:] + edges[:-1]) / 2, len(shares))
-            companion = primary * np.repeat([0, *ratios], len(edges) - 1)
-            systems = np.outer(shares, -np.diff(imf_above(edges))).ravel()
-            mass = sum(part * np.interp(part, born, isochrone.mass / born) for part in (primary, companion))
-            seen = system_magnitudes(isochrone, primary, companion)
+            primary, systems, mass, seen = binned_systems(isochrone, edges, ratios, USUAL_BINARY_FRACTION)
             weights, bins = systems / (systems @ mass) * (primary >= born[0]), ABSOLUTE_G.searchsorted(seen[G])
             number, total = (
                 np.bincount(bins, weights * each, len(ABSOLUTE_G) + 1)[:-1] for each in (1, seen[BP] - seen[RP])

@@ -1,6 +1,6 @@
 """The part of the sky that a table really covers, inferred from its stars."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -25,13 +25,23 @@ class Footprint:
     cell_deg: float
 
     @classmethod
+    def hull(cls, x: Floats, y: Floats) -> Self:
+        """The cells with their centres in the points' convex hull: in each column, those between its two crossings."""
+        points = np.column_stack([x - x.min(), y - y.min()])
+        cell = max(float(points.max()), 1e-6) / CELLS_ACROSS * (1 + 1e-9)
+        columns, rows = ((np.arange(int(width / cell) + 1) + 0.5) * cell for width in points.max(axis=0))
+        along_x, along_y, offset = ConvexHull(points, qhull_options="QJ").equations.T
+        crossings = -(np.outer(columns, along_x) + offset) / np.where(along_y == 0, 1e-30, along_y)
+        low = np.where(along_y < 0, crossings, -np.inf).max(axis=1, keepdims=True)
+        high = np.where(along_y >= 0, crossings, np.inf).min(axis=1, keepdims=True)
+        return cls((rows >= low) & (rows <= high), float(x.min()), float(y.min()), cell)
+
+    @classmethod
     def of(cls, x: Floats, y: Floats) -> Self:
         """The footprint of stars at plane coordinates ``x`` and ``y`` (at least three of them)."""
-        cell = max(float(np.ptp(x)), float(np.ptp(y)), 1e-6) / CELLS_ACROSS * (1 + 1e-9)
-        i, j = ((x - x.min()) / cell).astype(int), ((y - y.min()) / cell).astype(int)
-        empty = np.ones((i.max() + 1, j.max() + 1), bool)
-        empty[i, j] = False
-        inside = _in_hull(x - x.min(), y - y.min(), cell, empty.shape)
+        hull = cls.hull(x, y)
+        inside, empty = hull.covered, np.ones_like(hull.covered)
+        empty[((x - x.min()) / hull.cell_deg).astype(int), ((y - y.min()) / hull.cell_deg).astype(int)] = False
         # The spacing is taken from the typical place, not the typical star, which may sit in a rich cluster.
         gap = ndimage.distance_transform_edt(empty)
         spacing = np.median(gap[inside]) / np.sqrt(np.log(2)) if inside.any() else 0.0
@@ -39,7 +49,7 @@ class Footprint:
         reach = max(np.sqrt(HOLE_STARS) * np.clip(spacing, in_stars, 1.5 * in_stars), 1.5)
         if (gap > reach).any():
             inside &= ndimage.distance_transform_edt(gap <= reach) > reach
-        return cls(inside | ~empty, float(x.min()), float(y.min()), float(cell))
+        return replace(hull, covered=inside | ~empty)
 
     @classmethod
     def evened(cls, x: Floats, y: Floats) -> Self:
@@ -71,15 +81,3 @@ class Footprint:
         angle = np.linspace(0, 2 * np.pi, 120, endpoint=False)
         share = self.contains(x + radius * np.cos(angle), y + radius * np.sin(angle)).mean(axis=1)
         return share * np.pi * np.diff(edges_deg**2)
-
-
-def _in_hull(x: Floats, y: Floats, cell: float, shape: tuple[int, ...]) -> Mask:
-    """Which cells have their centres in the points' convex hull: in each column, those between its two crossings."""
-    along_x, along_y, offset = ConvexHull(np.column_stack([x, y]), qhull_options="QJ").equations.T
-    columns, rows = ((np.arange(size) + 0.5) * cell for size in shape)
-    crossings = -(np.outer(columns, along_x) + offset) / np.where(along_y == 0, 1e-30, along_y)
-    low, high = (
-        np.where(along_y < 0, crossings, -np.inf).max(axis=1),
-        np.where(along_y >= 0, crossings, np.inf).min(axis=1),
-    )
-    return (rows >= low[:, None]) & (rows <= high[:, None])

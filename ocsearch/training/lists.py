@@ -71,7 +71,7 @@ class Listed:
         trend = DR3.typical_errors(g_mag)["parallax_error"] / DR3.typical_errors(field_g[lenders])["parallax_error"]
         errors = columns(field, KINEMATIC_ERRORS)[lenders] * trend[:, None]
         offsets, variance, own = self.residuals()
-        values = offsets * np.sqrt((own + (1.1 * errors) ** 2) / variance)
+        values = offsets * np.sqrt((own + (DR3.error_inflation * errors) ** 2) / variance)
         values += (centre.pmra, centre.pmdec, centre.parallax)
         x, y = Plane(self.centre.ra, self.centre.dec).project(self.stars["ra"], self.stars["dec"])
         ra, dec = Plane(centre.ra, centre.dec).deproject(x, y)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ocsearch.core.measures import measure
 from ocsearch.gaia.instrument import colour_error
+from ocsearch.gaia.release import DR3
 from ocsearch.gaia.zero_point import corrected_parallax
 from ocsearch.photometry.fit.density import CONTRACTING_LOG_AGES, CONTRACTING_SCATTER, COOL_COLOUR
 from ocsearch.photometry.fit.diagram import DIAGRAMS
@@ -96,7 +97,7 @@ def take_census(
 def _observed(stars: Stars, probability: Floats, radius_deg: Floats, parameters: Parameters) -> Observed:
     """The stars moved to the cluster's distance, as far as their parallaxes tell their depth in it."""
     g_mag, colour = DIAGRAMS["gaia"].place(stars)
-    parallax, variance = corrected_parallax(stars), (1.2 * column(stars, "parallax_error")) ** 2
+    parallax, variance = corrected_parallax(stars), (DR3.error_inflation * column(stars, "parallax_error")) ** 2
     mean = np.average(parallax, weights=probability / variance)
     depth2 = (0.85 * np.radians(np.maximum(radius_deg, np.median(radius_deg))) * 1000 / parameters.distance_pc) ** 2
     gain, per_mas = depth2 / (depth2 + variance), 5 / np.log(10) * parameters.distance_pc / 1000

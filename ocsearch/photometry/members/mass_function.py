@@ -13,8 +13,8 @@ from scipy.special import expit
 from ocsearch.core.measures import measure
 from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.isochrones import Isochrones
-from ocsearch.photometry.members.systems import USUAL_BINARY_FRACTION, Systems, ratio_shares
-from ocsearch.photometry.models.synthetic import imf_above
+from ocsearch.photometry.members.systems import Systems, ratio_shares
+from ocsearch.photometry.models.synthetic import USUAL_BINARY_FRACTION, imf_above
 from ocsearch.photometry.parameters import Parameters
 from ocsearch.stars import Floats
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ocsearch.core.kernels import kernel
-from ocsearch.photometry.members.systems import RATIO_EDGES, RATIOS, USUAL_BINARY_FRACTION, Systems, ratio_shares
+from ocsearch.photometry.members.systems import RATIO_EDGES, RATIOS, Systems, ratio_shares
+from ocsearch.photometry.models.synthetic import USUAL_BINARY_FRACTION
 from ocsearch.stars import Floats
 
 #: A companion counts from this mass ratio on. A lighter one moves a star by less than a sequence is wide.

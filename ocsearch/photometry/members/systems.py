@@ -14,8 +14,6 @@ from ocsearch.stars import Floats, Integers, Mask
 #: The edges of the bins of mass ratio. The first holds the single stars too, since so light a companion does not show.
 RATIO_EDGES = np.array([MIN_MASS_RATIO, 0.3, 0.4, *np.linspace(0.5, 1, 11)])
 RATIOS = np.append(0, (RATIO_EDGES[1:-1] + RATIO_EDGES[2:]) / 2)
-#: Taken where the fit gives none.
-USUAL_BINARY_FRACTION = 0.35
 #: Points lie this many magnitudes apart along each sequence, or a quarter as many in colour.
 SPACING = 0.04
 #: A subgiant counts as a giant once it is this much redder than the end of the main sequence.

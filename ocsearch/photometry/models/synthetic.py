@@ -12,6 +12,8 @@ from ocsearch.stars import Floats
 
 #: A binary's mass ratio is uniform between this and 1.
 MIN_MASS_RATIO = 0.1
+#: Taken where a fit gives none.
+USUAL_BINARY_FRACTION = 0.35
 _BREAK = 0.5
 
 
@@ -35,6 +37,18 @@ def system_magnitudes(isochrone: Isochrone, mass: Floats, companion_mass: Floats
         companion = np.interp(companion_mass, isochrone.initial_mass, values, left=np.inf)
         magnitudes[band] = primary - 2.5 * np.log10(1 + 10 ** (0.4 * (primary - companion)))
     return magnitudes
+
+
+def binned_systems(
+    isochrone: Isochrone, edges: Floats, ratios: Floats, binary_fraction: float
+) -> tuple[Floats, Floats, Floats, dict[str, Floats]]:
+    """The single stars and binaries between ``edges`` of initial mass: primary's mass, number, living mass, light."""
+    born, shares = isochrone.initial_mass, [1 - binary_fraction, *[binary_fraction / len(ratios)] * len(ratios)]
+    primary = np.tile((edges[1:] + edges[:-1]) / 2, len(shares))
+    companion = primary * np.repeat([0, *ratios], len(edges) - 1)
+    number = np.outer(shares, -np.diff(imf_above(edges))).ravel()
+    mass = np.add(*(part * np.interp(part, born, isochrone.mass / born) for part in (primary, companion)))
+    return primary, number, mass, system_magnitudes(isochrone, primary, companion)
 
 
 def apparent(magnitudes: Mapping[str, Floats], distance_pc: ArrayLike, a_v: ArrayLike) -> dict[str, Floats]:

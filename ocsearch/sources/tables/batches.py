@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ocsearch.gaia.release import UNRELIABLE
 from ocsearch.sources.tables.columns import column_options
-from ocsearch.sources.tables.formats import file_batches, parquet_batches
+from ocsearch.sources.tables.formats import file_batches, in_batches, units_in
 from ocsearch.sources.tables.reader import SPELLINGS, Reader, id_columns
 from ocsearch.stars import OPTIONAL, REQUIRED
 
@@ -49,4 +50,5 @@ def file_tables(path: Path, reader: Reader) -> Iterator[pd.DataFrame]:
 
 def parquet_tables(file: pq.ParquetFile, reader: Reader, groups: Sequence[int] | None = None) -> Iterator[pd.DataFrame]:
     """The needed columns of a Parquet file, in batches."""
-    return parquet_batches(file, needed(file.schema_arrow.names, reader), groups, BATCH_ROWS)
+    read = file.iter_batches(BATCH_ROWS, groups, needed(file.schema_arrow.names, reader), use_threads=False)
+    return in_batches(map(pa.table, read), units_in(file.schema_arrow), BATCH_ROWS)

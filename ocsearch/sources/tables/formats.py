@@ -5,7 +5,7 @@ import io
 import lzma
 import warnings
 import zlib
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from math import inf
@@ -129,14 +129,6 @@ def file_batches(
             yield from _batches(file, wanted, rows)
 
 
-def parquet_batches(
-    file: pq.ParquetFile, columns: Sequence[str], groups: Sequence[int] | None, rows: int
-) -> Iterator[pd.DataFrame]:
-    """Some columns of some row groups, or of all, in batches of about ``rows``."""
-    pieces = map(pa.table, file.iter_batches(rows, groups, columns, use_threads=False))
-    return in_batches(pieces, _units_in(file.schema_arrow), rows)
-
-
 def in_batches(pieces: Iterable[pa.Table], units: dict[str, str], rows: int) -> Iterator[pd.DataFrame]:
     """Small Arrow tables gathered into data frames of about ``rows``."""
     waiting: list[pa.Table] = []
@@ -211,16 +203,14 @@ def _batches(path: Path, wanted: Wanted, rows: int, pad_rows: bool = False) -> G
             file = pq.ParquetFile(stack.enter_context(path.open("rb")))
             schema, header = file.schema_arrow, file.schema_arrow.names
             read = file.iter_batches(max(rows, 1000), columns=wanted.kept(header), use_threads=False)
-            pieces, units = (
-                chain([schema.empty_table().select(wanted.kept(header))], map(pa.table, read)),
-                _units_in(schema),
-            )
+            pieces = chain([schema.empty_table().select(wanted.kept(header))], map(pa.table, read))
+            units = units_in(schema)
         elif _starts_with(path, b"ARROW1"):
             feather = pa.ipc.open_file(stack.enter_context(pa.memory_map(str(path))))
             schema, header = feather.schema, feather.schema.names
             read = (pa.table(feather.get_batch(n)) for n in range(feather.num_record_batches))
             pieces = (piece.select(wanted.kept(header)) for piece in chain([schema.empty_table()], read))
-            units = _units_in(schema)
+            units = units_in(schema)
         else:
             stream, head = stack.enter_context(_decompressed(path))
             if kind := _astropy_format(head):
@@ -309,7 +299,8 @@ def _from_astropy(table: Any, wanted: Wanted) -> pd.DataFrame:
     return frame
 
 
-def _units_in(schema: pa.Schema) -> dict[str, str]:
+def units_in(schema: pa.Schema) -> dict[str, str]:
+    """The units that astropy wrote into a Parquet or Feather file, by column."""
     header = (schema.metadata or {}).get(b"table_meta_yaml")
     return _yaml_units(header.decode().splitlines()) if header else {}
 
