@@ -130,16 +130,18 @@ class PopulationCheck:
             start = np.zeros(simple.bounds.shape[1])
             start[[AGE, MODULUS, A_V]] = parameters.log_age, modulus, parameters.a_v
             start[[SPIN, STRAGGLERS, SCATTER]] = 1.0, 0.02, 0.015
-            solutions |= self._simple_and_composite(simple, start)
+            solutions |= self._simple_and_composite(simple, [start, *(each.values for each in solutions.values())])
         return self._judge(solutions, parameters, rng)
 
-    def _simple_and_composite(self, simple: Bursts, start: Floats) -> dict[Kind, _Solution]:
+    def _simple_and_composite(self, simple: Bursts, starts: list[Floats]) -> dict[Kind, _Solution]:
+        """``starts`` hold the other kinds' solutions, so that none loses only because its search stopped short."""
         composite = replace(simple, kind=replace(simple.kind, composite=True))
-        one = _search(simple, [start])
+        one = _search(simple, starts)
         if composite.bounds[0, AGE] > composite.bounds[1, AGE]:
             return {simple.kind: one}
         age, gap = one.values[AGE], self.min_age_gap
-        two = _search(composite, [_changed(one.values, age + young * gap, gap, young) for young in (0, 0.5, 1)])
+        around = [_changed(one.values, age + young * gap, gap, young) for young in (0, 0.5, 1)]
+        two = _search(composite, around + [start for start in starts if start[GAP]])
         if two.height > one.height:
             # A second burst must not win only because the search for a single one stopped on a lesser peak.
             ages = two.values[AGE] - two.values[GAP] * np.array([0, 0.5, 1])
