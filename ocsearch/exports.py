@@ -22,7 +22,10 @@ from ocsearch.results.latex import latex
 SUFFIXES = {"fits": ".fits", "votable": ".vot", "csv": ".csv", "mrt": ".mrt", "latex": ".tex"}
 #: The last three are written cell by cell: this many members take up to a minute or two.
 MOST_MEMBERS = {"fits": 10_000_000, "csv": 10_000_000, "votable": 500_000, "mrt": 100_000, "latex": 10_000}
-FILES = {Path(name).stem: name for name in (outputs.CLUSTERS, outputs.REJECTED, outputs.TARGETS, outputs.MEMBERS)}
+FILES = {
+    Path(name).stem: name
+    for name in (outputs.CLUSTERS, outputs.REJECTED, outputs.TARGETS, outputs.MISSED, outputs.MEMBERS)
+}
 
 MEMBER_DESCRIPTIONS = {
     "cluster_id": ("", "The cluster's row in the table of clusters"),
@@ -79,7 +82,9 @@ def export_folder(folder: Path, out: Path, format: str, names: Sequence[str], ov
     """Export the named tables of a results folder, or all that it has. A refusal comes before anything is written."""
     results, warnings = Folder(folder.resolve()), outputs.read_run(folder)["run"]["warnings"]
     names = names or ["clusters"] * (format == "latex")
-    names = names or [name for name, file in FILES.items() if name != "targets" or (folder / file).exists()]
+    names = names or [
+        name for name, file in FILES.items() if name not in ("targets", "missed") or (folder / file).exists()
+    ]
     paths = {name: out / f"{name}{SUFFIXES[format]}" for name in names}
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file: give --out a folder.")

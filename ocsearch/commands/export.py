@@ -9,7 +9,7 @@ from typer import Argument, Option
 from ocsearch.commands import terminal
 
 Format = StrEnum("Format", ["fits", "votable", "csv", "mrt", "latex"])
-Name = StrEnum("Name", ["clusters", "rejected", "targets", "members"])
+Name = StrEnum("Name", ["clusters", "rejected", "targets", "missed", "members"])
 
 
 def export(

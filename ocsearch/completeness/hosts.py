@@ -39,8 +39,12 @@ class Host:
 
 
 @lru_cache(maxsize=1)
-def _opened(path: Path, _stamp: str) -> Sky:
-    return Store.open(path) if path.is_dir() else Loaded(pd.read_parquet(path))
+def _opened(path: Path, stamp: str) -> Sky:
+    if not path.is_dir():
+        return Loaded(pd.read_parquet(path))
+    if (store := Store.open(path)).fingerprint != stamp:
+        raise InputError(f"The stars of {path} have changed meanwhile: repeat their survey.")
+    return store
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,11 @@ from ocsearch.simulate.visibility import Luminosities
 
 #: CPU seconds: of any search, of each star in it, of measuring a cluster, and of judging a planted one.
 SEARCH_SECONDS, STAR_SECONDS, CLUSTER_SECONDS = 0.4, 50e-6, 0.45
-INJECTION_SECONDS = {"mixture": 0.16, "sanders": 0.25, "hybrid": 0.4}
+INJECTION_SECONDS = {"mixture": 0.19, "sanders": 0.25, "hybrid": 0.4}
+#: A pass finds the run's own clusters again, at this much each.
+REFOUND_SECONDS = 0.08
 #: The injections take this many times a survey's seconds; or for fields, these seconds and the second for each further.
-SURVEY_TIMES, FIELD_SECONDS = 3.0, (36.0, 12.0)
+SURVEY_TIMES, FIELD_SECONDS = 3.0, (42.0, 12.0)
 #: The shuffled searches take this share of that.
 CHANCE_SHARE = 0.15
 #: Fewer cannot fix the curve, and more add nothing to it.
@@ -48,7 +50,8 @@ class Plan:
         """For a run whose sites' tiles hold so many stars. It follows from counts, so any machine gives it."""
         searches = SEARCH_SECONDS + STAR_SECONDS * np.array(tile_stars)
         weights = np.sqrt(tile_stars) + 1e-9
-        each = INJECTION_SECONDS[config.membership] + np.average(searches / in_a_pass(tile_stars), weights=weights)
+        passes = searches + REFOUND_SECONDS * clusters / len(searches)
+        each = INJECTION_SECONDS[config.membership] + np.average(passes / in_a_pass(tile_stars), weights=weights)
         budget = FIELD_SECONDS[0] + FIELD_SECONDS[1] * (len(tile_stars) - 1)
         if is_survey:
             budget = SURVEY_TIMES * (searches.sum() + CLUSTER_SECONDS * clusters + 3)

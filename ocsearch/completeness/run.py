@@ -90,6 +90,9 @@ def run_completeness(
         raise InputError(f"{out} holds the results of a search: choose another --out.")
     if predict and predict.resolve() in [(out / name).resolve() for name in (PREDICTIONS, INJECTIONS, OWN)]:
         raise InputError(f"{predict} is an input, and would be replaced: copy it elsewhere.")
+    if not (injections or overwrite):  # A later call, for another list, need not repeat the number.
+        state = Folder(out).read_state()
+        injections = (state.begun.get("fingerprint") or state.fingerprint).get("injections")
     listed, names = read_clusters(predict) if predict else None, (MODEL, INJECTIONS, OWN, SUMMARY)
     inputs = {f"the results in {os.path.relpath(searched.folder.resolve(), out.resolve())}": searched.stamp}
     with Run.open(

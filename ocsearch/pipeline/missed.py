@@ -200,22 +200,7 @@ def with_missed(
             return missed.REJECTED, candidate["reason"], candidate["cluster_id"]
         if not is_blind:
             return missed.NOT_SOUGHT, "the run scored only its own targets or members", ""
-        if entry["evidence"] > 0:
-            return (
-                missed.NOT_PROPOSED,
-                f"the search had no candidate there, yet {entry['n_seen']} stars move like it",
-                "",
-            )
-        if entry["usable"] < config.mixture.min_members:
-            return (
-                missed.TOO_FAINT,
-                f"about {entry['usable']:.1f} of its stars are brighter than G = {entry['depth']:.1f}",
-                "",
-            )
-        if isnan(entry["pmra"]):
-            return missed.NOTHING, "no candidate lies at its position, and the list gives no motion to test", ""
-        unknown = "; the list does not say enough to tell whether any should be" * isnan(entry["usable"])
-        return missed.NOTHING, f"no more stars move like it than the field explains{unknown}", ""
+        return (*_unseen(entry, config), "")
 
     entries = rows.to_dict("records")
     reasons = list(map(explained, entries, _rejections(entries, rejected)))
@@ -225,6 +210,21 @@ def with_missed(
     rows = rows.assign(field=rows["field"].astype(object).fillna("")).astype(types)
     rows = rows.sort_values("n_stars", ascending=False, kind="stable")
     return replace(summary, missed=outputs.described(rows, MISSED_COLUMNS, summary.warnings))
+
+
+def _unseen(entry: dict[str, Any], config: Config) -> tuple[str, str]:
+    """The reason, and its words, where the search had no candidate."""
+    seen, usable = entry["n_seen"], entry["usable"]
+    # By chance a table may hold only half of so few stars.
+    is_too_faint = usable < np.clip(entry["n_members"] / 2, config.mixture.min_members, 2 * config.mixture.min_members)
+    if entry["significance"] >= config.min_significance or (entry["evidence"] > 0 and not is_too_faint):
+        return missed.NOT_PROPOSED, f"the search had no candidate there, yet {seen} stars move like it"
+    if is_too_faint:
+        return missed.TOO_FAINT, f"about {usable:.1f} of its stars are brighter than G = {entry['depth']:.1f}"
+    if isnan(entry["pmra"] + _hint(entry).parallax):
+        return missed.NOTHING, "no candidate lies at its position, and the list gives no motion and distance to test"
+    words = f"{seen} stars move like it, and do not stand out from those around" if seen else "no star stands out there"
+    return missed.NOTHING, words + "; the list does not say enough to tell whether any should" * isnan(usable)
 
 
 def _owners(ids: Integers, members: Iterable[pd.DataFrame], clusters: pd.Series) -> dict[int, str]:
