@@ -25,6 +25,7 @@ LEAST_MEMBERS = 14
 MOST_STARS, MOST_SEEDS = 1500, 400
 #: An association has about one group for this many of its bright stars: the prior odds of one more.
 STARS_A_GROUP = 30.0
+#: So many of a group's stars count for nothing; `occam` says why.
 FREE_STARS = 2.0
 #: A knot is fitted if it promises to add this to ln L. The search for knots ends when this many have failed.
 LEAST_PROMISE, MOST_FAILURES = 2.5, 4
@@ -240,6 +241,7 @@ def shape(model: Model, stars: Points) -> Floats:
 
 @kernel
 def _density(shape: Shape, stars: Points) -> Floats:
+    """(slope - 1) / (pi a²) x (1 + r²/a²)^-slope, times the `density` of motion and parallax."""
     width = (2 ** (1 / (shape.slope - 1)) - 1) / shape.r50_deg**2
     on_sky = power(1 / (1 + width * ((stars.x - shape.x) ** 2 + (stars.y - shape.y) ** 2)), shape.slope)
     spread = spread_of(shape.r50_deg, shape.mean, shape.dispersion_mas_yr)

@@ -100,7 +100,7 @@ class Densities(NamedTuple):
 
 @kernel
 def refine(stars: Gathered, shape: Shape, tallies: Tallies, rules: Rules) -> tuple[Shape, Densities]:
-    """The shape after some steps, and its densities."""
+    """The shape and its densities after some steps, each from p = cluster / (1 + cluster + twin x twin_unit)."""
     n = len(stars.free)
     probability, slopes = np.empty(n), np.empty(n)
     ratio = density(
@@ -170,7 +170,7 @@ def _dot(one: Floats, other: Floats) -> float:
 
 @kernel
 def count_field(stars: Gathered, tallies: Tallies, probability: Floats) -> None:
-    """Set the field's densities from the stars that the cluster leaves."""
+    """Count the stars that the cluster leaves. A zone's density is (left + `ZONE_SHAPE`) / (even + `ZONE_SHAPE`)."""
     left, in_zone = stars.counts.copy(), np.zeros(ZONES)
     for i in range(len(probability)):
         left[stars.g_bin[i], stars.ring[i] // RINGS_A_ZONE] -= probability[i] * stars.free[i]
@@ -185,7 +185,7 @@ def count_field(stars: Gathered, tallies: Tallies, probability: Floats) -> None:
 
 @kernel
 def _count_members(stars: Gathered, tallies: Tallies, probability: Floats) -> None:
-    """Set the members of each bin, drawn towards a smooth multiple of the trend."""
+    """Set each bin to (sum(p) + `BIN_SHAPE`) / (1 + `BIN_SHAPE` / usual); usual is a smooth multiple of the trend."""
     found = np.zeros(BINS)
     for i in range(len(probability)):
         found[stars.g_bin[i]] += probability[i]
@@ -196,7 +196,7 @@ def _count_members(stars: Gathered, tallies: Tallies, probability: Floats) -> No
 
 @kernel
 def _per_twin(tallies: Tallies, twin: float) -> float:
-    """How many more stars the twin holds for a unit more of strength."""
+    """How many more stars the twin holds for a unit more of strength: sum(field under / (1 + twin under))."""
     total = 0.0
     for b in range(BINS):
         total += tallies.field[b] * tallies.under[b] / (1 + twin * tallies.under[b])
@@ -205,14 +205,14 @@ def _per_twin(tallies: Tallies, twin: float) -> float:
 
 @kernel
 def _step_twin(tallies: Tallies, twin: float, slopes: Floats) -> float:
-    """One Newton step, given each star's d ln(density) / d twin."""
+    """A Newton step, (sum(s) - `_per_twin` - 1 / `TWIN_SCALE`) / sum(s²), from each s = d ln(density) / d twin."""
     step = (slopes.sum() - _per_twin(tallies, twin) - 1 / TWIN_SCALE) / (_dot(slopes, slopes) + 1e-9)
     return max(twin + step, twin / 4, 1e-6)
 
 
 @kernel
 def _best_profile(stars: Gathered, rules: Rules, probability: Floats) -> tuple[float, float]:
-    """The half-member radius and the slope that the members of each ring make likeliest."""
+    """The half-member radius and the slope that maximise sum(p ln(profile / its integral)) + ln(prior)."""
     by_ring = np.zeros(RINGS)
     for i in range(len(probability)):
         by_ring[stars.ring[i]] += probability[i]
@@ -226,7 +226,7 @@ def _best_profile(stars: Gathered, rules: Rules, probability: Floats) -> tuple[f
 
 @kernel
 def _step_centre(stars: Gathered, shape: Shape, parts: Densities, probability: Floats) -> tuple[float, float]:
-    """The members' mean position, less the part of it that an edge of the footprint explains."""
+    """The mean position, sum(p pull x) / sum(p pull), less the part that an edge of the footprint explains."""
     pull = probability * parts.pull
     by_edge = parts.rings * parts.ring_pull * (0.8 * probability.sum() / parts.rings.sum())
     x = _dot(stars.offsets[0], pull) - _dot(stars.ring_offsets[0], by_edge) + 0.1 * shape.x
@@ -283,7 +283,7 @@ def weigh(stars: Gathered, twin: float, tallies: Tallies, parts: Densities) -> t
 
 @kernel
 def _log_counts(stars: Gathered, tallies: Tallies, twin: float) -> float:
-    """ln L of the field's counts, with the priors on the zones and the twin."""
+    """ln L of the field's counts, sum(n ln(density)) - their expected total, with the priors on zones and twin."""
     covered, total = _dot(tallies.zones, tallies.areas), -twin / TWIN_SCALE
     for b in range(BINS):
         per_area = tallies.field[b] / (covered * (1 + twin * tallies.under[b]))
