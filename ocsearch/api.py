@@ -19,8 +19,8 @@ from ocsearch.core.errors import InputError, OcsearchError
 from ocsearch.detect.search import LEAST_STARS
 from ocsearch.membership.upmask import Upmask
 from ocsearch.pipeline.config import Config, configure, with_cached_catalogues
-from ocsearch.pipeline.field_search import checked_target
-from ocsearch.pipeline.field_tasks import FieldTasks, flag_repeated_targets
+from ocsearch.pipeline.field.search import checked_target
+from ocsearch.pipeline.field.tasks import FieldTasks, flag_repeated_targets
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import settle
 from ocsearch.results.cluster import Cluster, ClusterInField, Rejection, row

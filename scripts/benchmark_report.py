@@ -17,7 +17,7 @@ from ocsearch import exports
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.pipeline import writing
 from ocsearch.pipeline.config import configure
-from ocsearch.pipeline.field_search import FieldSearch
+from ocsearch.pipeline.field.search import FieldSearch
 from ocsearch.report import style
 from ocsearch.report.cluster_figure import cluster_figure
 from ocsearch.report.page import write_page

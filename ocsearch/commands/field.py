@@ -48,7 +48,7 @@ def field(
         if pool is None:
             return
         from ocsearch.pipeline.config import configure, with_cached_catalogues
-        from ocsearch.pipeline.field_run import run_fields
+        from ocsearch.pipeline.field.run import run_fields
 
         config = configure(
             config_file,

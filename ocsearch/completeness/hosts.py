@@ -16,7 +16,7 @@ from ocsearch.jobs.atomic import checksum
 from ocsearch.jobs.folder import Folder, State
 from ocsearch.pipeline import survey_run, writing
 from ocsearch.pipeline.config import Config, configure
-from ocsearch.pipeline.field_tasks import FieldTasks, Job
+from ocsearch.pipeline.field.tasks import FieldTasks, Job
 from ocsearch.results import outputs
 from ocsearch.sources.loaded import Loaded, Sky
 from ocsearch.sources.store import Store

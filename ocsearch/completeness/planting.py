@@ -18,7 +18,7 @@ from ocsearch.photometry.models.synthetic import USUAL_BINARY_FRACTION
 from ocsearch.pipeline.analysis import Accepted
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import rivals
-from ocsearch.pipeline.field_search import NO_PEAK, FieldSearch
+from ocsearch.pipeline.field.search import NO_PEAK, FieldSearch
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.surroundings import Lead, judge
 from ocsearch.regions import Region

@@ -16,7 +16,7 @@ from ocsearch.completeness.sites import describe
 from ocsearch.jobs.atomic import atomic_write
 from ocsearch.jobs.runner import task_rng
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.field_tasks import Job
+from ocsearch.pipeline.field.tasks import Job
 from ocsearch.stars import Integers
 from ocsearch.tiles import Tile
 

@@ -8,7 +8,7 @@ import pytest
 from toy_scenes import CLUSTER, DEC, RA, f1, scene
 
 from ocsearch import search_field
-from ocsearch.pipeline import field_search
+from ocsearch.pipeline.field import search as field_search
 from ocsearch.simulate import ClusterModel
 from ocsearch.sky import frames
 from ocsearch.stars import KINEMATIC_ERRORS

@@ -13,7 +13,7 @@ from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Task
 from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.field_tasks import FieldTasks, Job, flag_repeated_targets
+from ocsearch.pipeline.field.tasks import FieldTasks, Job, flag_repeated_targets
 from ocsearch.pipeline.figures import draw_all
 from ocsearch.pipeline.ids import field_ids
 from ocsearch.pipeline.references import references

@@ -13,8 +13,8 @@ from ocsearch.core.errors import InputError
 from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import repeats
-from ocsearch.pipeline.field_search import FieldSearch, checked_target, hint_of
-from ocsearch.pipeline.members import in_field, measure_members
+from ocsearch.pipeline.field.members import in_field, measure_members
+from ocsearch.pipeline.field.search import FieldSearch, checked_target, hint_of
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import claims_in_field
 from ocsearch.results.cluster import ClusterInField, Label, Rejection
