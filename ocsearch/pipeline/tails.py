@@ -20,7 +20,6 @@ from ocsearch.pipeline.detection import repeats
 from ocsearch.pipeline.survey_tasks import Reading, without_blank_columns
 from ocsearch.results.cluster import LEAST_LISTED, ClusterInField, Rejection, as_members, row
 from ocsearch.sky.pixels import Cover
-from ocsearch.sources.store.parts import Selection
 from ocsearch.stars import Integers, Provenance, Stars
 
 #: Gives the tasks' tables of one name: "members", and the "tail_fits" and "tail_claims" of `claim`.
@@ -99,7 +98,7 @@ def _claim_in_store(config: Config, given: tuple[Provenance, Found]) -> dict[str
 def _pieces(read: Reading, origin: Origin, track: Track) -> Iterator[Stars]:
     """The stars along a track, a shard at a time: for a near cluster they are spread over the whole sky."""
     store, cuts, cover = read.store, read.config.cuts, track.cover()
-    selection = Selection(*origin.limits(track, cuts.max_g))
+    selection = origin.selection(track)
     first, end = np.array([(shard.start, shard.stop) for shard in store.manifest.shards]).T
     touched = cover.touches(first, end - 1)
     for start, stop in zip(first[touched], end[touched], strict=True):

@@ -12,6 +12,7 @@ from ocsearch.measure.potential import Potential
 from ocsearch.membership.tails.track import Track, sight_axes
 from ocsearch.sky.frames import ICRS_TO_GALACTIC, separation_deg, unit_vectors
 from ocsearch.sky.galaxy import relative_velocity
+from ocsearch.sources.store.parts import CUTS, SELECTION_COLUMNS, Selection
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 
 #: Farther out, even the best parallaxes blur a star's place by more than the width that is searched.
@@ -24,8 +25,8 @@ CLOUD_MYR = 10.0
 WINDOW_KM_S = 7.0
 #: A star is judged if its distance is good to this fraction, and its velocity across the sky to this speed.
 DISTANCE_ERROR, VELOCITY_ERROR_KM_S = 0.1, 2.0
-#: No star beyond this G has a parallax as good as this, in mas, so for a far cluster such stars are not read.
-FAINT_G, FAINT_ERROR = 18.0, 0.08
+#: Hardly a star beyond G = 18 has a parallax as good as this.
+BRIGHT_ERROR_MAS = 0.15
 #: By how much the zero point varies over tens of degrees and with magnitude (Lindegren et al. 2021).
 ZERO_POINT_MAS = 0.012
 #: A cluster's edge is this many times its Jacobi radius, or the radius that holds 95% of its members.
@@ -96,11 +97,15 @@ class Origin:
         error = np.hypot(DR3.error_inflation * column(stars, "parallax_error"), ZERO_POINT_MAS)
         return column(stars, "parallax") + self.correction, error
 
-    def limits(self, track: Track, max_g: float) -> tuple[float, float, float]:
-        """The least parallax, and the greatest G and error of parallax, of a star that could be judged."""
+    def selection(self, track: Track) -> Selection:
+        """The stars that are looked at. A few that could be judged are given up, so that a store skips most unread."""
         least, most = track.parallaxes
-        error = DISTANCE_ERROR * most / DR3.error_inflation
-        return least - self.correction, min(max_g, FAINT_G) if error < FAINT_ERROR else max_g, error
+        least, precise = least - self.correction, CUTS["middle_precise"]
+        if self.parallax > 1.15 * precise.min_parallax:
+            least = max(least, precise.min_parallax)
+        is_far = DISTANCE_ERROR * self.parallax < BRIGHT_ERROR_MAS
+        error = min(DISTANCE_ERROR * most, precise.max_parallax_error)
+        return Selection(least, CUTS["bright"].max_g if is_far else np.inf, error, 1 / DISTANCE_ERROR)
 
     def member_parallaxes(self) -> Floats:
         """Each member's own where that tells its depth in the cluster, else the cluster's."""
@@ -156,8 +161,9 @@ def nearby(origin: Origin, track: Track, pieces: Iterable[Stars]) -> Stars | Non
 
 def _along(origin: Origin, track: Track, stars: Stars) -> tuple[Stars, Floats, Floats]:
     """The stars with good distances in the volume that is searched, with their axes and corrected parallaxes."""
-    (parallax, error), (least, most) = origin.parallaxes(stars), track.parallaxes
-    rows = np.flatnonzero((parallax > least) & (parallax < most) & (error < DISTANCE_ERROR * parallax))
+    parallax, error = origin.parallaxes(stars)
+    selected = origin.selection(track).keeps({name: stars[name].to_numpy() for name in SELECTION_COLUMNS})
+    rows = np.flatnonzero(selected & (parallax < track.parallaxes[1]) & (error < DISTANCE_ERROR * parallax))
     ra, dec = (stars[name].to_numpy()[rows] for name in ("ra", "dec"))
     inside = track.holds(track.place(unit_vectors(ra, dec), parallax[rows]))
     return stars.take(rows[inside]), sight_axes(ra[inside], dec[inside]), parallax[rows[inside]]
