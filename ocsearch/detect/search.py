@@ -10,6 +10,7 @@ from ocsearch.candidates import Candidate, Field
 from ocsearch.detect.scan import Peaks, is_seed, scan
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import with_colours
+from ocsearch.mixture.companions import evidence_of_companions
 from ocsearch.mixture.cone import Cone
 from ocsearch.mixture.fit import FEWEST_MEMBERS, Fit, fit_cluster, fit_cone, with_perspective
 from ocsearch.mixture.groups import groups
@@ -165,4 +166,5 @@ def _crowd(sample: Sample, allowed: Mask) -> list[Model]:
 
 def _candidate(fit: Fit, sample: Sample, field: Field) -> Candidate:
     ids = field.stars["source_id"].to_numpy()[sample.rows[fit.cone.stars[fit.odds > 1]]]
-    return replace(fit.model.candidate(field.plane), source_ids=np.sort(ids), evidence=fit.evidence)
+    evidence = min(fit.against_stream, fit.against_field - evidence_of_companions(fit))
+    return replace(fit.model.candidate(field.plane), source_ids=np.sort(ids), evidence=evidence)

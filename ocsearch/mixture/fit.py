@@ -56,9 +56,15 @@ class Fit:
     cone: Cone
     #: Of each of the cone's stars: the odds on membership.
     odds: Floats
-    evidence: float
+    #: The evidence against each rival.
+    against_field: float
+    against_stream: float
     #: The part of the odds that is due to colour.
     colour_ratio: Floats | float
+
+    @property
+    def evidence(self) -> float:
+        return min(self.against_field, self.against_stream)
 
     @property
     def probability(self) -> Floats:
@@ -86,7 +92,7 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
     against_stream, against_field = weigh(stars, shape.twin, tallies, parts)
     against_stream += _stream_cost(model, cone, probability)
     against_field += _occam(model, cone, probability)
-    return Fit(model, cone, odds, float(min(against_stream, against_field) + prior), colour_ratio)
+    return Fit(model, cone, odds, float(against_field + prior), float(against_stream + prior), colour_ratio)
 
 
 def shape_of(model: Model, x: float = 0.0, y: float = 0.0) -> Shape:

@@ -32,7 +32,7 @@ def with_spurious(stars: Stars, share: float, rng: np.random.Generator, clump_de
 def multiples(host: Stars, count: int, size_pc: float, rng: np.random.Generator, first_id: int, each: int = 5) -> Stars:
     """The companions that make ``count`` of a table's stars into wide multiple systems of ``each`` stars."""
     primaries = host[host["parallax_error"] < host["parallax_error"].median()]
-    primaries = primaries.take(np.repeat(rng.integers(len(primaries), size=count), each - 1))
+    primaries = primaries.take(np.repeat(rng.permutation(len(primaries))[:count], each - 1))
     n, parallax = len(primaries), column(primaries, "parallax")
     east, north = rng.normal(0, [angle_deg(size_pc, value) for value in parallax], (2, n))
     orbit = rng.normal(0, [motion_mas_yr(0.2, value) for value in parallax], (2, n))

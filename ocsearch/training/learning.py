@@ -10,7 +10,7 @@ from ocsearch.identify import FEATURES, Forest
 from ocsearch.identify.forest import as_inputs
 from ocsearch.training.verdicts import with_stand_ins
 
-TREES, LEAF_EXAMPLES, FOLDS = 200, 3, 5
+TREES, LEAF_EXAMPLES, FOLDS = 200, 2, 5
 #: A verdict counts as this many examples: enough to be in every tree, and to fill a leaf of its own there.
 VERDICT_COPIES = 10
 
@@ -21,11 +21,7 @@ def grow(examples: pd.DataFrame, seed: int) -> Forest:
     rows = with_stand_ins(rows, seed)
     if rows["is_cluster"].nunique() < 2:
         raise InputError("There are too few examples to learn from: give more --scenes, or fields with more stars.")
-    # More evidence never counts against a candidate, which keeps clusters richer than any example safe.
-    rising = [int(name == "feature_evidence") for name in FEATURES]
-    grown = RandomForestClassifier(
-        TREES, min_samples_leaf=LEAF_EXAMPLES, monotonic_cst=rising, random_state=seed % 2**32
-    )
+    grown = RandomForestClassifier(TREES, min_samples_leaf=LEAF_EXAMPLES, max_features=0.35, random_state=seed % 2**32)
     return as_arrays(grown.fit(as_inputs(rows[list(FEATURES)].to_numpy(float)), rows["is_cluster"]))
 
 
