@@ -16,7 +16,7 @@ from ocsearch.mixture.model import Model
 from ocsearch.mixture.pairs import beside, shared_out, without
 from ocsearch.mixture.sample import BINS, Sample
 from ocsearch.mixture.student import density
-from ocsearch.sky.scales import angle_deg
+from ocsearch.sky.scales import angle_deg, is_diffuse
 from ocsearch.stars import Floats
 
 #: The cluster is fitted to so many of the brightest stars that move like it; the others are then judged by that fit.
@@ -77,8 +77,12 @@ class Mixture:
         probability = np.zeros(len(sample))
         probability[sample.rows[fit.cone.stars]] = fit.probability
         is_member = probability > self.member_probability
-        rejection = f"fewer than {self.min_members} members" if is_member.sum() < self.min_members else ""
-        return Membership(probability, is_member, rejection=rejection)
+        if is_member.sum() < self.min_members:
+            return Membership(probability, is_member, rejection=f"fewer than {self.min_members} members")
+        # Under a shallow profile the members can lie far wider than the search thought.
+        r50_deg = float(np.median(np.hypot(field.x - fit.model.x, field.y - fit.model.y)[is_member]))
+        is_wide = is_diffuse(r50_deg, fit.model.mean[2], fit.model.dispersion_mas_yr)
+        return Membership(probability, is_member, rejection="wider than any cluster" if is_wide else "")
 
 
 def _outnumbering(model: Model, sample: Sample) -> Floats | None:
