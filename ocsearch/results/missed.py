@@ -50,5 +50,5 @@ def account(missed: Table) -> list[str]:
         ]
     is_absent = (chances >= EXPECTED) & np.isin(missed["reason"], (REJECTED, NOT_PROPOSED, NOTHING))
     names = missed["name"][is_absent][np.argsort(-chances[is_absent], kind="stable")].tolist()
-    shown = f": {', '.join(names[:10])}{', ...' * (len(names) > 10)}" * bool(names)
+    shown = f": {', '.join(names[:10])}{' and more' * (len(names) > 10)}" * bool(names)
     return [*lines, f"{len(names):,} of them had a chance of {EXPECTED:g} or more, and were not found{shown}."]

@@ -14,11 +14,14 @@ import pytest
 from astropy.table import Table
 from launcher import MPIRUN
 from toy_scenes import CLUSTER, DEC, RA, scene
+from toy_services import serving
 
 import ocsearch
 from ocsearch.commands.cli import main
 from ocsearch.completeness import Completeness, planting
 from ocsearch.results import outputs
+from ocsearch.sky import frames
+from ocsearch.stars import OPTIONAL, REQUIRED
 
 QUICK = "--injections 40 --no-figures"
 LIST = f"""name,ra,dec,distance_pc,mass,n_stars,log_age
@@ -181,3 +184,14 @@ def test_a_later_or_damaged_model_is_refused():
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ocsearch.InputError, match="damaged"):
         Completeness.read("results")
+
+
+def test_a_downloaded_cone_is_fetched_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    stars = pd.read_parquet("stars.parquet").reindex(columns=[*REQUIRED, *OPTIONAL])
+    lon, lat = frames.to_galactic(stars["ra"], stars["dec"])
+    with serving(tmp_path, {"gaiadr3.gaia_source": stars.assign(l=lon, b=lat, ref_epoch=2016.0)}) as server:
+        options = f"--catalogue known.csv --archive-url {server.url}/tap --radius 0.3 --no-figures --out cone"
+        assert command(f"field --name Toy {options}") == 0
+        assert command("completeness cone --injections 20 --no-figures") == 0
+    assert outputs.read_table(Path("cone/clusters.ecsv"))["detection_probability"][0] > 0.9
