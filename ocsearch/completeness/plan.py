@@ -22,7 +22,7 @@ INJECTION_SECONDS = {"mixture": 0.19, "sanders": 0.25, "hybrid": 0.4}
 #: A pass finds the run's own clusters again, at this much each.
 REFOUND_SECONDS = 0.08
 #: The injections take this many times a survey's seconds; or for fields, these seconds and the second for each further.
-SURVEY_TIMES, FIELD_SECONDS = 3.0, (54.0, 12.0)
+SURVEY_TIMES, FIELD_SECONDS = 4.5, (54.0, 12.0)
 #: The shuffled searches take this share of that.
 CHANCE_SHARE = 0.15
 #: Fewer cannot fix the curve, and more add nothing to it.
