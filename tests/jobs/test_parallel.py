@@ -144,6 +144,8 @@ def test_ranks_beyond_two_a_core_get_no_task(tmp_path, undisturbed):
 
 
 def test_ctrl_c_ends_the_job_and_its_busy_workers(tmp_path):
+    # A shell starts background jobs with the signal ignored, which their children would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with started(tmp_path, TOY_FAULT="slow") as job:
         wait_until(lambda: pids(tmp_path, "worker"))
         for pid in pids(tmp_path):

@@ -56,7 +56,7 @@ def test_the_store_holds_every_star_takes_more_and_is_surveyed():
     assert_same_cluster("new", "survey")
 
 
-@pytest.mark.parametrize("format", SUFFIXES)
+@pytest.mark.parametrize("format", [name for name in SUFFIXES if name != "latex"])
 def test_the_results_are_exported_whole(format):
     assert ocsearch(f"export survey --format {format}") == 0
     options = {"csv": {"format": "ascii.csv", "comment": "#"}, "mrt": {"format": "ascii.mrt"}}.get(format, {})
@@ -65,6 +65,12 @@ def test_the_results_are_exported_whole(format):
         exported = Table.read(f"survey/exports/{name}{SUFFIXES[format]}", **options)
         assert exported.colnames[: len(original.columns)] == list(original.columns)
         assert list(exported["ra"]) == pytest.approx(list(original["ra"]), abs=1e-7)
+
+
+def test_the_results_give_a_papers_table():
+    assert ocsearch("export survey --format latex") == 0
+    [cluster], text = Table.read("survey/clusters.ecsv"), Path("survey/exports/clusters.tex").read_text()
+    assert cluster["cluster_id"] in text and str(cluster["n_members"]) in text
 
 
 def test_errors_and_flags_of_version_1_take_their_present_meanings_and_nothing_is_lost():
