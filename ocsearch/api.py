@@ -21,6 +21,7 @@ from ocsearch.membership.upmask import Upmask
 from ocsearch.pipeline.config import Config, configure, with_cached_catalogues
 from ocsearch.pipeline.field.search import checked_target
 from ocsearch.pipeline.field.tasks import FieldTasks, flag_repeated_targets
+from ocsearch.pipeline.missed import with_missed
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import settle
 from ocsearch.results.cluster import Cluster, ClusterInField, Rejection, row
@@ -54,6 +55,8 @@ class Results:
         Doubts about the table, by their flag. With ``members``, ``members_given`` counts those that were matched.
     targets
         With the columns of ``targets.ecsv``, where targets were given.
+    missed
+        With the columns of ``missed.ecsv``, where a list of known clusters was at hand.
     failures
         Why each file or target that gave no result failed, by its name.
     """
@@ -64,6 +67,7 @@ class Results:
     left_out: Mapping[str, int]
     notes: Mapping[str, str]
     targets: Table | None
+    missed: Table | None
     failures: Mapping[str, str]
     _found: Mapping[str, ClusterInField] = field(repr=False)
     _stars: Stars = field(repr=False)
@@ -175,9 +179,15 @@ def _results(tasks: FieldTasks) -> Results:
     rejected = joined((pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, Rejection)), Rejection)
     if has_targets:
         flag_repeated_targets(clusters)
-    parts = [*(each.claims for each in done.values()), *({"members": each.members()} for each in found.values())]
-    settled = settle(clusters, rejected, lambda name: (part[name] for part in parts if name in part))
+    parts = [*(each.tables for each in done.values()), *({"members": each.members()} for each in found.values())]
+
+    def tables(name: str) -> Iterable[pd.DataFrame]:
+        return (part[name] for part in parts if name in part)
+
+    settled = settle(clusters, rejected, tables)
     summary = summarise("field", settled.clusters, settled.rejected, (), {})
+    if tasks.config.inputs.catalogues:
+        summary = with_missed(summary, tables("listed"), tables("members"), tasks.config, tasks.is_blind)
     sources = {each.source.name: each.source for each in done.values()}.values()
     return Results(
         clusters=summary.clusters,
@@ -186,6 +196,7 @@ def _results(tasks: FieldTasks) -> Results:
         left_out=dict(sum((Counter(source.left_out) for source in sources), Counter())),
         notes={name: words for source in sources for name, words in source.notes.items()},
         targets=target_table(list(by_label), clusters, rejected, failed, ()) if has_targets else None,
+        missed=summary.missed,
         failures=unread | {label.target or label.field: why for label, why in failed.items()},
         _found={name: found[name] for name in settled.clusters["cluster_id"]},
         _stars=next(iter(done.values())).stars,

@@ -7,6 +7,7 @@ import pytest
 from astropy.table import Table
 from toy_scenes import CLUSTER, DEC, RA, scene
 
+from ocsearch import search_field
 from ocsearch.commands.cli import main
 from ocsearch.results import outputs
 
@@ -68,3 +69,8 @@ def test_a_hinted_run_does_not_call_absent_what_it_never_sought():
 def test_a_list_with_nothing_in_the_area_gives_an_empty_table():
     Path("known.csv").write_text("Name,RA_ICRS,DE_ICRS\nFar,10,10\n")
     assert missed("survey").empty
+
+
+def test_python_gives_the_same_reasons():
+    found = search_field("stars.parquet", catalogues="known.csv", config="strict.toml").missed.to_pandas()
+    assert found.set_index("name")["reason"].to_dict() == missed("field")["reason"].to_dict()

@@ -53,7 +53,7 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
         if config.inputs.catalogues:
-            is_blind = not (config.inputs.members or FieldTasks(config).is_hinted)
+            is_blind = FieldTasks(config).is_blind
             summary = missed.with_missed(summary, stage.tables("listed"), stage.tables("members"), config, is_blind)
         if run.finished:
             outputs.check_edits(run.out, run.edited)
@@ -94,15 +94,13 @@ def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, 
     job, namesakes, _ = given
     done = FieldTasks(replace(config, inputs=replace(config.inputs, sources=namesakes)))(job)
     source, found = done.source, writing.tables(done.outcomes, figures, config)
-    if config.inputs.catalogues and (job.files or job.members is None):
-        found["listed"] = missed.in_field(done.stars, joined([found.get("clusters")], Cluster), source, config)
     if figures and "clusters" not in found and job.members is None and not (job.target and job.files):
         from ocsearch.report import cluster_figure, style
 
         figure = cluster_figure.field_figure(done.stars, f"{source.name}: no cluster", "simulated_sky" in source.notes)
         style.save(figure, figures / job.label.cluster_id, ("png",))
         source = replace(source, figure=job.label.cluster_id)
-    return found | dict(done.claims) | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
+    return found | dict(done.tables) | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
 
 
 def _with_centres(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> list[Job]:

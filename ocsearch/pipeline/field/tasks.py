@@ -10,6 +10,7 @@ import pandas as pd
 
 from ocsearch.catalogues import resolve_name
 from ocsearch.core.errors import InputError
+from ocsearch.pipeline import missed
 from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import repeats
@@ -17,8 +18,8 @@ from ocsearch.pipeline.field.members import in_field, measure_members
 from ocsearch.pipeline.field.search import FieldSearch, checked_target, hint_of
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import claims_in_field
-from ocsearch.results.cluster import ClusterInField, Label, Rejection
-from ocsearch.results.summary import SourceRecord
+from ocsearch.results.cluster import Cluster, ClusterInField, Label, Rejection, row
+from ocsearch.results.summary import SourceRecord, joined
 from ocsearch.sky.frames import mean_position, separation_deg
 from ocsearch.sources.tables.formats import naming
 from ocsearch.sources.tables.reader import Reader
@@ -55,8 +56,8 @@ class Done:
     outcomes: list[ClusterInField | Rejection]
     stars: Stars
     source: SourceRecord
-    #: The clusters' claims to tails, by the names that `tails.settle` reads.
-    claims: Mapping[str, pd.DataFrame]
+    #: The clusters' claims to tails, by the names that `tails.settle` reads, and the "listed" clusters without a row.
+    tables: Mapping[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,11 @@ class FieldTasks:
             inputs.targets or (inputs.target and (is_pointed or self.config.membership_method.finds_its_cluster))
         )
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether every cluster of a table is sought."""
+        return not (self.config.inputs.members or self.is_hinted)
+
     def __call__(self, job: Job) -> Done:
         """Do one task."""
         if job.members is not None and job.source:
@@ -137,8 +143,9 @@ class FieldTasks:
             provenance = replace(provenance, notes={**provenance.notes, **job.provenance.notes})
             label = replace(job.label, cluster_id=f"{job.label.cluster_id}c1")
             outcome = measure_members(job.members, stars, Analysis(self.config, provenance), label)
-            claims = {} if stars is None else claims_in_field([outcome], stars, provenance, self.config)
-            return Done([outcome], job.members if stars is None else stars, job.source, claims)
+            if stars is None:
+                return Done([outcome], job.members, job.source, {})
+            return _done([outcome], stars, job.source, provenance, self.config)
         config, label = self._config_for(job), job.label
         target = job.target and self._resolved(job.target)
         if job.files:
@@ -151,8 +158,8 @@ class FieldTasks:
             _refuse_other_units(target, stars)
         search = FieldSearch.of(stars, provenance, config, label)
         outcomes = [search.at(hint_of(target))] if target and self.is_hinted else search.everything()
-        claims = claims_in_field(outcomes, search.stars, provenance, config)
-        return Done(outcomes, search.stars, _record(label.field, search.stars, search.analysis.provenance), claims)
+        source = _record(label.field, search.stars, search.analysis.provenance)
+        return _done(outcomes, search.stars, source, provenance, config)
 
     def _config_for(self, job: Job) -> Config:
         """The run's settings, with the priors of the job's own target."""
@@ -223,6 +230,16 @@ def flag_repeated_targets(clusters: pd.DataFrame) -> None:
 def _field_name(file: str, files: tuple[str, ...]) -> str:
     """A file's stem, or its path if another has that stem."""
     return file if [Path(each).stem for each in files].count(Path(file).stem) > 1 else Path(file).stem
+
+
+def _done(
+    outcomes: list[ClusterInField | Rejection], stars: Stars, source: SourceRecord, known: Provenance, config: Config
+) -> Done:
+    tables = claims_in_field(outcomes, stars, known, config)
+    if config.inputs.catalogues:
+        rows = (pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, ClusterInField))
+        tables["listed"] = missed.in_field(stars, joined(rows, Cluster), source, config)
+    return Done(outcomes, stars, source, tables)
 
 
 def _record(name: str, stars: pd.DataFrame, provenance: Provenance) -> SourceRecord:
