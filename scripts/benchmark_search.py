@@ -28,9 +28,9 @@ from ocsearch.sources.tables.reader import Reader
 from ocsearch.stars import KINEMATICS, columns
 
 CONFIG = configure()
-SEARCH_STEPS = ("fof.py:__call__", "sample.py:of", "background.py:fit", "scan.py:scan", "search.py:_test")
+SEARCH_STEPS = ("sample.py:of", "background.py:fit", "scan.py:scan", "search.py:_test")
 ANALYSIS_STEPS = (
-    *("mixture.py:__call__", "features.py:measure_features", "hybrid.py:__call__", "sanders.py:sanders_probabilities"),
+    *("mixture.py:__call__", "features.py:measure_features", "hybrid.py:__call__", "method.py:sanders_probabilities"),
     *("likelihood_fit.py:__call__", "analysis.py:_shape", "analysis.py:_field"),
 )
 
@@ -39,6 +39,10 @@ def timed(function, *arguments):
     start = time.process_time()
     function(*arguments)
     return time.process_time() - start
+
+
+def search(stars):
+    return detect(Loaded(stars), CONFIG)
 
 
 def peers(stars, _):
@@ -53,7 +57,7 @@ def peers(stars, _):
     fast.fit(points[:5000])
     slow = [hdbscan.HDBSCAN(min_cluster_size=size, core_dist_n_jobs=1, **common) for size in (10, 20, 40, 80)]
     # Ours runs between the others, so that a machine whose speed drifts treats both alike.
-    ours, theirs = np.array([(timed(detect, stars, CONFIG), timed(each.fit, points)) for each in slow]).T
+    ours, theirs = np.array([(timed(search, stars), timed(each.fit, points)) for each in slow]).T
     one_fast = timed(fast.fit, points)
     print(f"search {ours.mean():.1f} s; four hdbscan fits {theirs.sum():.0f} s; one fast_hdbscan fit {one_fast:.1f} s")
     print(f"{theirs.sum() / ours.mean():.1f} and {one_fast / ours.mean():.1f} times faster")
@@ -68,23 +72,23 @@ def sky(radius_deg, n):
 
 
 def growth(*_):
-    base = timed(detect, sky(0.75, 120_000), CONFIG)
+    base = timed(search, sky(0.75, 120_000))
     for name, radius_deg in (("area", 0.75 * np.sqrt(10)), ("density", 0.75)):
-        seconds = timed(detect, sky(radius_deg, 1_200_000), CONFIG)
+        seconds = timed(search, sky(radius_deg, 1_200_000))
         print(f"ten times the {name}: {seconds:.1f} s against {base:.1f} s, {seconds / base:.1f}-fold")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 
 def profile(stars, provenance):
-    search, later = cProfile.Profile(time.process_time), cProfile.Profile(time.process_time)
-    candidates = search.runcall(detect, stars, CONFIG)
+    first, later = cProfile.Profile(time.process_time), cProfile.Profile(time.process_time)
+    candidates = first.runcall(search, stars)
     pairs = [pair for pair in zip(candidates, rivals(candidates, CONFIG), strict=True) if not is_weak(pair[0], CONFIG)]
     analysis, rng = Analysis(CONFIG, provenance), np.random.default_rng(0)
     seconds = [timed(analysis, stars, *pair, Label(), rng) for pair in pairs]
     print(f"analysis: {np.mean(seconds[1:]):.2f} s a cluster, over {len(pairs)}")
     for pair in pairs[::5]:
         later.runcall(analysis, stars, *pair, Label(), rng)
-    for stats, steps in ((pstats.Stats(search), SEARCH_STEPS), (pstats.Stats(later), ANALYSIS_STEPS)):
+    for stats, steps in ((pstats.Stats(first), SEARCH_STEPS), (pstats.Stats(later), ANALYSIS_STEPS)):
         within = {f"{Path(file).name}:{name}": each[3] for (file, _, name), each in stats.stats.items()}
         print(", ".join(f"{step} {within[step] / stats.total_tt:.0%}" for step in steps))
 
@@ -98,7 +102,7 @@ def main():
     stars, provenance = Reader().read(options.shared / "scoreboard/data/patch.parquet")
     numba.set_num_threads(1)
     with threadpool_limits(1):
-        detect(Loaded(stars[::10]), CONFIG)
+        search(stars[::10])
         for name in options.parts or parts:
             parts[name](stars, provenance)
 

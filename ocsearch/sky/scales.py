@@ -12,6 +12,8 @@ ROUGH_ZERO_POINT_MAS, LEAST_PARALLAX = 0.025, 0.083
 WIDEST_CLUSTER_PC = 20.0
 #: Stars cross a globular cluster's half-member radius in 1 to 3 Myr, and an association's in 10 or more.
 CROSSING_YR = 5e6
+#: The nearest globular cluster is at 1.8 kpc. Within half of that, a wide and warm group is a part of the disc.
+GLOBULAR_PARALLAX = 1.1
 #: A group with a smaller parallax may be at any distance, and so of any size: a globular cluster, or a galaxy.
 TELLING_PARALLAX = 0.15
 
@@ -37,6 +39,6 @@ def motion_mas_yr(speed_km_s: float, parallax: float) -> float:
 
 
 def is_diffuse(r50_deg: float, parallax: float, dispersion_mas_yr: float) -> bool:
-    """Whether a group is known to be wider than any open cluster, and too cold to be a globular one."""
-    crossed_deg = dispersion_mas_yr * CROSSING_YR / 3.6e6
+    """Whether a group is known to be wider than any open cluster, and too cold or too near to be a globular one."""
+    crossed_deg = dispersion_mas_yr * CROSSING_YR / 3.6e6 if parallax < GLOBULAR_PARALLAX else 0.0
     return bool(parallax > TELLING_PARALLAX and r50_deg > max(angle_deg(WIDEST_CLUSTER_PC, parallax), crossed_deg))

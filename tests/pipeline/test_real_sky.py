@@ -8,10 +8,11 @@ import pytest
 from toy_scenes import CLUSTER, DEC, RA, f1, scene
 
 from ocsearch import search_field, simulate
-from ocsearch.candidates import Field
+from ocsearch.candidates import Candidate, Field
 from ocsearch.detect.search import Search
 from ocsearch.membership import mixture
 from ocsearch.sky.frames import Plane, separation_deg
+from ocsearch.sky.scales import angle_deg, motion_mas_yr
 
 NEAR = replace(CLUSTER, distance_pc=400, pmra=-4.0, pmdec=6.0, a_v=0.2, log_age=7.1, g_limit=12)
 
@@ -137,3 +138,11 @@ def test_a_distant_object_that_holds_most_stars_is_proposed_though_the_scan_sees
     field = Field.around(stars, RA, DEC)
     strongest = max(Search(least_score=np.inf)(field), key=lambda each: each.evidence)
     assert strongest.evidence > 50 and np.isin(strongest.source_ids, ids).mean() > 0.9
+
+
+def test_a_wide_and_warm_group_may_be_a_globular_cluster_only_far_away():
+    def group(parallax):
+        size = {"r50_deg": angle_deg(40, parallax), "dispersion_mas_yr": motion_mas_yr(12, parallax)}
+        return Candidate(RA, DEC, 0, 0, parallax, **size)
+
+    assert group(13).is_diffuse and not group(0.3).is_diffuse
