@@ -79,6 +79,9 @@ class Mixture:
         is_member = probability > self.member_probability
         if is_member.sum() < self.min_members:
             return Membership(probability, is_member, rejection=f"fewer than {self.min_members} members")
+        # The search's tiers are blind to each other, so a near cluster's faint stars can pass for a farther one.
+        if fit.evidence < 0 < candidate.evidence and any(each.evidence > candidate.evidence for each in rivals):
+            return Membership(probability, is_member, rejection="its members are those of a stronger cluster")
         # Under a shallow profile the members can lie far wider than the search thought.
         r50_deg = float(np.median(np.hypot(field.x - fit.model.x, field.y - fit.model.y)[is_member]))
         is_wide = is_diffuse(r50_deg, fit.model.mean[2], fit.model.dispersion_mas_yr)
