@@ -1,6 +1,6 @@
 """``python -m ocsearch``."""
 
-from ocsearch.commands.cli import main
+from ocsearch.commands.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

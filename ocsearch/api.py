@@ -175,8 +175,8 @@ def _results(tasks: FieldTasks) -> Results:
     done, failed = _each(lambda label: tasks(by_label[label]), by_label)
     outcomes = [outcome for each in done.values() for outcome in each.outcomes]
     found = {each.label.cluster_id: each for each in outcomes if isinstance(each, ClusterInField)}
-    clusters = joined((pd.DataFrame([row(each)]) for each in found.values()), Cluster)
-    rejected = joined((pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, Rejection)), Rejection)
+    clusters = joined((row(each) for each in found.values()), Cluster)
+    rejected = joined((row(each) for each in outcomes if isinstance(each, Rejection)), Rejection)
     if has_targets:
         flag_repeated_targets(clusters)
     parts = [*(each.tables for each in done.values()), *({"members": each.members()} for each in found.values())]

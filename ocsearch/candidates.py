@@ -10,7 +10,7 @@ import numpy as np
 
 from ocsearch.gaia.release import DR3, Release
 from ocsearch.sky.footprint import Footprint
-from ocsearch.sky.frames import Plane, mean_position, separation_deg
+from ocsearch.sky.frames import Plane, length, mean_position, separation_deg
 from ocsearch.sky.scales import is_diffuse
 from ocsearch.stars import KINEMATICS, Floats, Integers, Mask, Stars, columns
 
@@ -67,7 +67,7 @@ class Field:
         """The stars within ``radius_deg`` of a position, in their order."""
         plane = Plane(ra, dec)
         x, y = plane.project(stars["ra"], stars["dec"])
-        near = np.hypot(x, y) <= radius_deg
+        near = length(x, y) <= radius_deg
         return cls(stars[near].reset_index(drop=True), plane, x[near], y[near])
 
     def covers(self, ra: float, dec: float) -> bool:

@@ -5,6 +5,7 @@ Names and units are the Gaia archive's. Rows are sorted by ``source_id``, which 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import isnan
 from typing import TypeAlias
 
 import numpy as np
@@ -79,10 +80,10 @@ def column(stars: Stars, name: str, missing: float = np.nan) -> Floats:
     """One column as a fresh float64 array, with ``missing`` where it is absent or blank."""
     if name not in stars:
         return np.full(len(stars), missing)
-    values = stars[name].to_numpy(np.float64)
-    return np.where(np.isnan(values), missing, values)
+    values = stars[name].to_numpy(np.float64, copy=True)
+    return values if isnan(missing) else np.where(np.isnan(values), missing, values)
 
 
 def columns(stars: Stars, names: tuple[str, ...], missing: float = np.nan) -> Floats:
-    """Several columns as one float64 array of shape (stars, names)."""
-    return np.column_stack([column(stars, name, missing) for name in names])
+    """Several columns as one float64 array of shape (stars, names), in which each column is contiguous."""
+    return np.array([column(stars, name, missing) for name in names]).T

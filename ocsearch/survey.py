@@ -2,7 +2,7 @@
 
 import sys
 
-from ocsearch.commands.cli import main
+from ocsearch.commands.cli import run
 
 if __name__ == "__main__":
-    main(["survey", *sys.argv[1:]])
+    run(["survey", *sys.argv[1:]])

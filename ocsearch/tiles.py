@@ -97,11 +97,7 @@ class Tile:
         return self._cover(self.slack_deg).touches(cells, cells)
 
     def _cover(self, reach_deg: float) -> Cover:
-        finest = pixels.order_for(self.tier.margin_deg / 8)
-        step_deg = pixels.size_deg(finest)
-        distance_deg = pixels.distance_to(self.core, self.order, step_deg)
-        # The edge is sampled, which overstates distances from it by up to half a step.
-        return Cover.within(distance_deg, float(np.hypot(reach_deg, step_deg)), finest)
+        return Cover.around(self.core, self.order, reach_deg, pixels.order_for(self.tier.margin_deg / 8))
 
     def owns(self, ra: ArrayLike, dec: ArrayLike, slack_deg: float = 0.0) -> Mask:
         """Which positions lie in the core, or within ``slack_deg`` of it."""

@@ -1,18 +1,23 @@
 """Time whole commands beside one fast_hdbscan fit and beside an earlier release, and check what --dry-run foretells.
 
-    python scripts/benchmark_commands.py [--shared ../shared] [--earlier CHECKOUT] [patch] [sky] [m67] [targets]
+    python scripts/benchmark_commands.py [--shared ../shared] [--earlier CHECKOUT] [patch] [sky] [sparse] [m67] [targets]
 
-Needs the extra `benchmark`. Times are CPU seconds on one thread, with warm kernels, no figures and no lists.
+Needs the extra `benchmark`. Times are CPU seconds on one thread, but for M67's, which is wall time. Kernels and bytecode
+are warm, and there are no figures and no lists. The sides take turns, and the quickest turn of each counts, since a
+shared machine only ever adds time.
 """
 
 import argparse
+import compileall
 import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -25,14 +30,76 @@ from ocsearch.stars import KINEMATICS, KM_S_PER_AU_YR
 HERE = Path(__file__).resolve().parents[1]
 
 
+class Timed(NamedTuple):
+    cpu: float
+    wall: float
+    #: The mean CPU seconds of a task, and how many there were, by stage.
+    tasks: pd.DataFrame
+    said: str
+
+
 def command(checkout, *arguments):
-    """The CPU seconds and the output of one command."""
     with tempfile.TemporaryDirectory() as scratch:
         env = os.environ | {"PYTHONPATH": str(checkout), "OCSEARCH_CACHE": scratch}
         line = [sys.executable, "-m", "ocsearch", *arguments, "--no-figures", "--jobs", "1", "--out", f"{scratch}/out"]
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        before, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic()
         done = subprocess.run(line, env=env, cwd=scratch, check=True, capture_output=True, text=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, done.stdout
+        cpu, wall = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, time.monotonic() - started
+        stages = {file.stem: pd.read_csv(file)["cpu_seconds"] for file in Path(scratch).glob("out/.*/timings/*.csv")}
+    return Timed(cpu, wall, pd.DataFrame(stages).agg(["mean", "count"]) if stages else pd.DataFrame(), done.stdout)
+
+
+def in_turns(turns, *sides):
+    """The quickest turn of each side."""
+    results = zip(*([side() for side in sides] for _ in range(turns)), strict=True)
+    return [min(each, key=lambda result: getattr(result, "cpu", result)) for each in results]
+
+
+def surveyed(file, is_sky, earlier, turns):
+    """The earlier release is spared the sky, which takes it many minutes."""
+    sides = [partial(command, HERE, "survey", file), partial(peer, file, is_sky)]
+    ours, fit, *before = in_turns(
+        turns, *sides, *[partial(command, earlier, "survey", file)] * bool(earlier and not is_sky)
+    )
+    each = ours.tasks["candidates"]["mean"]
+    print(f"{file.stem}: {ours.cpu:.1f} s, {ours.cpu / fit:.2f} fast_hdbscan fits; {each:.3f} s a candidate")
+    for old in before:
+        print(
+            f"  of the earlier release's: {ours.cpu / old.cpu:.2f}; a candidate {each / old.tasks['candidates']['mean']:.2f}"
+        )
+    foretold(file, ours)
+
+
+def foretold(file, ours):
+    told = dict(line.split(": ") for line in command(HERE, "survey", file, "--dry-run").said.splitlines())
+    seconds = 3600 * float(told["core-hours"].split()[1].rstrip(","))
+    print(
+        f"  {ours.tasks['regions']['count']:.0f} regions; --dry-run: {told['regions']}, and {seconds / ours.cpu:.2f} of the time"
+    )
+
+
+def sparse(data, scratch):
+    """A table of one star in twenty of the bright sky."""
+    pd.read_parquet(data / "sky.parquet").sample(frac=0.05, random_state=0).to_parquet(
+        file := scratch / "sparse.parquet"
+    )
+    print(f"sparse: {(ours := command(HERE, 'survey', file)).cpu:.1f} s")
+    foretold(file, ours)
+
+
+def m67(data, earlier, turns):
+    sides = (partial(command, each, "field", data / "real/m67.parquet") for each in filter(None, (HERE, earlier)))
+    ours, *before = in_turns(3 * turns, *sides)
+    print(
+        f"m67: {ours.wall:.2f} s", *(f"{ours.wall / old.wall:.2f} of the earlier release's" for old in before), sep=", "
+    )
+
+
+def targets(data, scratch):
+    places = pd.read_csv(data / "patch_clusters.csv")[["ra", "dec"]][:100]
+    places.to_csv(file := scratch / "targets.csv", index=False)
+    ours = command(HERE, "field", data / "patch.parquet", "--targets", file)
+    print(f"100 targets: {ours.cpu:.1f} s, with {ours.tasks['searches']['count']:.0f} search")
 
 
 def peer(file, is_sky):
@@ -58,33 +125,26 @@ def peer(file, is_sky):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["patch", "sky", "m67", "targets"])
+    parser.add_argument("parts", nargs="*", default=["patch", "sky", "sparse", "m67", "targets"])
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     parser.add_argument("--earlier", type=Path, help="a checkout of another release")
     options = parser.parse_args()
     data = options.shared.resolve() / "scoreboard/data"
     numba.set_num_threads(1)
-    with tempfile.NamedTemporaryFile(suffix=".csv") as targets:
-        pd.read_parquet(data / "patch.parquet")[["ra", "dec"]].sample(100, random_state=0).to_csv(targets, index=False)
-        targets.flush()
-        work = {
-            "patch": ("survey", data / "patch.parquet"),
-            "sky": ("survey", data / "sky.parquet"),
-            "m67": ("field", data / "real/m67.parquet"),
-            "targets": ("field", data / "patch.parquet", "--targets", targets.name),
+    for checkout in filter(None, (HERE, options.earlier)):
+        compileall.compile_dir(checkout / "ocsearch", quiet=1)
+        command(checkout, "survey")
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = {
+            "patch": partial(surveyed, data / "patch.parquet", False, options.earlier, options.turns),
+            "sky": partial(surveyed, data / "sky.parquet", True, options.earlier, options.turns),
+            "sparse": partial(sparse, data, Path(scratch)),
+            "m67": partial(m67, data, options.earlier, options.turns),
+            "targets": partial(targets, data, Path(scratch)),
         }
-        for checkout in filter(None, (HERE, options.earlier)):
-            command(checkout, *work["m67"])
         for name in options.parts:
-            ours = command(HERE, *work[name])[0]
-            print(f"{name}: {ours:.1f} s", flush=True)
-            if options.earlier and name != "targets":  # Release 0.1.0 searches the file once for each target.
-                print(f"  {ours / command(options.earlier, *work[name])[0]:.2f} of the earlier release's", flush=True)
-            if work[name][0] == "survey":
-                print(f"  {ours / peer(work[name][1], name == 'sky'):.1f} fast_hdbscan fits")
-                told = dict(line.split(": ") for line in command(HERE, *work[name], "--dry-run")[1].splitlines())
-                seconds = 3600 * float(told["core-hours"].split()[1].rstrip(","))
-                print(f"  --dry-run: {told['regions']} regions, {told['clusters']} clusters, {seconds:.0f} s")
+            parts[name]()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from ocsearch.report import style
 from ocsearch.report.cluster_figure import cluster_figure
 from ocsearch.report.page import write_page
 from ocsearch.results.cluster import Cluster, Label, Rejection
-from ocsearch.results.summary import joined, summarise
+from ocsearch.results.summary import joined, summarise, unpacked
 
 
 def timed(name, action, path):
@@ -42,7 +42,7 @@ def main(shared, out):
     draw()
     timed("figure, PNG and PDF (size of the PDF)", draw, out / "m67.pdf")
     found = writing.tables([cluster], None, config)
-    run = summarise("field", joined([found["clusters"]], Cluster), joined([], Rejection), [], {})
+    run = summarise("field", joined(unpacked([found["clusters"]]), Cluster), joined([], Rejection), [], {})
     run = replace(run, clusters=run.clusters[np.zeros(20_000, int)])
     timed("page of 20,000 clusters", partial(write_page, run, True, out), out / "report.html")
     members = Table.from_pandas(found["members"].sample(10_000, replace=True, random_state=0))

@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -43,3 +44,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OcsearchError as fault:
         terminal.error(str(fault))
         sys.exit(2)
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    """`main`, in a process of its own. Left to itself, the collector would take a fifth of a short command's time."""
+    gc.set_threshold(200_000)
+    try:
+        main(arguments)
+    finally:
+        gc.freeze()

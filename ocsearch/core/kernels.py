@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cache, cached_property, update_wrapper
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from filelock import FileLock
-from numba.extending import typeof_impl
+from numba.extending import register_jitable, typeof_impl
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,11 @@ def kernel(function: Function) -> Function:
     on a cold cache, one compiles and the others wait. If the package is read-only, the user's cache folder is used.
     """
     return function if numba.config.DISABLE_JIT else cast(Function, _Kernel(function))  # type: ignore[attr-defined]
+
+
+def for_kernels_too(function: Function) -> Function:
+    """A plain function, which a kernel may call as well."""
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
 class _Kernel:
@@ -57,7 +62,8 @@ class _Kernel:
 
     @cached_property
     def uncached(self) -> Any:
-        return numba.njit(self.py_func, **OPTIONS)
+        # Inlined, it rounds alike in the process that compiles its caller and in those that load it.
+        return numba.njit(self.py_func, forceinline=True, **OPTIONS)
 
     def _cached(self, lock: ExitStack) -> Any:
         # Numba notices changes only in a function's own file, but it files the machine code under the function's name.
@@ -79,7 +85,7 @@ class _Kernel:
         return dispatcher
 
     def ingredients(self, seen: set["_Kernel"]) -> Iterator[str]:
-        """Its file, and the kernels and constants that are compiled into it."""
+        """Its file, and the functions and constants that are compiled into it."""
         seen.add(self)
         yield self.source
         names = list(_names(self.py_func.__code__))
@@ -88,6 +94,8 @@ class _Kernel:
         for value in values:
             if isinstance(value, _Kernel) and value not in seen:
                 yield from value.ingredients(seen)
+            elif isinstance(value, FunctionType):
+                yield _file_digest(inspect.getfile(value))
             elif isinstance(value, int | float | tuple | np.generic):
                 yield repr(value)
             elif isinstance(value, np.ndarray):
@@ -121,3 +129,9 @@ def _announce() -> None:
 def _file_digest(name: str) -> str:
     path = Path(name)
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else name
+
+
+@kernel
+def unsigned(first: int, end: int) -> range:
+    """A range for kernels. Its indices spare the test for negative ones, which lets a loop vectorise."""
+    return range(np.uint64(first), np.uint64(end))

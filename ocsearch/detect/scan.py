@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import ndimage
 
-from ocsearch.detect.scores import Grid, Seeds, Table, score
+from ocsearch.detect.scores import LANES, SLOTS, Grid, Seeds, Table, score, slot_of
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import Cells, field_colours
 from ocsearch.mixture.sample import Sample
+from ocsearch.sky.frames import length
 from ocsearch.sky.scales import angle_deg, nearness_mas
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Integers, Mask
 
@@ -107,8 +106,9 @@ def _usual_colours(sample: Sample, background: Background) -> Floats:
     usual, stars = np.ones(len(sample)), np.flatnonzero(np.isfinite(sample.colour))
     side = sample.radius_holding(STARS_A_CELL) * math.sqrt(math.pi)
     column, row = (np.round(each[stars] / side) for each in (sample.x, sample.y))
-    for cell in pd.Series(stars).groupby([column, row]).indices.values():
-        own = stars[cell]
+    cells = 2**20 * column + row
+    order = np.argsort(cells, kind="stable")
+    for own in np.split(stars[order], np.flatnonzero(np.diff(cells[order])) + 1) if len(stars) else ():
         usual[own] = field_colours(Cells.of(sample.g_mag[own], sample.colour[own]), background.free[own])
     return usual
 
@@ -122,17 +122,18 @@ def _pass(
     j = ((sample.y[stars] - sample.y.min()) / widest).astype(int) + 1
     columns = int(i.max()) + 2
     cell = j * columns + i
-    order = np.argsort(cell + np.arctan(sample.values[0, stars] / 10) / 4)
+    slots = SLOTS * cell + slot_of(sample.values[0, stars]).astype(int)
+    order = np.sort(slots * len(stars) + np.arange(len(stars))) % len(stars)
     stars, cell = stars[order], cell[order]
-    starts = cell.searchsorted(np.arange((j.max() + 2) * columns + 1))
-    seeds = np.flatnonzero(seeding[stars])
+    starts = np.bincount(slots + 1, minlength=SLOTS * (j.max() + 2) * columns + 1).cumsum(dtype=np.int32)
+    seeds, padded = np.flatnonzero(seeding[stars]), np.append(stars, stars[:1].repeat(LANES))
 
-    table = Table(*(values[stars] for values in table))
+    table = Table(*(values[padded] for values in table))
     nearness = nearness_mas(table.parallax[seeds])
     radius = np.minimum(widest, np.degrees(widest_pc * nearness / 1000))
     # A nearby cluster's depth, of 3 pc at most, and its perspective spread its motions too.
     depth = np.minimum(np.radians(radius) / 2, 3 * nearness / 1000)
-    speed = np.hypot(np.hypot(table.u[seeds], table.v[seeds]), RECEDING_KM_S * nearness / KM_S_PER_AU_YR)
+    speed = length(length(table.u[seeds], table.v[seeds]), RECEDING_KM_S * nearness / KM_S_PER_AU_YR)
     motion = (SPREAD_KM_S * nearness / KM_S_PER_AU_YR) ** 2 + (0.7 * depth * speed) ** 2
     totals = _counts_near(sample, measured, stars[seeds], widest) * (radius / widest) ** 2
     trials = Seeds(seeds, radius, motion + PAIR_SCATTER**2, (depth * nearness) ** 2 + PAIR_SCATTER**2, totals)
@@ -145,4 +146,6 @@ def _counts_near(sample: Sample, stars: Integers, seeds: Integers, radius_deg: f
     i, j = ((sample.x - sample.x.min()) / cell).astype(int), ((sample.y - sample.y.min()) / cell).astype(int)
     shape = i.max() + 1, j.max() + 1
     counts = np.bincount(i[stars] * shape[1] + j[stars], minlength=shape[0] * shape[1]).reshape(shape)
-    return 25 * ndimage.uniform_filter(counts.astype(float), 5, mode="constant")[i[seeds], j[seeds]]
+    below = np.pad(counts, ((3, 2), (3, 2))).cumsum(axis=0).cumsum(axis=1)
+    i, j = i[seeds], j[seeds]
+    return below[i + 5, j + 5] - below[i, j + 5] - below[i + 5, j] + below[i, j]

@@ -1,11 +1,11 @@
 """The scan's kernels: how much likelier a seed's neighbours are if they hold a cluster."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocsearch.core.kernels import kernel
+from ocsearch.core.kernels import for_kernels_too, kernel, unsigned
 from ocsearch.mixture.colours import MAIN_SEQUENCE_SLOPE
 from ocsearch.stars import Floats, Integers
 
@@ -23,10 +23,15 @@ MOST_ODDS = 30.0
 NOISE = 1.5
 #: The share of a cluster's pairs that share no main sequence, as when either star is a giant or a binary.
 OFF_SEQUENCE = 0.3
+#: A cell's stars are filed under so many ranges of the first motion; a run of them fills whole vectors of this many.
+SLOTS, LANES = 64, 8
 
 
 class Table(NamedTuple):
-    """Stars sorted by cell and then by ``u``, so that only a slice of each of nine cells is read."""
+    """Stars sorted by cell and then by `slot_of`, so that only a slice of each of nine cells is read.
+
+    `LANES` more follow the last, and are never counted.
+    """
 
     x: Floats
     y: Floats
@@ -49,6 +54,7 @@ class Grid(NamedTuple):
     """Square cells as wide as the widest aperture, with an empty one all round."""
 
     cell: Integers
+    #: Where each of the `SLOTS` of each cell begins.
     starts: Integers
     columns: int
 
@@ -80,7 +86,7 @@ def score(table: Table, grid: Grid, seeds: Seeds) -> Floats:
     neighbours of weight w, with s = n / (N + n). It is ln of the likelihood ratio, to second order in s.
     """
     result, size = np.zeros((7, len(seeds.star))), len(table.x)
-    near = _Neighbours(np.empty(size + 1, np.int64), np.empty(size), np.empty(size), np.empty(size))
+    near = _Neighbours(np.empty(size, np.int64), np.empty(size), np.empty(size), np.empty(size))
     worst_variance = min(table.u_variance.max(), WINDOW_ERROR**2)
     for s in range(len(seeds.star)):
         found = _find(table, grid, seeds, s, worst_variance, near)
@@ -110,37 +116,33 @@ def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float,
     own_u, own_v = var_u[i] + seeds.motion_spread[s], var_v[i] + seeds.motion_spread[s]
     own_p, window = var_p[i] + seeds.parallax_spread[s], WINDOW_SIGMAS * math.sqrt(own_u + worst_variance)
     x0, y0, u0, v0, p0, (star, squared_radius, weight, margin) = x[i], y[i], u[i], v[i], p[i], near
+    low, high = int(slot_of(u0 - window)), int(slot_of(u0 + window)) + 1
     for side in range(9):
         there = grid.cell[i] + (side // 3 - 1) * grid.columns + side % 3 - 1
-        first, end = grid.starts[there], grid.starts[there + 1]
-        # Unsigned indices and no branches let the first loop vectorise.
-        run = range(np.uint64(_place(u, first, end, u0 - window)), np.uint64(_place(u, first, end, u0 + window)))
-        for k in run:
+        first, end = grid.starts[np.uint64(SLOTS * there + low)], grid.starts[np.uint64(SLOTS * there + high)]
+        # With no branches, the first loop vectorises.
+        for k in unsigned(first, first + (end - first + LANES - 1) // LANES * LANES):
             a, b, c = own_u + var_u[k], own_v + var_v[k], own_p + var_p[k]
             left = ((LARGEST_CHI2 * a - (u[k] - u0) ** 2) * b - (v[k] - v0) ** 2 * a) * c - (p[k] - p0) ** 2 * a * b
-            margin[k] = left if (x[k] - x0) ** 2 + (y[k] - y0) ** 2 < reach else -1.0
+            is_near = ((x[k] - x0) ** 2 + (y[k] - y0) ** 2 < reach) & (abs(u[k] - u0) <= window)
+            margin[k] = left if is_near else -1.0
         margin[i] = -1.0
-        for k in run:
-            star[np.uint64(found)] = k
+        for k in unsigned(first, end):
+            star[np.uint64(found)], weight[np.uint64(found)] = k, margin[k]
             found += margin[k] > 0
     for n in range(found):
         j = np.uint64(star[n])
         volume = (own_u + var_u[j]) * (own_v + var_v[j]) * (own_p + var_p[j])
-        alike = math.exp((margin[j] / volume - LARGEST_CHI2) / 2) / (math.sqrt((2 * math.pi) ** 3 * volume) * field[j])
+        alike = math.exp((weight[n] / volume - LARGEST_CHI2) / 2) / (math.sqrt((2 * math.pi) ** 3 * volume) * field[j])
         weight[n] = alike * _on_sequence(g_mag[j] - g_mag[i], colour[j] - colour[i], usual[j])
         squared_radius[n] = (x[j] - x0) ** 2 + (y[j] - y0) ** 2
     return found
 
 
-@kernel
-def _place(values: Floats, first: int, end: int, value: float) -> int:
-    """Where a value would go in a sorted run. The bisection has no branch to mispredict."""
-    size = end - first
-    while size > 0:
-        half = size // 2
-        first += (size - half) * (values[np.uint64(first + half)] < value)
-        size = half
-    return first
+@for_kernels_too
+def slot_of(u: Any) -> Any:
+    """Rises with the motion from 0 to `SLOTS`, most steeply among the slow stars, which are the most."""
+    return SLOTS / 2 * (1 + u / (abs(u) + 10))
 
 
 @kernel

@@ -14,7 +14,7 @@ from ocsearch.core.measures import measure
 from ocsearch.gaia.quality import between_sequences, is_suspect
 from ocsearch.measure.astrometry import Astrometry, measure_astrometry
 from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR
-from ocsearch.sky.frames import Plane
+from ocsearch.sky.frames import Plane, length
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import KINEMATIC_ERRORS, Floats, Integers, Mask, Stars, column, columns
 
@@ -67,7 +67,7 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
     cluster = measure_astrometry(field.stars.take(sample), release=field.release)
     x, y = map(float, field.plane.project(cluster.ra, cluster.dec))
     motion, parallax, plain_motion = _chi_squares(field.stars, is_member, cluster)
-    radius, motion = np.hypot(field.x - x, field.y - y), np.where(parallax < CORE, motion, np.inf)
+    radius, motion = length(field.x - x, field.y - y), np.where(parallax < CORE, motion, np.inf)
     inner, outer = _zones(radius, cluster.r50_deg)
     others = (motion > CORE) & ~is_member
     # Scaling by the other stars, and not by area, cancels dust, edges and holes.
@@ -98,7 +98,7 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
 
 def _chi_squares(stars: Stars, is_member: Mask, cluster: Astrometry) -> tuple[Floats, Floats, Floats]:
     """Each star's chi-square from the cluster: in motion, in parallax, and in motion by its errors alone."""
-    values = np.column_stack([Plane(cluster.ra, cluster.dec).motions(stars), column(stars, "parallax")])
+    values = np.array([*Plane(cluster.ra, cluster.dec).motions(stars).T, column(stars, "parallax")]).T
     squares = (values - np.median(values[is_member], axis=0)) ** 2
     variances = columns(stars, KINEMATIC_ERRORS) ** 2 + np.square([SCATTER_MAS_YR, SCATTER_MAS_YR, SCATTER_MAS])
     # Depth and perspective spread a wide cluster's values in proportion to its width.
@@ -123,7 +123,7 @@ def _spurious(stars: Stars, rows: Integers, cluster: Astrometry, is_alike: Mask)
 def _knot(field: Field, sample: Integers, members: int, cluster: Astrometry) -> tuple[float, float]:
     """A wide multiple star is one tight knot, to which chance adds a few poorly measured stars."""
     x, y, error = field.x[sample], field.y[sample], column(field.stars, "pmra_error")[sample]
-    together = np.hypot(x - x[:, None], y - y[:, None]) < angle_deg(KNOT_PC, cluster.parallax)
+    together = length(x - x[:, None], y - y[:, None]) < angle_deg(KNOT_PC, cluster.parallax)
     knot = together[together.sum(axis=1).argmax()]
     return float(knot.mean()), float(members * (~knot & (error < 2 * np.median(error[knot]))).mean())
 
@@ -160,7 +160,7 @@ def _area_ratio(field: Field, centre: tuple[float, float], r50_deg: float, outer
 
 def _sequence(g_mag: Floats, colour: Floats, is_member: Mask, is_field: Mask) -> tuple[float, float, float]:
     """The sequence's width, and its width and colour against field stars of the members' magnitudes."""
-    order = np.flatnonzero(np.isfinite(colour))
+    order = np.flatnonzero(np.isfinite(colour) & (is_member | is_field))
     order = order[np.argsort(g_mag[order], kind="stable")]
     members, others = order[is_member[order]], order[is_field[order]]
     if len(members) < LEAST_MEMBERS:

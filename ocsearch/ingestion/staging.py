@@ -61,7 +61,7 @@ class Staged:
     @classmethod
     def read(cls, store: Path, entry: Entry) -> "Staged":
         """What `stage` stored of a part."""
-        about, index = (checkpoints(store).read(key(entry), name) for name in ("about", "index"))
+        about, index = (checkpoints(store).read(key(entry), name).to_pandas() for name in ("about", "index"))
         known, *kind = json.loads(about["about"][0])
         return cls(Entry(**known | {"name": entry.name}), kind[0], kind[1], kind[2], index)
 

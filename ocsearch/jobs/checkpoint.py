@@ -27,6 +27,8 @@ from ocsearch.jobs.folder import Folder
 
 TaskFunction = Callable[[Any], Mapping[str, pd.DataFrame]]
 
+# Dictionaries and statistics would only slow the writing of tables that are small, and always read whole.
+PLAIN = {"use_dictionary": False, "write_statistics": False, "index": False}
 # What zipfile, json and Arrow raise on damaged bytes.
 DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError)
 
@@ -73,7 +75,7 @@ class Checkpoints:
         written: set[str] = set()
         with observing_writes(lambda path: written.add(folder.record(path))), naming_disk_faults(folder.path):
             tables = function(given)
-        contents = {f"{name}.parquet": table.to_parquet() for name, table in tables.items()}
+        contents = {f"{name}.parquet": table.to_parquet(**PLAIN) for name, table in tables.items()}
         files = {name: stored for name in written if (stored := checksum(folder.path / name))}
         receipt = Receipt(digest, [*tables], files, time.process_time() - cpu, time.monotonic() - wall, _peak_mb())
         with observing_writes(None), atomic_write(self.path(key)) as path, zipfile.ZipFile(path, "w") as archive:
@@ -81,13 +83,12 @@ class Checkpoints:
                 archive.writestr(name, content)
         return receipt
 
-    def read(self, key: str, table: str) -> pd.DataFrame:
+    def read(self, key: str, table: str) -> pa.Table:
         """One table of a finished task."""
         try:
             with zipfile.ZipFile(self.path(key)) as archive:
                 content = pa.BufferReader(archive.read(f"{table}.parquet"))
-            # Rank 0 reads every task's tables in turn, and pandas.read_parquet adds much to the cost of small ones.
-            return pq.ParquetFile(content, pre_buffer=False).read(use_threads=False).to_pandas(use_threads=False)
+            return pq.ParquetFile(content, pre_buffer=False).read(use_threads=False)
         except DAMAGE as error:
             raise OcsearchError(f"{self.path(key)} is corrupt or gone: repeat the command to redo {key}") from error
 

@@ -15,6 +15,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ocsearch.core.errors import InputError, OcsearchError
 from ocsearch.jobs.atomic import atomic_write, checksum, observing_writes
@@ -25,6 +26,9 @@ from ocsearch.jobs.pool import Failure, Pool
 from ocsearch.jobs.progress import with_progress
 
 logger = logging.getLogger(__name__)
+
+#: Tables are joined up to this many rows. Each counts for 100 more, which is the memory that an empty one takes.
+JOINED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,18 @@ class Stage:
         """One table of one task."""
         if table not in self._receipts[key].tables:
             raise KeyError(f"task {key} returned no table {table}")
-        return self._checkpoints.read(key, table)
+        return self._checkpoints.read(key, table).to_pandas(use_threads=False)
 
     def tables(self, table: str) -> Iterator[pd.DataFrame]:
-        """That table of every task that returned one, one at a time, in key order."""
-        return (self.read(key, table) for key in self.keys if table in self._receipts[key].tables)
+        """That table of every task that returned one, in key order. Small ones come joined, which is much quicker."""
+        waiting: list[pa.Table] = []
+        keys, rows = [key for key in self.keys if table in self._receipts[key].tables], 0
+        for key in keys:
+            waiting.append(self._checkpoints.read(key, table))
+            rows += len(waiting[-1]) + 100
+            if rows >= JOINED_ROWS or key == keys[-1]:
+                yield pa.concat_tables(waiting, promote_options="permissive").to_pandas(use_threads=False)
+                waiting, rows = [], 0
 
 
 class Run:

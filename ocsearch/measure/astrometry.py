@@ -143,13 +143,16 @@ def comoving(stars: Stars, cluster: Astrometry, release: Release = DR3) -> Mask:
     if np.isnan(cluster.ra):
         return np.zeros(len(stars), bool)
     plane, velocity = Plane(cluster.ra, cluster.dec), np.array([cluster.pmra, cluster.pmdec, cluster.radial_motion])
-    motion, variance, design = _motion_model(stars, plane, cluster.parallax_corrected, cluster.depth, velocity, release)
-    inflation = release.error_inflation**2
-    spread = cluster.pm_dispersion**2 + release.motion_covariance + inflation * variance
-    chi2 = ((motion - design @ velocity) ** 2 / spread).sum(axis=1)
+    motion, covariance, design = _motion_model(
+        stars, plane, cluster.parallax_corrected, cluster.depth, velocity, release
+    )
+    inflation, spread = release.error_inflation**2, cluster.pm_dispersion**2 + release.motion_covariance
+    (east, north), (in_east, in_north, cross) = motion - velocity @ design, inflation * covariance
+    in_east, in_north = in_east + spread, in_north + spread
+    chi2 = (east**2 * in_north + north**2 * in_east - 2 * east * north * cross) / (in_east * in_north - cross**2)
     variance = column(stars, "parallax_error") ** 2
-    spread = cluster.parallax_dispersion**2 + release.parallax_covariance + inflation * variance
-    return chi2 + (corrected_parallax(stars) - cluster.parallax_corrected) ** 2 / spread < COMOVING_CHI2
+    variance = cluster.parallax_dispersion**2 + release.parallax_covariance + inflation * variance
+    return chi2 + (corrected_parallax(stars) - cluster.parallax_corrected) ** 2 / variance < COMOVING_CHI2
 
 
 def _centre(members: Stars, weights: Floats) -> tuple[Plane, float]:
@@ -170,32 +173,32 @@ def _fit_motion(
     """One space velocity for all members, as (east, north, radial) in mas/yr at the centre, and the scatter."""
     prior = np.array([0, 0, (KM_S_PER_AU_YR / (RADIAL_VELOCITY_KM_S * max(parallax, 0.01))) ** 2])
     rough = np.array([*np.median(plane.motions(members), axis=0), 0.0])
-    return fit_scatter(*_motion_model(members, plane, parallax, depth, rough, release), weights, prior, release)
+    motion, (east, north, cross), design = _motion_model(members, plane, parallax, depth, rough, release)
+    # The fit wants independent errors, so each star is taken along the axes of its error ellipse.
+    angle, half_gap = np.arctan2(2 * cross, east - north) / 2, np.hypot((east - north) / 2, cross)
+    turn = np.stack([np.cos(angle), np.sin(angle), -np.sin(angle), np.cos(angle)], axis=1).reshape(-1, 2, 2)
+    variances = (east + north)[:, None] / 2 + half_gap[:, None] * (1, -1)
+    turned = np.einsum("nij,jn->ni", turn, motion), variances, turn @ design.transpose(2, 0, 1)
+    return fit_scatter(*turned, weights, prior, release)
 
 
 def _motion_model(
     stars: Stars, plane: Plane, parallax: float, depth: float, velocity: Floats, release: Release
 ) -> tuple[Floats, Floats, Floats]:
-    """Each star's motion, its variance, and its response to the cluster's velocity, along its error ellipse's axes.
+    """The motions east and north, their variances and covariance, and their response to the cluster's velocity.
 
     A star on the near side moves faster. Its parallax tells how near it is, and what that leaves open adds to its
-    error along the motion, for which a rough ``velocity`` is enough.
+    error along the motion, for which a rough ``velocity`` is enough. Stars run along the last axis.
     """
-    design = np.stack(east_north(stars["ra"], stars["dec"]), axis=1) @ plane.axes.T
+    design = np.array([plane.axes @ each.T for each in east_north(stars["ra"], stars["dec"])])
     parallax_variance = (release.error_inflation * column(stars, "parallax_error")) ** 2
     gain = depth**2 / ((depth * parallax) ** 2 + parallax_variance)
     nearness = 1 + gain * parallax * (corrected_parallax(stars) - parallax)
-    blur_east, blur_north = (design @ velocity).T * np.sqrt(gain * parallax_variance)
+    blur_east, blur_north = velocity @ design * np.sqrt(gain * parallax_variance)
     east, north = columns(stars, ("pmra_error", "pmdec_error")).T
     cross = column(stars, "pmra_pmdec_corr", 0.0).clip(-0.99, 0.99) * east * north + blur_east * blur_north
-    east, north = east**2 + blur_east**2, north**2 + blur_north**2
-    angle, half_gap = np.arctan2(2 * cross, east - north) / 2, np.hypot((east - north) / 2, cross)
-    turn = np.stack([np.cos(angle), np.sin(angle), -np.sin(angle), np.cos(angle)], axis=1).reshape(-1, 2, 2)
-    return (
-        np.einsum("nij,nj->ni", turn, columns(stars, ("pmra", "pmdec"))),
-        (east + north)[:, None] / 2 + half_gap[:, None] * (1, -1),
-        turn @ design * nearness[:, None, None],
-    )
+    covariance = np.array([east**2 + blur_east**2, north**2 + blur_north**2, cross])
+    return columns(stars, ("pmra", "pmdec")).T, covariance, design * nearness
 
 
 def _std(values: Floats, weights: Floats) -> float:

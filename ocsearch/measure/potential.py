@@ -43,7 +43,8 @@ class Potential:
         start = np.concatenate([position_pc.T / 1000, velocity_km_s.T * to_model])
         paths = hamiltonian.integrate_orbit(start, t=np.linspace(0, myr * quickening, steps + 1))
         position, velocity = (
-            part.value.reshape(3, steps + 1, -1).transpose(1, 2, 0) for part in (paths.xyz, paths.v_xyz)
+            np.stack([getattr(part, name).value.reshape(steps + 1, -1) for name in part.components], axis=-1)
+            for part in (paths.pos, paths.vel)
         )
         return position * 1000, velocity / to_model
 

@@ -9,6 +9,7 @@ from scipy.spatial import ConvexHull
 
 from ocsearch.candidates import Field
 from ocsearch.sky.footprint import Footprint
+from ocsearch.sky.frames import length
 from ocsearch.stars import Floats, Integers, Mask
 
 #: Fewer stars than this make no profile.
@@ -18,7 +19,7 @@ MIN_STARS = 10
 def radii_arcmin(field: Field, centre: tuple[float, float]) -> Floats:
     """Each star's distance from ``centre``, which is (ra, dec)."""
     x, y = field.plane.project(*centre)
-    return 60 * np.hypot(field.x - x, field.y - y)
+    return 60 * length(field.x - x, field.y - y)
 
 
 def parsecs_per_arcmin(distance_pc: float) -> float:

@@ -1,13 +1,28 @@
-"""A class-weighted random forest that is asked only about stars it has not seen."""
+"""A class-weighted random forest that is asked only about stars it has not seen.
+
+The trees are scikit-learn's with ``max_features="sqrt"``. They are grown here because all share one sort of the stars,
+which makes them several times quicker.
+"""
+
+from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier
 
-from ocsearch.stars import Floats, Mask
+from ocsearch.core.kernels import kernel, unsigned
+from ocsearch.stars import Floats, Integers, Mask
 
 #: In pure leaves the class weights would have no effect.
 LEAF_STARS = 3
+
+
+class Examples(NamedTuple):
+    #: Of shape (features, stars): the values, and for each feature the stars in its rising order.
+    features: Floats
+    ranked: Integers
+    labels: Mask
+    #: Of a star without the label, and of one with it.
+    weights: tuple[float, float]
 
 
 def cross_validated(features: Floats, labels: Mask, trees: int, rng: np.random.Generator) -> Floats:
@@ -23,16 +38,84 @@ def cross_validated(features: Floats, labels: Mask, trees: int, rng: np.random.G
     labels
         With at least two stars in each class.
     """
-    features = np.ascontiguousarray(features, np.float32)
-    weights = np.where(labels, 0.5 / labels.mean(), 0.5 / (1 - labels.mean()))
-    seeds = np.random.RandomState(rng.integers(2**32))
-    tree = DecisionTreeClassifier(max_features="sqrt", min_samples_leaf=LEAF_STARS, random_state=seeds)
-    votes = np.zeros(len(labels))
-    # scikit-learn's checks cost more than a tree of this size does.
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        for _ in range(trees):
-            order = np.argsort(labels + rng.random(len(labels)))
-            for seen, unseen in ((order[::2], order[1::2]), (order[1::2], order[::2])):
-                tree.fit(features[seen], labels[seen], weights[seen], check_input=False)
-                votes[unseen] += tree.predict_proba(features[unseen], check_input=False)[:, 1]
+    features, share = np.ascontiguousarray(features.T, np.float32), float(labels.mean())
+    examples = Examples(features, np.argsort(features).astype(np.uint32), labels, (0.5 / (1 - share), 0.5 / share))
+    votes, tried = np.zeros(len(labels)), isqrt(len(features))
+    for _ in range(trees):
+        is_seen = np.zeros(len(labels), bool)
+        is_seen[np.argsort(labels + rng.random(len(labels)))[::2]] = True
+        for half in (is_seen, ~is_seen):
+            vote(examples, half, tried, rng.random(len(labels)), votes)
     return votes / trees
+
+
+@kernel
+def vote(examples: Examples, is_seen: Mask, tried: int, uniform: Floats, votes: Floats) -> None:
+    """Grow a tree on the stars that are seen, and add its leaves' weighted shares of the label to the others' votes.
+
+    A node is a run of every row of ``ranked``. It takes the best split of ``tried`` features that vary in it.
+    """
+    features, labels, (without, with_label) = examples.features, examples.labels, examples.weights
+    ranked, unseen = examples.ranked.copy(), np.arange(len(labels)).astype(np.uint32)
+    spare, goes_left, choices, drawn = unseen.copy(), is_seen.copy(), np.arange(len(features)), 0
+    for row in ranked:
+        _part(row, is_seen, spare)
+    size = _part(unseen, is_seen, spare)
+    nodes = [(0, size, size, len(labels))]
+    while nodes:
+        first, end, first_judged, end_judged = nodes.pop()
+        labelled, judged = 0, unseen[first_judged:end_judged]
+        for i in unsigned(first, end):
+            labelled += labels[ranked[0, i]]
+        best, feature, threshold, left_to_try = -1.0, 0, 0.0, tried * (0 < labelled < end - first and len(judged) > 0)
+        for k in range(len(features)):
+            if not left_to_try:
+                break
+            other, drawn = k + int(uniform[drawn % len(uniform)] * (len(features) - k)), drawn + 1
+            choices[k], choices[other] = choices[other], choices[k]
+            stars, values = ranked[choices[k], first:end], features[choices[k]]
+            if values[stars[0]] < values[stars[-1]]:
+                purity, middle = _best_split(stars, values, labels, labelled, examples.weights)
+                left_to_try -= 1
+                if purity > best:
+                    best, feature, threshold = purity, choices[k], middle
+        if best < 0:
+            for star in judged:
+                votes[star] += with_label * labelled / (with_label * labelled + without * (end - first - labelled))
+            continue
+        for stars in (ranked[0, first:end], judged):
+            for star in stars:
+                goes_left[star] = features[feature, star] <= threshold
+        for row in ranked:
+            split = first + _part(row[first:end], goes_left, spare)
+        split_judged = first_judged + _part(judged, goes_left, spare)
+        nodes.append((first, split, first_judged, split_judged))
+        nodes.append((split, end, split_judged, end_judged))
+
+
+@kernel
+def _best_split(
+    stars: Integers, values: Floats, labels: Mask, labelled: int, weights: tuple[float, float]
+) -> tuple[float, float]:
+    """The greatest sum, over both sides, of (a² + b²) / (a + b) for the classes' weights: Gini's. And its threshold."""
+    best, threshold, on_left = -1.0, 0.0, 0
+    for i in range(len(stars) - LEAF_STARS):
+        on_left += labels[stars[i]]
+        a, b = weights[0] * (i + 1 - on_left), weights[1] * on_left
+        c, d = weights[0] * (len(stars) - labelled) - a, weights[1] * labelled - b
+        purity = ((a * a + b * b) * (c + d) + (c * c + d * d) * (a + b)) / ((a + b) * (c + d))
+        if purity > best and i + 1 >= LEAF_STARS and values[stars[i]] < values[stars[i + 1]]:
+            best, threshold = purity, (np.float64(values[stars[i]]) + values[stars[i + 1]]) / 2
+    return best, threshold
+
+
+@kernel
+def _part(stars: Integers, goes_left: Mask, spare: Integers) -> int:
+    """Move the stars that go left to the front, keeping each side's order, and count them."""
+    left = right = 0
+    for star in stars:
+        stars[np.uint64(left)] = spare[np.uint64(right)] = star
+        left, right = left + goes_left[star], right + 1 - goes_left[star]
+    for i in unsigned(0, right):
+        stars[np.uint64(left) + i] = spare[i]
+    return left

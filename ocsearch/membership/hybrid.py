@@ -11,7 +11,7 @@ from ocsearch.core.errors import InputError
 from ocsearch.membership.forest import cross_validated
 from ocsearch.membership.upmask import Focus, Upmask
 from ocsearch.regions import FARTHEST_PARALLAX
-from ocsearch.sky.frames import Plane, to_galactic
+from ocsearch.sky.frames import Plane, length, to_galactic
 from ocsearch.sky.scales import angle_deg
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
 
@@ -68,10 +68,10 @@ class Hybrid:
         """
         plane = Plane(candidate.ra, candidate.dec)
         x, y = plane.project(field.stars["ra"], field.stars["dec"])
-        rows = np.flatnonzero(np.hypot(x, y) <= self.radius_deg(candidate))
+        rows = np.flatnonzero(length(x, y) <= self.radius_deg(candidate))
         rows = rows[np.argsort(field.stars["source_id"].to_numpy()[rows])]
         stars = field.stars.take(rows)
-        points = np.column_stack([x[rows], y[rows], plane.motions(stars), column(stars, "parallax")])
+        points = np.array([x[rows], y[rows], *plane.motions(stars).T, column(stars, "parallax")]).T
         suspects = _compatible(points[:, 2:], columns(stars, KINEMATIC_ERRORS), candidate)
         flags: tuple[str, ...] = ()
         if suspects.sum() > self.max_stars:
@@ -84,7 +84,11 @@ class Hybrid:
         first = self.upmask(points[:, 0], points[:, 1], points[:, 2:4], rng, focus)
         labels = first > self.label_probability
         if min(labels.sum(), (~labels).sum()) >= self.min_members:
-            second, threshold = self._forest(_features(stars, points, candidate), labels, suspects, rng), 0.5
+            second, threshold = np.zeros_like(first), 0.5
+            seen = suspects.copy()
+            seen[rng.permutation(np.flatnonzero(~suspects))[:OTHER_STARS]] = True
+            features = _features(stars[seen], points[seen], candidate)
+            second[seen] = cross_validated(features, labels[seen], self.trees, rng) * suspects[seen]
         else:
             first = second = self.upmask(points[:, 0], points[:, 1], points[:, 2:], rng, focus)
             threshold, flags = self.label_probability, (*flags, "upmask_5d")
@@ -96,13 +100,6 @@ class Hybrid:
         extra = {"upmask_probability": upmask, "hybrid_probability": hybrid}
         return Membership(np.nan_to_num(hybrid), is_member, extra, flags, rejection)
 
-    def _forest(self, features: Floats, labels: Mask, suspects: Mask, rng: np.random.Generator) -> Floats:
-        seen = suspects.copy()
-        seen[rng.permutation(np.flatnonzero(~suspects))[:OTHER_STARS]] = True
-        probability = np.zeros(len(labels))
-        probability[seen] = cross_validated(features[seen], labels[seen], self.trees, rng)
-        return probability * suspects
-
 
 def _compatible(kinematics: Floats, errors: Floats, candidate: Candidate) -> Mask:
     """The stars that could be members. Without this, UPMASK returns the richest cluster of the field."""
@@ -111,7 +108,7 @@ def _compatible(kinematics: Floats, errors: Floats, candidate: Candidate) -> Mas
     motion = SLACK_MAS_YR + SLACK_KM_S * parallax / KM_S_PER_AU_YR + SLACK_ERRORS * errors[:, :2].max(axis=1)
     depth = SLACK_MAS + SLACK_PC * parallax**2 / 1000 + SLACK_ERRORS * errors[:, 2]
     # Written as a negation, so that what the candidate leaves unknown excludes nobody.
-    return ~((np.hypot(offset[:, 0], offset[:, 1]) > motion) | (abs(offset[:, 2]) > depth))
+    return ~((length(offset[:, 0], offset[:, 1]) > motion) | (abs(offset[:, 2]) > depth))
 
 
 def _features(stars: Stars, points: Floats, candidate: Candidate) -> Floats:

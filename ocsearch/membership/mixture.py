@@ -16,6 +16,7 @@ from ocsearch.mixture.model import Model
 from ocsearch.mixture.pairs import beside, shared_out, without
 from ocsearch.mixture.sample import BINS, Sample
 from ocsearch.mixture.student import density
+from ocsearch.sky.frames import length
 from ocsearch.sky.scales import angle_deg, is_diffuse
 from ocsearch.stars import Floats
 
@@ -83,7 +84,7 @@ class Mixture:
         if fit.evidence < 0 < candidate.evidence and any(each.evidence > candidate.evidence for each in rivals):
             return Membership(probability, is_member, rejection="its members are those of a stronger cluster")
         # Under a shallow profile the members can lie far wider than the search thought.
-        r50_deg = float(np.median(np.hypot(field.x - fit.model.x, field.y - fit.model.y)[is_member]))
+        r50_deg = float(np.median(length(field.x[is_member] - fit.model.x, field.y[is_member] - fit.model.y)))
         is_wide = is_diffuse(r50_deg, fit.model.mean[2], fit.model.dispersion_mas_yr)
         return Membership(probability, is_member, rejection="wider than any cluster" if is_wide else "")
 

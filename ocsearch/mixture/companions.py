@@ -3,7 +3,7 @@
 import numpy as np
 
 from ocsearch.mixture.fit import Fit
-from ocsearch.mixture.model import profile
+from ocsearch.mixture.model import profile, width_of
 from ocsearch.sky.scales import angle_deg
 
 #: Companions are spread evenly in ln of their separation (Oepik's law), from where Gaia parts them to the tide's limit.
@@ -27,7 +27,7 @@ def evidence_of_companions(fit: Fit) -> float:
     squared = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2
     is_near = (squared < angle_deg(WIDEST_PC, model.mean[2]) ** 2) & (odds > 1)
     as_companion = np.tril(is_near / (squared + NEAREST_DEG**2), -1).sum(axis=1) * COMPANIONS / (2 * np.pi)
-    peak = fit.probability.sum() * (2 ** (1 / (model.slope - 1)) - 1) * (model.slope - 1) / (np.pi * model.r50_deg**2)
+    peak = fit.probability.sum() * width_of(model.slope) * (model.slope - 1) / (np.pi * model.r50_deg**2)
     as_member = peak * profile((x**2 + y**2) / model.r50_deg**2, model.slope) + 1e-30
     lost = np.log1p(odds) - np.log1p(odds / (1 + odds * as_companion / as_member))
     return float(np.sort(is_near * lost, axis=1)[:, 1 - MOST_IN_SYSTEM :].sum(axis=1).max(initial=0))

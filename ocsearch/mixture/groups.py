@@ -13,8 +13,8 @@ import numpy as np
 
 from ocsearch.core.kernels import kernel
 from ocsearch.mixture.fit import Fit, shape_of
-from ocsearch.mixture.model import R50_PC, Model, spread_of
-from ocsearch.mixture.steps import Shape, power, step_kinematics, sum_log1p
+from ocsearch.mixture.model import R50_PC, Model, spread_of, width_of
+from ocsearch.mixture.steps import Shape, power, step_kinematics
 from ocsearch.mixture.student import DEGREES, PEAK, density
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import Floats
@@ -45,7 +45,7 @@ FARTHEST = 10.0
 #: Each fit starts near its optimum, and a fixed number of steps keeps its cost known.
 STEPS = 12
 #: r50² / a² of the profile.
-WIDTH = 2 ** (1 / (SLOPE - 1)) - 1
+WIDTH = width_of(SLOPE)
 
 
 class Points(NamedTuple):
@@ -242,7 +242,7 @@ def shape(model: Model, stars: Points) -> Floats:
 @kernel
 def _density(shape: Shape, stars: Points) -> Floats:
     """(slope - 1) / (pi a²) x (1 + r²/a²)^-slope, times the `density` of motion and parallax."""
-    width = (2 ** (1 / (shape.slope - 1)) - 1) / shape.r50_deg**2
+    width = width_of(shape.slope) / shape.r50_deg**2
     on_sky = power(1 / (1 + width * ((stars.x - shape.x) ** 2 + (stars.y - shape.y) ** 2)), shape.slope)
     spread = spread_of(shape.r50_deg, shape.mean, shape.dispersion_mas_yr)
     return width * (shape.slope - 1) / math.pi * on_sky * density(stars.values, stars.errors, shape.mean, spread)[0]
@@ -285,20 +285,33 @@ def promises(stars: Points, unexplained: Floats, seeds: np.ndarray, r50_deg: flo
     It is sum(ln(1 + n shape unexplained)) - n over the other stars, where the shape leaves out the correlations.
     """
     x, y, values, errors = stars
-    gains, odds = np.empty((len(KNOT_STARS), len(seeds))), np.empty(len(x))
-    height = PEAK * WIDTH * (SLOPE - 1) / (math.pi * r50_deg**2)
+    # Seeds run along the inner loops, which vectorise. Products stand in for sums of logarithms.
+    at, gains = np.empty((8, len(seeds))), np.zeros((len(KNOT_STARS), len(seeds)))
     for s, seed in enumerate(seeds):
-        x0, y0, u0, v0, p0 = x[seed], y[seed], values[0, seed], values[1, seed], values[2, seed]
-        own_u, own_v, own_p = errors[0, seed] + spread[0], errors[1, seed] + spread[1], errors[2, seed] + spread[2]
-        for i in range(len(x)):
-            wide = 1 + WIDTH * ((x[i] - x0) ** 2 + (y[i] - y0) ** 2) / r50_deg**2
-            a, b, c = errors[0, i] + own_u, errors[1, i] + own_v, errors[2, i] + own_p
-            chi2 = (values[0, i] - u0) ** 2 / a + (values[1, i] - v0) ** 2 / b + (values[2, i] - p0) ** 2 / c
-            thinner = (1 + chi2 / DEGREES) ** 6 * wide * wide * math.sqrt(wide * a * b * c)
-            odds[i] = height * unexplained[i] * (wide < FARTHEST) / thinner
-        odds[seed], found = 0.0, 0
-        for i in range(len(x)):
-            odds[found], found = odds[i], found + (odds[i] > 0)
-        for n, count in enumerate(KNOT_STARS):
-            gains[n, s] = sum_log1p(count, odds[:found]) - count
+        at[0, s], at[1, s] = x[seed], y[seed]
+        for axis in range(3):
+            at[2 + axis, s], at[5 + axis, s] = values[axis, seed], errors[axis, seed] + spread[axis]
+    products, odds, width = np.ones(gains.shape), np.empty(len(seeds)), WIDTH / r50_deg**2
+    for i in range(len(x)):
+        x0, y0, u, v, p = x[i], y[i], values[0, i], values[1, i], values[2, i]
+        in_u, in_v, in_p = errors[0, i], errors[1, i], errors[2, i]
+        height = PEAK * width * (SLOPE - 1) / math.pi * unexplained[i]
+        for s in range(len(seeds)):
+            wide = 1 + width * ((at[0, s] - x0) ** 2 + (at[1, s] - y0) ** 2)
+            a, b, c = in_u + at[5, s], in_v + at[6, s], in_p + at[7, s]
+            chi2_abc = ((at[2, s] - u) ** 2 * b + (at[3, s] - v) ** 2 * a) * c + (at[4, s] - p) ** 2 * a * b
+            near = DEGREES * a * b * c / (DEGREES * a * b * c + chi2_abc)
+            near *= near * near
+            counts = (wide < FARTHEST) & (seeds[s] != i)
+            odds[s] = height * counts * near * near / (wide * wide * math.sqrt(wide * a * b * c))
+        for n in range(len(KNOT_STARS)):
+            count = KNOT_STARS[n]
+            for s in range(len(seeds)):
+                products[n, s] *= 1 + count * odds[s]
+            for s in range(len(seeds) * (i % 8 == 7)):
+                if products[n, s] > 1e100:
+                    gains[n, s], products[n, s] = gains[n, s] + math.log(products[n, s]), 1.0
+    for n in range(len(KNOT_STARS)):
+        for s in range(len(seeds)):
+            gains[n, s] += math.log(products[n, s]) - KNOT_STARS[n]
     return gains

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from math import hypot, inf, log, nan, radians
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ocsearch.candidates import Candidate
-from ocsearch.core.kernels import kernel
+from ocsearch.core.kernels import for_kernels_too, kernel
 from ocsearch.mixture.sample import local_axes
 from ocsearch.sky.frames import Plane
 from ocsearch.sky.scales import angle_deg, is_diffuse, motion_mas_yr
@@ -20,9 +20,15 @@ DISPERSION_KM_S = (0.55, 0.55)
 SCATTER_MAS_YR, SCATTER_MAS = 0.012, 0.008
 
 
+@for_kernels_too
+def width_of(slope: Any) -> Any:
+    """r50² / a² of the `profile` of a slope."""
+    return 2 ** (1 / (slope - 1)) - 1
+
+
 def profile(radius_squared: Floats, slope: Floats | float) -> Floats:
     """(1 + r²/a²)^-slope (Elson, Fall & Freeman 1987), with r in half-member radii. Plummer's slope is 2."""
-    return (1 + radius_squared * (2 ** (1 / (slope - 1)) - 1)) ** -slope
+    return (1 + radius_squared * width_of(slope)) ** -slope
 
 
 @kernel

@@ -48,7 +48,7 @@ class Sample:
     def of(cls, field: Field) -> Self:
         strip_deg = float(np.sqrt(STARS_A_SQUARE * field.footprint.area_deg2 / len(field.x)))
         keys = STRIP_STEP * np.floor(field.y / strip_deg) + field.x
-        rows = np.argsort(keys, kind="stable")
+        rows = np.argsort(keys)
         stars = field.stars
         cos, sin = field.plane.twist(stars["ra"].to_numpy(), stars["dec"].to_numpy())
         east, north, parallax = (column(stars, name) for name in KINEMATICS)

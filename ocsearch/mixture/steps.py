@@ -7,7 +7,7 @@ import numpy as np
 
 from ocsearch.core.kernels import kernel
 from ocsearch.mixture.cone import RING_RADII, RINGS, RINGS_A_ZONE, ZONES
-from ocsearch.mixture.model import DISPERSION_KM_S, profile, spread_of
+from ocsearch.mixture.model import DISPERSION_KM_S, profile, spread_of, width_of
 from ocsearch.mixture.sample import BINS, G_CENTRES
 from ocsearch.mixture.student import density, invert, sums
 from ocsearch.stars import Floats, Integers
@@ -128,7 +128,7 @@ def refine(stars: Gathered, shape: Shape, tallies: Tallies, rules: Rules) -> tup
 @kernel
 def _densities(stars: Gathered, shape: Shape, tallies: Tallies, kinematics: Floats) -> Densities:
     """The cluster's is members profile / its integral x kinematics x colour_ratio, over the field's equivalent."""
-    n, width = len(kinematics), (2 ** (1 / (shape.slope - 1)) - 1) / shape.r50_deg**2
+    n, width = len(kinematics), width_of(shape.slope) / shape.r50_deg**2
     pull, ring_pull = np.empty(n), np.empty(RINGS)
     for i in range(n):
         pull[i] = 1 / (1 + width * ((stars.offsets[0, i] - shape.x) ** 2 + (stars.offsets[1, i] - shape.y) ** 2))

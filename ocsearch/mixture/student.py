@@ -1,10 +1,11 @@
 """A Student t in motion and parallax, widened by each star's own errors: the one shape of cluster and field alike.
 
-Stars run along the last axis. A symmetric matrix is packed as (xx, yy, zz, xy, xz, yz).
+Stars run along the last axis. A symmetric matrix is packed as (xx, yy, zz, xy, xz, yz). The kernels work in the
+precision of the stars' arrays; single precision is twice as fast, and enough for the field's broad components.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,10 @@ UNPACK = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
 
 
 @kernel
-def invert(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> tuple[float, ...]:
+def invert(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> tuple[Any, ...]:
     """The packed inverse of a symmetric matrix, by cofactors, then the inverse's determinant."""
     a, d, e = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
-    s = 1.0 / (xx * a + xy * d + xz * e)
+    s = np.float32(1) / (xx * a + xy * d + xz * e)
     return a * s, (xx * zz - xz * xz) * s, (xx * yy - xy * xy) * s, d * s, e * s, (xy * xz - xx * yz) * s, s
 
 
@@ -36,8 +37,8 @@ def density(values: Floats, errors: Floats, mean: Floats, spread: Floats) -> tup
     With C = errors + spread, d = values - mean and nu = `DEGREES`, the share is (1 + d' C^-1 d / nu)^-((nu + 3) / 2),
     and the density is `PEAK` |C|^-1/2 times that.
     """
-    n = values.shape[1]
-    result, shape = np.empty(n), np.empty(n)
+    n, real = values.shape[1], values.dtype.type
+    result, shape, degrees, peak = np.empty(n, real), np.empty(n, real), real(DEGREES), real(PEAK)
     xx, yy, zz, xy, xz, yz = spread[0], spread[1], spread[2], spread[3], spread[4], spread[5]
     x0, y0, z0 = mean[0], mean[1], mean[2]
     for i in range(n):
@@ -46,10 +47,10 @@ def density(values: Floats, errors: Floats, mean: Floats, spread: Floats) -> tup
             errors[3, i] + xy, errors[4, i] + xz, errors[5, i] + yz,
         )  # fmt: skip
         x, y, z = values[0, i] - x0, values[1, i] - y0, values[2, i] - z0
-        q = DEGREES / (DEGREES + a * x * x + b * y * y + c * z * z + 2 * (d * x * y + e * x * z + f * y * z))
+        q = degrees / (degrees + a * x * x + b * y * y + c * z * z + real(2) * (d * x * y + e * x * z + f * y * z))
         q = q * q * q
         shape[i] = q * q
-        result[i] = PEAK * math.sqrt(determinant) * q * q
+        result[i] = peak * np.sqrt(determinant) * q * q
     return result, shape
 
 
@@ -74,11 +75,12 @@ def derivatives(values: Floats, errors: Floats, mean: Floats, spread: Floats, we
 @kernel
 def sums(
     values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats
-) -> tuple[Floats, Floats, Floats, float]:
+) -> tuple[Floats, Floats, Floats, Any]:
     """The sums of `Derivatives`, packed. They are kept in scalars so that the loop vectorises."""
     xx, yy, zz, xy, xz, yz = spread[0], spread[1], spread[2], spread[3], spread[4], spread[5]
     x0, y0, z0 = mean[0], mean[1], mean[2]
-    gx = gy = gz = ia = ib = ic = id_ = ie = if_ = sa = sb = sc = sd = se = sf = shared = 0.0
+    real = values.dtype.type
+    gx = gy = gz = ia = ib = ic = id_ = ie = if_ = sa = sb = sc = sd = se = sf = shared = real(0)
     for i in range(values.shape[1]):
         a, b, c, d, e, f, _ = invert(
             errors[0, i] + xx, errors[1, i] + yy, errors[2, i] + zz,
@@ -87,10 +89,10 @@ def sums(
         x, y, z = values[0, i] - x0, values[1, i] - y0, values[2, i] - z0
         u, v, t = a * x + d * y + e * z, d * x + b * y + f * z, e * x + f * y + c * z
         w = weights[i]
-        k = w * (DEGREES + 3) / (DEGREES + u * x + v * y + t * z)
+        k = w * real(DEGREES + 3) / (real(DEGREES) + u * x + v * y + t * z)
         gx, gy, gz = gx + k * u, gy + k * v, gz + k * t
         ia, ib, ic, id_, ie, if_ = ia + k * a, ib + k * b, ic + k * c, id_ + k * d, ie + k * e, if_ + k * f
         sa, sb, sc = sa + k * u * u - w * a, sb + k * v * v - w * b, sc + k * t * t - w * c
         sd, se, sf = sd + k * u * v - w * d, se + k * u * t - w * e, sf + k * v * t - w * f
-        shared += w * (a * a + b * b + 2 * d * d)
+        shared += w * (a * a + b * b + real(2) * d * d)
     return np.array((gx, gy, gz)), np.array((ia, ib, ic, id_, ie, if_)), np.array((sa, sb, sc, sd, se, sf)), shared

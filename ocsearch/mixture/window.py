@@ -5,12 +5,13 @@ table's own extremes lie far out in every tail.
 """
 
 from dataclasses import dataclass
+from math import exp, sqrt
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
-from ocsearch.stars import Floats
+from ocsearch.core.kernels import kernel
+from ocsearch.stars import Floats, Mask
 
 #: The logistic curve of this slope is the Student t's distribution function to within 0.005.
 _SLOPE = 1.62
@@ -18,7 +19,7 @@ _SLOPE = 1.62
 
 @dataclass(frozen=True)
 class Window:
-    """Limits on both motions and the parallax. Means and variances run along their last axis in that order."""
+    """Limits on both motions and the parallax."""
 
     low: Floats
     high: Floats
@@ -30,21 +31,26 @@ class Window:
         pad = 2 * (high - low) / values.shape[1] + 1e-3
         return cls(low - pad, high + pad)
 
-    def inside(self, mean: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
-        """The share on each axis, the derivative of its ln by the mean, and twice that by the variance."""
-        width = np.sqrt(variances) / _SLOPE
-        low, high = (self.low - mean) / width, (self.high - mean) / width
-        below, above = expit(low), expit(-high)
-        share, at_low, at_high = np.maximum(1 - below - above, 1e-6), below * (1 - below), above * (1 - above)
-        return share, (at_low - at_high) / (width * share), (low * at_low - high * at_high) / (variances * share)
-
     def share(self, mean: Floats, spread: Floats, errors: Floats) -> Floats:
         """For each star, the share of a component that its ``errors`` leave inside. Both are packed covariances."""
-        share = np.ones(errors.shape[1])
-        for axis in range(3 if len(share) else 0):
-            if min(mean[axis] - self.low[axis], self.high[axis] - mean[axis]) ** 2 < 9 * (
-                spread[axis] + errors[axis].max()
-            ):
-                width = np.sqrt(spread[axis] + errors[axis]) / _SLOPE
-                share *= expit((self.high[axis] - mean[axis]) / width) - expit((self.low[axis] - mean[axis]) / width)
+        share = np.ones(errors.shape[1], errors.dtype)
+        for axis in np.flatnonzero(self.cuts(mean, spread + errors.max(axis=1, initial=0))):
+            # tanh(x / 2) is 2 expit(x) - 1, and numpy's vectorises.
+            per_width = _SLOPE / 2 / np.sqrt(spread[axis] + errors[axis])
+            above, below = float(self.high[axis] - mean[axis]), float(mean[axis] - self.low[axis])
+            share *= (np.tanh(above * per_width) + np.tanh(below * per_width)) / 2
         return np.maximum(share, 1e-6)
+
+    def cuts(self, mean: Floats, covariance: Floats) -> Mask:
+        """The axes on which a limit lies within 3 sigma."""
+        return np.minimum(mean - self.low, self.high - mean) ** 2 < 9 * covariance[:3]
+
+
+@kernel
+def inside(low: float, high: float, mean: float, variance: float) -> tuple[float, float, float]:
+    """The share between two limits, the derivative of its ln by the mean, and twice that by the variance."""
+    width = sqrt(variance) / _SLOPE
+    low, high = (low - mean) / width, (high - mean) / width
+    below, above = 1 / (1 + exp(-low)) if low > -30 else 0.0, 1 / (1 + exp(high)) if high < 30 else 0.0
+    share, at_low, at_high = max(1 - below - above, 1e-6), below * (1 - below), above * (1 - above)
+    return share, (at_low - at_high) / (width * share), (low * at_low - high * at_high) / (variance * share)

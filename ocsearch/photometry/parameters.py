@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import inf, nan
+from math import inf, log, nan
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +13,7 @@ from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.priors import POSSIBLE, Priors
-from ocsearch.sky.frames import unit_vectors
+from ocsearch.sky.frames import length, unit_vectors
 from ocsearch.sky.galaxy import SUN_RADIUS_PC
 from ocsearch.stars import Floats, Stars
 
@@ -106,14 +106,14 @@ class Sightline:
         """
         x, y, _ = self._direction
         kpc = distance_pc(modulus) / 1000
-        radius = np.hypot(SUN_RADIUS_PC / 1000 - kpc * x, kpc * y)
+        radius = length(SUN_RADIUS_PC / 1000 - kpc * x, kpc * y)
         old_and_outer = np.interp(log_age, [8.8, 9.3], [0, 1]) * np.interp(radius, [10, 12], [0, 1])
         return np.interp(radius, [6.0, 12.0, 22.0], [0.15, -0.21, -0.46]) - 0.1 * old_and_outer
 
 
 def distance_pc(modulus: ArrayLike) -> Floats:
     """The distance of a true distance modulus."""
-    return 10 ** (1 + np.asarray(modulus) / 5)
+    return 10 * np.exp(np.multiply(modulus, log(10) / 5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,9 @@ class Trials:
 
     def quantiles(self, name: str, *levels: float) -> list[float]:
         """Of one of the `values`."""
-        return np.quantile(self.values[name], levels, weights=self.weights, method="inverted_cdf").tolist()
+        order = np.argsort(values := self.values[name])
+        below = self.weights[order].cumsum()
+        return values[order[below.searchsorted(np.multiply(levels, below[-1]))]].tolist()
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ from ocsearch.regions import Region
 from ocsearch.report.page import update_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Label, Rejection, row
-from ocsearch.results.summary import SourceRecord, Summary, joined, summarise
+from ocsearch.results.summary import SourceRecord, Summary, joined, summarise, unpacked
 from ocsearch.simulate import demo_sky
 from ocsearch.sky import pixels
 from ocsearch.sky.area import Area
@@ -123,10 +123,10 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         found = config.detector.united(each for table in search.tables("candidates") for each in candidates_in(table))
         weak, leads = _leads(found, config, run)
         tables, ranks = _analyse(leads, read, run), {lead.label.cluster_id: k for k, lead in enumerate(leads)}
-        clusters, again = _without_repeats(_ranked(joined(tables("clusters"), Cluster), ranks))
+        clusters, again = _without_repeats(_ranked(joined(unpacked(tables("clusters")), Cluster), ranks))
         clusters = _flagged_where_partial(related(clusters), leads, store, config)
         _refuse_a_loss(clusters["cluster_id"].tolist(), run)
-        rejected = _ranked(joined([*tables("rejected"), again, *weak], Rejection), ranks)
+        rejected = _ranked(joined([*unpacked(tables("rejected")), *again, *weak], Rejection), ranks)
         settled = settle(clusters, rejected, claims_in_survey(clusters, tables, read, run))
         clusters, rejected = settled.clusters, settled.rejected
         listed = _listed(clusters, read, run)
@@ -233,7 +233,7 @@ def _source(store: Store, read: Reading, run: Run) -> SourceRecord:
     if config.cuts != NO_CUTS or not config.area.is_whole_sky:
         tasks = [Task(str(shard.start), shard, shard.rows) for shard in shards_in(store, config.area)]
         stage = run.stage("counts", partial(survey_tasks.count, config), tasks, read.shard)
-        counts = sum((Counter(table.to_dict("records")[0]) for table in stage.tables("counts")), Counter())
+        counts = sum(map(Counter, unpacked(stage.tables("counts"))), Counter())
         counts += Counter(not_counted=sum(task.arguments.rows for task in tasks if task.key in stage.failures))
         counts += Counter(outside_area=store.n_stars - counts.total())
     is_partial = bool(_missing_in(store, config.area))
@@ -241,7 +241,7 @@ def _source(store: Store, read: Reading, run: Run) -> SourceRecord:
     return SourceRecord("survey", counts.pop("stars", 0), known.release, {**known.left_out, **counts}, notes)
 
 
-def _leads(found: list[Candidate], config: Config, run: Run) -> tuple[list[pd.DataFrame], list[Lead]]:
+def _leads(found: list[Candidate], config: Config, run: Run) -> tuple[list[dict], list[Lead]]:
     """Of the candidates in the area: the rows of those that need no analysis, and the rest."""
     inside = np.flatnonzero(config.area.contains([each.ra for each in found], [each.dec for each in found]))
     near, ids = rivals(found, config), cluster_ids([found[index] for index in inside], run.memory.get("ids", {}))
@@ -254,7 +254,7 @@ def _leads(found: list[Candidate], config: Config, run: Run) -> tuple[list[pd.Da
             leads.append(lead)
     if not run.failures:  # So a retry gives the ids of a run that never failed.
         run.memory["ids"] = {lead.label.cluster_id: place_of(lead.candidate) for lead in leads}
-    return [pd.DataFrame(weak)] if weak else [], leads
+    return weak, leads
 
 
 def _analyse(leads: list[Lead], read: Reading, run: Run) -> Callable[[str], Iterator[pd.DataFrame]]:
@@ -298,7 +298,7 @@ def _ranked(rows: pd.DataFrame, ranks: dict[str, int]) -> pd.DataFrame:
     return rows.sort_values("cluster_id", key=lambda ids: ids.map(ranks), kind="stable", ignore_index=True)
 
 
-def _without_repeats(clusters: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _without_repeats(clusters: pd.DataFrame) -> tuple[pd.DataFrame, list[dict]]:
     """The clusters, and as rejections those that are a stronger one again."""
     is_repeat = np.array(repeats(clusters), bool)
-    return clusters[~is_repeat], clusters[is_repeat].assign(reason=REPEAT)[list(row(Rejection()))]
+    return clusters[~is_repeat], clusters[is_repeat].assign(reason=REPEAT)[list(row(Rejection()))].to_dict("records")

@@ -12,6 +12,7 @@ from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.surroundings import Lead, analyse_among, cover_of, stars_around
 from ocsearch.regions import Region
+from ocsearch.results.summary import packed
 from ocsearch.sky.pixels import Cover
 from ocsearch.sources.store import Store
 from ocsearch.sources.store.manifest import Manifest, Shard, tally
@@ -67,7 +68,7 @@ def search(config: Config, given: tuple[Stars, Region | Tile]) -> dict[str, pd.D
 def count(config: Config, stars: Stars) -> dict[str, pd.DataFrame]:
     """How many stars pass the cuts, and how many each cut drops."""
     kept, left_out = config.cuts(stars)
-    return {"counts": pd.DataFrame([{"stars": len(kept), **left_out}])}
+    return {"counts": packed([{"stars": len(kept), **left_out}])}
 
 
 def analyse(

@@ -38,8 +38,10 @@ def claim(config: Config, provenance: Provenance, found: Found) -> dict[str, pd.
     if fit.evidence < LEAST_EVIDENCE:
         return tables
     listed = fit.odds > LEAST_LISTED
-    stars = config.zero_point(stars[listed], provenance).assign(cluster_id=cluster_id, probability=0, is_member=False)
-    return tables | {"tail_claims": as_members(stars).assign(odds=fit.odds[listed], along_pc=fit.along_pc[listed])}
+    stars = as_members(
+        config.zero_point(stars[listed], provenance), cluster_id=cluster_id, probability=0, is_member=False
+    )
+    return tables | {"tail_claims": stars.assign(odds=fit.odds[listed], along_pc=fit.along_pc[listed])}
 
 
 def claims_in_field(
@@ -131,45 +133,47 @@ class Settled:
     clusters: pd.DataFrame
     rejected: pd.DataFrame
     _tables: Tables
-    #: The stars that may be in the tails of each cluster that could show any.
-    _stars: Mapping[str, pd.DataFrame | None]
+    #: The clusters that could show tails, and the stars that may be in those.
+    _judged: pd.Index
+    _stars: pd.DataFrame | None = None
 
     def members(self) -> Iterator[pd.DataFrame]:
         """The tasks' tables of members, one at a time."""
-        kept = set(self.clusters["cluster_id"])
         for part in self._tables("members"):
-            names = part["cluster_id"].unique()
-            if all(name in kept and name not in self._stars for name in names):
-                yield part
-            else:
-                groups = part.groupby("cluster_id", sort=False)
-                yield from (self._with_tails(name, listed) for name, listed in groups if name in kept)
+            part = part[part["cluster_id"].isin(self.clusters["cluster_id"])]
+            names, chance = pd.Index(part["cluster_id"].unique()), part["tail_probability"]
+            part = part.assign(tail_probability=chance.mask(part["cluster_id"].isin(self._judged), 0))
+            if self._stars is not None and len(stars := self._stars[self._stars["cluster_id"].isin(names)]):
+                part = _with_tails(part, stars, names)
+            yield part
 
-    def _with_tails(self, name: str, listed: pd.DataFrame) -> pd.DataFrame:
-        if name not in self._stars:
-            return listed
-        if (stars := self._stars[name]) is None:
-            return listed.assign(tail_probability=np.float32(0))
-        new = stars.loc[~stars["source_id"].isin(listed["source_id"]), list(listed)]
-        table = pd.concat([listed, new]).sort_values("source_id", ignore_index=True)
-        probability = table["source_id"].map(stars.set_index("source_id")["tail_probability"]).fillna(0)
-        return table.assign(tail_probability=probability.astype(np.float32), is_tail=probability > 0.5)
+
+def _with_tails(listed: pd.DataFrame, stars: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """Members together with the stars of their tails, by the order of the clusters' ``names`` and then by id."""
+    keys = ["cluster_id", "source_id"]
+    table = pd.concat([listed, stars[list(listed)]]).drop_duplicates(keys)
+    table = table.take(np.lexsort((table["source_id"], names.get_indexer(table["cluster_id"])))).reset_index(drop=True)
+    probability = table[keys].merge(stars, "left", keys)["tail_probability"].fillna(table["tail_probability"])
+    return table.assign(tail_probability=probability.astype(np.float32), is_tail=probability > 0.5)
 
 
 def settle(clusters: pd.DataFrame, rejected: pd.DataFrame, tables: Tables) -> Settled:
     """Decide among the claims of all of a run's clusters. Of two rows of one cluster, the stronger has its tails."""
     fits = list(tables("tail_fits"))
     if not fits:
-        return Settled(clusters, rejected, tables, {})
+        return Settled(clusters, rejected, tables, pd.Index([]))
     evidence = pd.concat(fits).set_index("cluster_id")["evidence"]
     evidence = evidence[evidence.index.isin(clusters["cluster_id"][~np.array(repeats(clusters), bool)])]
-    stars: dict[str, pd.DataFrame] = {}
+    listed = None
     within: dict[str, str] = {}
     if claims := [part[part["cluster_id"].isin(evidence.index)] for part in tables("tail_claims")]:
         evidence, listed, within = _contested(evidence, pd.concat(claims, ignore_index=True), clusters, tables)
-        stars = dict(iter(listed.groupby("cluster_id")))
     evidence = evidence[evidence.index.isin(_old_enough(clusters))]
-    along = {name: each["along_pc"][each["tail_probability"] > 0.5].to_numpy() for name, each in stars.items()}
+    along = {}
+    if listed is not None:
+        listed = listed[listed["cluster_id"].isin(evidence.index)]
+        groups = listed[listed["tail_probability"] > 0.5].groupby("cluster_id")["along_pc"]
+        along = {name: each.to_numpy() for name, each in groups}
     found = {name: Tails.of(value, along.get(name, np.empty(0))) for name, value in evidence.items()}
     values = pd.DataFrame([published(found.get(name, Tails())) for name in clusters["cluster_id"]], clusters.index)
     clusters = clusters.assign(**values)
@@ -183,7 +187,7 @@ def settle(clusters: pd.DataFrame, rejected: pd.DataFrame, tables: Tables) -> Se
         richest = clusters.sort_values("n_members", ascending=False, kind="stable").groupby("complex_id")["cluster_id"]
         names = clusters["complex_id"].mask(clusters["complex_id"].isin(within), richest.transform("first"))
         clusters = clusters.assign(complex_id=names.where(richest.transform("size") > 1, ""))
-    return Settled(clusters, rejected, tables, {name: stars.get(name) for name in evidence.index})
+    return Settled(clusters, rejected, tables, evidence.index, listed)
 
 
 def _old_enough(clusters: pd.DataFrame) -> list[str]:

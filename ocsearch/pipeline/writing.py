@@ -18,7 +18,7 @@ from ocsearch.pipeline.references import references
 from ocsearch.report.page import update_page, write_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import ClusterInField, Rejection, row
-from ocsearch.results.summary import Summary, no_members
+from ocsearch.results.summary import Summary, no_members, packed
 from ocsearch.sources.store.manifest import digest
 from ocsearch.sources.tables.batches import file_stamp
 
@@ -43,8 +43,8 @@ def tables(
 
             figure = cluster_figure.cluster_figure(outcome, references(config.inputs).isochrones)
             style.save(figure, figures / outcome.label.cluster_id)
-    found = {"clusters": pd.DataFrame(clusters), "members": pd.concat(members, ignore_index=True)} if clusters else {}
-    return found | ({"rejected": pd.DataFrame(rejected)} if rejected else {})
+    found = {"clusters": packed(clusters), "members": pd.concat(members, ignore_index=True)} if clusters else {}
+    return found | ({"rejected": packed(rejected)} if rejected else {})
 
 
 def write(

@@ -133,19 +133,22 @@ class ClusterInField(Cluster):
     def members(self) -> pd.DataFrame:
         """Its rows of ``members.parquet``."""
         verdict = self.membership
-        table = self.field.stars.assign(
-            cluster_id=self.label.cluster_id, probability=verdict.probability, is_member=verdict.is_member
-        ).assign(**verdict.columns)
-        table = as_members(table.join(self.census.members))
-        listed = np.fmax(table["probability"], table["hybrid_probability"]) >= LEAST_LISTED
-        return table[listed | verdict.is_member].reset_index(drop=True)
+        listed = np.fmax(verdict.probability, verdict.columns.get("hybrid_probability", np.nan)) >= LEAST_LISTED
+        listed |= verdict.is_member
+        stars, own = self.field.stars[listed], {"probability": verdict.probability, "is_member": verdict.is_member}
+        given = {name: values[listed] for name, values in (own | dict(verdict.columns)).items()}
+        census = self.census.members.reindex(stars.index)
+        census["star_type"] = census["star_type"].astype(object).fillna("")
+        return as_members(stars, cluster_id=self.label.cluster_id, **given, **census)
 
 
-def as_members(stars: pd.DataFrame) -> pd.DataFrame:
+def as_members(stars: pd.DataFrame, **given: Any) -> pd.DataFrame:
     """Stars with the columns and types of ``members.parquet``, blank where they lack one, and in no tail as yet."""
-    table = stars.assign(is_tail=False).reindex(columns=list(MEMBER_COLUMNS))
-    table["star_type"] = table["star_type"].astype("str").fillna("")
-    return table.astype(MEMBER_COLUMNS)
+    values, table = {"is_tail": False, "star_type": "", **stars, **given}, {}
+    for name, kind in MEMBER_COLUMNS.items():
+        filled = np.full(len(stars), values.get(name, np.nan), object if kind == "str" else kind)
+        table[name] = pd.array(filled, "str") if kind == "str" else filled
+    return pd.DataFrame(table)
 
 
 def row(result: Cluster | Rejection) -> dict[str, Any]:

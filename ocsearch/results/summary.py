@@ -1,10 +1,13 @@
 """A finished run as tables, without its members."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import isfinite
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from astropy.table import Table
 
@@ -59,9 +62,18 @@ class Summary:
         return lines
 
 
-def joined(parts: Iterable[pd.DataFrame], kind: type[Cluster] | type[Rejection]) -> pd.DataFrame:
+def joined(rows: Iterable[Mapping[str, Any]], kind: type[Cluster] | type[Rejection]) -> pd.DataFrame:
     """Rows of clusters or of rejections as one table, which has its columns and their types even when empty."""
-    return pd.concat([pd.DataFrame([row(kind())]).iloc[:0], *parts], ignore_index=True)
+    return pd.DataFrame([row(kind()), *rows]).iloc[1:].reset_index(drop=True)
+
+
+def packed(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    """Rows as a task stores them. As 200 columns, one cluster would take 15 ms to write and read."""
+    return pd.DataFrame({"row": [json.dumps(each, default=np.generic.item) for each in rows]})
+
+
+def unpacked(tables: Iterable[pd.DataFrame]) -> Iterator[dict[str, Any]]:
+    return (json.loads(text) for table in tables for text in table["row"].tolist())
 
 
 def no_members() -> pd.DataFrame:

@@ -18,22 +18,44 @@ ICRS_TO_GALACTIC = np.array(
 )
 
 
+def _cos_sin(degrees: ArrayLike) -> tuple[Floats, Floats]:
+    """One tangent costs a fraction of a cosine and a sine."""
+    return _doubled(np.tan(np.asarray(degrees, float) * (np.pi / 360)))
+
+
+def _doubled(tangent: Floats) -> tuple[Floats, Floats]:
+    """The cosine and the sine of twice the angle."""
+    scale = 2 / (1 + tangent * tangent)
+    return scale - 1, scale * tangent
+
+
+def _vectors(x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Floats:
+    vectors = np.empty((*np.broadcast(x, y, z).shape, 3))
+    vectors[..., 0], vectors[..., 1], vectors[..., 2] = x, y, z
+    return vectors
+
+
 def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> Floats:
     """Directions, of shape (..., 3), from longitudes and latitudes in degrees."""
-    lon, lat = np.broadcast_arrays(np.radians(lon, dtype=float), np.radians(lat, dtype=float))
-    across = np.cos(lat)
-    return np.stack([across * np.cos(lon), across * np.sin(lon), np.sin(lat)], axis=-1)
+    (cos, sin), (across, up) = _cos_sin(lon), _cos_sin(lat)
+    return _vectors(across * cos, across * sin, up)
 
 
 def lon_lat(vectors: Floats) -> tuple[Floats, Floats]:
     """Longitudes (0 to 360) and latitudes in degrees of vectors of any length."""
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+    x, y, z = vectors[..., 0], vectors[..., 1], vectors[..., 2]
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, length(x, y)))
+
+
+def length(x: Floats, y: Floats) -> Floats:
+    """`np.hypot` without its care for overflow, which makes that five times slower."""
+    return np.sqrt(x * x + y * y)
 
 
 def east_north(lon: ArrayLike, lat: ArrayLike) -> tuple[Floats, Floats]:
     """The directions in which longitude and latitude grow."""
-    return unit_vectors(np.add(lon, 90.0), 0.0), unit_vectors(lon, np.add(lat, 90.0))
+    (cos, sin), (across, up) = _cos_sin(lon), _cos_sin(lat)
+    return _vectors(-sin, cos, 0 * up), _vectors(-up * cos, -up * sin, across)
 
 
 def to_galactic(ra: ArrayLike, dec: ArrayLike) -> tuple[Floats, Floats]:
@@ -79,9 +101,10 @@ class Plane:
 
     def project(self, ra: ArrayLike, dec: ArrayLike) -> tuple[Floats, Floats]:
         """(x, y) of sky positions."""
-        east, north, along = np.moveaxis(unit_vectors(ra, dec) @ self.axes.T, -1, 0)
-        scale = np.degrees(np.sqrt(2 / np.maximum(1 + along, 1e-12)))
-        return scale * east, scale * north
+        (cos, sin), (across, up) = _cos_sin(np.asarray(ra, float) - self.ra), _cos_sin(dec)
+        (own_across, own_up), inwards = _cos_sin(self.dec), across * cos
+        scale = np.sqrt(2 / np.maximum(1 + own_across * inwards + own_up * up, 1e-12)) * (180 / np.pi)
+        return scale * across * sin, scale * (own_across * up - own_up * inwards)
 
     def deproject(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         """(ra, dec) of points of the plane."""
@@ -97,12 +120,11 @@ class Plane:
         """
         # By Napier's analogies, tan(angle / 2) = tan(half the step in ra) sin(mean dec) / cos(half the step in dec).
         ra, dec = np.asarray(ra, float), np.asarray(dec, float)
-        half = np.tan(np.radians(ra - self.ra) / 2) * np.sin(np.radians(dec + self.dec) / 2)
-        half /= np.cos(np.radians(dec - self.dec) / 2)
-        return 2 / (1 + half**2) - 1, 2 * half / (1 + half**2)
+        step, own, other = (np.tan(each * (np.pi / 360)) for each in (ra - self.ra, self.dec, dec))
+        return _doubled(step * (own + other) / (1 + own * other))
 
     def motions(self, stars: Stars) -> Floats:
         """Motions along x and y, of shape (stars, 2). Unlike east and north, those axes agree around a pole."""
         cos, sin = self.twist(stars["ra"], stars["dec"])
         pmra, pmdec = columns(stars, ("pmra", "pmdec")).T
-        return np.column_stack([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec])
+        return np.array([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec]).T

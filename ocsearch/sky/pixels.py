@@ -59,10 +59,14 @@ def children(pixels: Integers) -> Integers:
     return (4 * pixels[:, None] + np.arange(4)).ravel()
 
 
+def _edges(pixels: ArrayLike, order: int, step_deg: float) -> KDTree:
+    per_side = int(np.clip(np.ceil(1.5 * size_deg(order) / step_deg), 1, 2048))
+    return KDTree(outlines(pixels, order, per_side).reshape(-1, 3), 32, compact_nodes=False, balanced_tree=False)
+
+
 def distance_to(pixels: ArrayLike, order: int, step_deg: float) -> Callable[[Floats], Floats]:
     """A function from unit vectors to their angle from the pixels' edges, negative inside, good to ``step_deg`` / 2."""
-    per_side = int(np.clip(np.ceil(1.5 * size_deg(order) / step_deg), 1, 2048))
-    edges = KDTree(outlines(pixels, order, per_side).reshape(-1, 3), compact_nodes=False)
+    edges = _edges(pixels, order, step_deg)
 
     def distance_deg(vectors: Floats) -> Floats:
         inside = np.isin(at(*frames.lon_lat(vectors), order), pixels)
@@ -89,10 +93,31 @@ class Cover:
 
         ``distance_deg`` gives the angle from unit vectors to the shape's edge, negative inside it.
         """
+        return cls._descended(lambda pixels, order: distance_deg(centres(pixels, order)) - reach_deg, finest)
+
+    @classmethod
+    def around(cls, core: ArrayLike, core_order: int, reach_deg: float, finest: int) -> "Cover":
+        """The same around some pixels."""
+        step_deg, core = size_deg(finest), np.asarray(core)
+        # The edge is sampled, which overstates distances from it by up to half a step.
+        edges, reach_deg = _edges(core, core_order, step_deg), float(np.hypot(reach_deg, step_deg))
+
+        def beyond_deg(pixels: Integers, order: int) -> Floats:
+            beyond = np.full(len(pixels), -np.inf)
+            outside = ~np.isin(pixels >> 2 * max(order - core_order, 0), core) | (order < core_order)
+            farthest = np.radians(reach_deg + radius_deg(order))
+            chords = edges.query(centres(pixels[outside], order), distance_upper_bound=farthest)[0]
+            beyond[outside] = frames.chord_to_deg(chords) - reach_deg
+            return beyond
+
+        return cls._descended(beyond_deg, finest)
+
+    @classmethod
+    def _descended(cls, beyond_deg: Callable[[Integers, int], Floats], finest: int) -> "Cover":
         starts, stops = [], []
         pixels: Integers = np.arange(12)
         for order in range(finest + 1):
-            beyond = distance_deg(centres(pixels, order)) - reach_deg
+            beyond = beyond_deg(pixels, order)
             touches = beyond <= radius_deg(order)
             settled = touches if order == finest else beyond <= -radius_deg(order)
             starts.append(pixels[settled] << 2 * (FINEST - order))
@@ -114,3 +139,12 @@ class Cover:
         """Whether it shares a pixel with each closed run from ``first`` to ``last``."""
         following = np.searchsorted(self.stops, first, side="right")
         return np.append(self.starts, n_pixels(FINEST))[following] <= last
+
+    def among(self, pixels: Integers) -> Integers:
+        """The places of those of some ascending pixels that lie in it."""
+        if not len(pixels):
+            return np.empty(0, np.int64)
+        runs = slice(self.stops.searchsorted(pixels[0], "right"), self.starts.searchsorted(pixels[-1], "right"))
+        first, end = pixels.searchsorted(np.array([self.starts[runs], self.stops[runs]], pixels.dtype))
+        sizes = end - first
+        return np.repeat(end - sizes.cumsum(), sizes) + np.arange(sizes.sum())

@@ -66,7 +66,5 @@ class Loaded:
         return min(np.floor(10 * float(g_mag[stars])) / 10 if len(g_mag) > stars else 25.0, selection.max_g)
 
     def _rows(self, cover: Cover, selection: Selection) -> Integers:
-        first, end = self._pixel.searchsorted([cover.starts, cover.stops])
-        sizes = end - first
-        rows = self._order[np.repeat(end - sizes.cumsum(), sizes) + np.arange(sizes.sum())]
+        rows = self._order[cover.among(self._pixel)]
         return rows[selection.keeps(take(self._judged, rows))]

@@ -45,7 +45,9 @@ def test_scores_are_those_of_all_pairs_with_their_colours():
     order = np.lexsort((table[2], cell))
     table, cell = table.take(order, 1), cell[order]
     seeds = scores.Seeds(np.arange(n), *(np.full(n, value) for value in (radius, spread, spread, total)))
-    found = scores.score(scores.Table(*table), scores.Grid(cell, cell.searchsorted(np.arange(37)), 6), seeds)[0]
+    starts = (scores.SLOTS * cell + scores.slot_of(table[2])).searchsorted(np.arange(36 * scores.SLOTS + 1))
+    padded = scores.Table(*np.pad(table, ((0, 0), (0, scores.LANES)), "edge"))
+    found = scores.score(padded, scores.Grid(cell, starts, 6), seeds)[0]
     assert (found > 0).sum() > 100
     assert np.allclose(found, plain_scores(table, radius, total, spread, colour_weights(*table[9:])), rtol=1e-3)
     assert not np.allclose(found, plain_scores(table, radius, total, spread, 1.0), rtol=0.1)

@@ -84,7 +84,7 @@ def test_costliest_first_and_tables_in_key_order(opened):
         with pytest.raises(ValueError, match="key a is used twice"):
             run.stage("t", toy, tasks("aa"))
     assert keys[::-1] == CALLS
-    assert [table.name[0] for table in stage.tables("rows")] == sorted(keys) == stage.keys
+    assert list(pd.concat(stage.tables("rows")).name.unique()) == sorted(keys) == stage.keys
     assert stage.read("a", "rows").source_id[0] == BIG_ID
     assert not list(stage.tables("other"))
     assert (stage.timings.peak_memory_mb > 10).all()

@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
+from sklearn.tree import DecisionTreeClassifier
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.cuts import Cuts
 from ocsearch.detect.fof import FriendsOfFriends
+from ocsearch.membership import forest
 from ocsearch.membership.forest import cross_validated
 from ocsearch.membership.hybrid import Hybrid
 from ocsearch.membership.upmask import Upmask, kde
@@ -58,17 +60,19 @@ def f1(chosen, members):
     return 2 * chosen[:members].sum() / (chosen.sum() + members)
 
 
-@pytest.mark.parametrize("dimensions", [1, 3])
-def test_nearest_equals_brute_force(dimensions):
-    points, centres = rng(1).normal(size=(500, dimensions)), rng(2).normal(size=(40, dimensions))
-    assert np.array_equal(nearest(points, centres), cdist(points, centres).argmin(axis=1))
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_nearest_equals_brute_force(is_sorted):
+    points, centres = rng(1).normal(size=(900, 3)), rng(2).normal(size=(140, 3))
+    points = points[points[:, 0].argsort()] if is_sorted else points
+    found = nearest(np.array(points.T, np.float32, order="C"), np.array(centres.T, np.float32, order="C"))
+    assert np.array_equal(found, cdist(points, centres).argmin(axis=1))
 
 
 def test_pair_counts_equal_brute_force():
-    x, y = rng().random((2, 50))
+    x, y = rng().random((2, 151))
     radii, pairs = np.array([0.1, 0.2, 0.5]), np.zeros((3, 3))
-    count_pairs(x, y, np.array([20, 0, 30]), radii**2, pairs)
-    for row, rows in ((0, slice(20)), (2, slice(20, 50))):
+    count_pairs(x, y, np.array([20, 0, 131]), radii**2, pairs)
+    for row, rows in ((0, slice(20)), (2, slice(20, 151))):
         assert np.array_equal(pairs[row], (pdist(np.column_stack([x, y])[rows])[:, None] < radii).sum(axis=0))
     assert not pairs[1].any()
 
@@ -116,6 +120,23 @@ def test_blank_and_constant_columns_do_no_harm():
     assert f1(probability > 0.8, 100) > 0.85
     points[:, :2] = 0
     assert not upmask(points).any()
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_tree_is_scikit_learns(count):
+    features, is_seen, votes = (
+        np.float32(rng().normal(size=(count, 800)).round(2)),
+        np.arange(800) % 2 == 0,
+        np.zeros(800),
+    )
+    labels = features.prod(axis=0) + rng(1).normal(0, 0.1, 800) > 0.3
+    examples = forest.Examples(features, np.argsort(features).astype(np.uint32), labels, (0.7, 2.3))
+    forest.vote(examples, is_seen, count, rng().random(800), votes)
+    plain = DecisionTreeClassifier(min_samples_leaf=forest.LEAF_STARS, class_weight={0: 0.7, 1: 2.3}, random_state=0)
+    expected = plain.fit(features.T[is_seen], labels[is_seen]).predict_proba(features.T[~is_seen])[:, 1]
+    # Where two features part a few stars equally well, each takes its own choice.
+    assert np.isclose(votes[~is_seen], expected).mean() > (0.99 if count == 1 else 0.85)
+    assert not votes[is_seen].any()
 
 
 def test_the_forest_cannot_recall_its_labels():

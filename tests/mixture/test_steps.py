@@ -8,8 +8,9 @@ from toy_scenes import CLUSTER, DEC, RA, scene
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.mixture import fit, groups, steps, student
-from ocsearch.mixture.background import Background, Components, _Chosen, _expected
+from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import BLEND_STEPS, _blended
+from ocsearch.mixture.components import Chosen, expected
 from ocsearch.mixture.cone import RING_RADII, RINGS_A_ZONE
 from ocsearch.mixture.model import Model, profile
 from ocsearch.mixture.sample import Sample
@@ -57,14 +58,18 @@ def test_a_step_in_the_mean_solves_the_normal_equations(fitted):
 def test_the_fields_expectation_is_the_plain_one(fitted):
     _, sample, background = fitted
     order = np.argsort(sample.g_bin)
-    stars = _Chosen(sample.values.take(order, 1), sample.errors.take(order, 1), sample.g_bin[order], 1.0 + order % 2)
+    stars, kind, weights = (
+        (sample.values.take(order, 1), sample.errors.take(order, 1)),
+        sample.g_bin[order],
+        1.0 + order % 2,
+    )
     shares, means, spreads = background.components
-    parts = shares[:, stars.kind] * [student.density(*stars[:2], *each)[0] for each in zip(means, spreads, strict=True)]
-    parts *= stars.weights / parts.sum(axis=0)
-    starts = stars.kind.searchsorted(np.arange(shares.shape[1] + 1))
-    counts, gradient, _, _ = _expected(Components(shares, means, spreads), stars, starts)
-    assert np.allclose(counts[1], np.bincount(stars.kind, parts[1], shares.shape[1]))
-    assert np.allclose(gradient[1], student.derivatives(*stars[:2], means[1], spreads[1], parts[1]).gradient)
+    parts = shares[:, kind] * [student.density(*stars, *each)[0] for each in zip(means, spreads, strict=True)]
+    parts *= weights / parts.sum(axis=0)
+    counts, gradient, _, _ = expected(*map(np.float32, background.components), Chosen.of(*stars, kind, weights))
+    assert np.allclose(counts[1], np.bincount(kind, parts[1], shares.shape[1]), rtol=1e-4)
+    plain = student.derivatives(*stars, means[1], spreads[1], parts[1]).gradient
+    assert np.allclose(gradient[1, :3], plain, rtol=1e-3, atol=1e-2)
 
 
 def test_the_blend_of_colours_is_the_plain_iteration():

@@ -7,7 +7,7 @@ import pytest
 
 from ocsearch.core.errors import InputError
 from ocsearch.photometry.classes import classify
-from ocsearch.photometry.fit import density
+from ocsearch.photometry.fit import counts, density
 from ocsearch.photometry.fit.diagram import DIAGRAMS, PlacedStars
 from ocsearch.photometry.fit.sampling import weigh
 from ocsearch.photometry.infrared import InfraredParameters, fit_infrared
@@ -215,19 +215,19 @@ def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star(node):
     stars = cluster(log_age=log_age, a_v=a_v, distance_pc=1000, g_limit=17)[0].dropna(subset="bp_rp").sort_values(G)
     g, colour = diagram.place(stars)
     sample = PlacedStars(g, colour, g, g, g, np.array([11.0, 14.0, 17.0]), g, np.array([[10, 20], [0.01, 0.01]]))
-    found, counts = tracks.density(sample, np.array([[log_age, 10, a_v, 0.05, spread, 0.4, 0, 0, 0.03]]).T)
+    found, binned = tracks.density(sample, np.array([[log_age, 10, a_v, 0.05, spread, 0.4, 0, 0, 0.03]]).T)
 
     def dust(x, a):
         return np.array([extinction(G, x, a), extinction(BP, x, a) - extinction(RP, x, a)])
 
     expected, in_bins = np.zeros(len(g)), np.zeros(3)
-    for t, (absolute, intrinsic, x, heavier) in enumerate(tracks.points[node, 9]):
+    for t, (absolute, intrinsic, x, number, _) in enumerate(np.moveaxis(tracks.points[node, 9], -1, 0)):
         hot = np.interp(x, [-0.35, -0.1, 0.4, 0.6], [0, 1, 1, 0])
         spun = 0.03 * hot * np.interp(absolute - absolute[139], [0, 4], [1, 0])
         unsettled = np.interp(log_age, [6.6, 7.5], [0.55, 0]) * np.clip(2 * x, 0, 1) * (np.arange(len(x)) < 140)
         seen = np.array([absolute + 10, intrinsic + 1.3 * spun]) + dust(x, a_v)
         smear = (dust(x, a_v + 0.1) - dust(x, a_v)) * spread / 0.1
-        for k, weight in enumerate(-np.diff(heavier) * (0.4 * tracks.shares[t] + 0.6 * (t == 0))):
+        for k, weight in enumerate(number[:-1] * (0.4 * tracks.shares[t] + 0.6 * (t == 0))):
             (m, c), step = seen[:, k : k + 2].mean(axis=1), seen[:, k + 1] - seen[:, k]
             floors = [0.05**2 + 0.0065**2 + 0.06**2 * (t > 0), 0.015**2 + 0.01**2 + (0.035 * max(x[k] - 0.8, 0)) ** 2]
             giant = 0.02 * np.clip(1 - absolute[k], 0, 6) * (k >= 140)
@@ -242,7 +242,25 @@ def test_the_density_matches_a_plain_sum_of_every_bell_at_every_star(node):
             expected += weight * bell / np.sqrt(np.linalg.det(shape))
             in_bins += weight * np.array([m < 11, 11 <= m < 14, 14 <= m < 17])
     assert found[0] == pytest.approx(expected, rel=2e-3, abs=1e-6)
-    assert counts[0] == pytest.approx(in_bins, rel=0.07, abs=3e-4)
+    assert binned[0] == pytest.approx(in_bins, rel=0.07, abs=3e-4)
+
+
+@pytest.mark.parametrize("above", [0.001, 5.0])
+def test_the_stars_and_counts_add_up_to_both_cases(above):
+    rng, bins, seen = np.random.default_rng(0), np.repeat([0, 1, 2], [12, 5, 3]), np.array([12.5, 5.5, 3.5])
+    probability, background, at_stars = rng.uniform(0.3, 1, (3, 20))
+    model, outliers = np.array([above, 0.2, 0.3, 0.6]), np.array([0.05, 0.1, 0.2])
+    stars = counts.Binned(probability, background, bins, seen, np.array([False, True]))
+    ratios, steps, odds = counts.weighed(at_stars[None], model[None], outliers[None], stars, -3.0)
+
+    def plain(expected):
+        ln_stars = np.log1p((1 - outliers[bins]) * probability * (at_stars / expected[bins] / background - 1)).sum()
+        z = np.diff(np.log(seen / expected)) / np.sqrt(1 / seen[1:] + 1 / seen[:-1] + [0.4**2, 1])
+        return ln_stars - 4.5 * np.log1p(z**2 / 8).sum() - np.log1p(seen.sum() / expected.sum() / 2000)
+
+    cut, whole = plain(model[1:]) - 3, plain(model[1:] + np.array([above, 0, 0]))
+    assert odds[0] == pytest.approx(cut - whole, abs=1e-5) and (odds[0] > 0) == (above > 1)
+    assert np.log(ratios).sum() - (steps**2).sum() / 2 == pytest.approx(np.logaddexp(cut, whole))
 
 
 def test_the_sampler_recovers_two_known_peaks_from_poor_guesses():

@@ -4,10 +4,12 @@ from astropy import units
 from astropy.coordinates import SkyCoord
 from hypothesis import example, given
 from hypothesis import strategies as st
+from scipy.ndimage import distance_transform_edt
+from scipy.spatial import Delaunay
 
 from ocsearch.mixture.sample import local_axes
 from ocsearch.sky import frames
-from ocsearch.sky.footprint import Footprint
+from ocsearch.sky.footprint import Footprint, _distances
 
 
 @given(st.floats(0, 360), st.floats(-90, 90))
@@ -39,3 +41,14 @@ def test_footprint_has_the_area_of_a_cone_with_a_hole():
     assert footprint.contains(np.array([0.3, -0.5, 0.9]), np.array([0, 0, 0.9])).tolist() == [False, True, False]
     rings = footprint.ring_areas(-0.5, 0, np.linspace(0, 0.4, 9))
     assert rings.sum() == pytest.approx(np.pi * 0.4**2, rel=0.01)
+
+
+@given(st.integers(0, 100), st.integers(3, 3000))
+def test_the_hull_and_the_gaps_are_scipys(seed, count):
+    points = np.random.default_rng(seed).normal(size=(count, 2)) @ [[1, 0.3], [0, 0.5]]
+    hull = Footprint.hull(*points.T)
+    cells = (np.indices(hull.covered.shape).reshape(2, -1).T + 0.5) * hull.cell_deg + points.min(axis=0)
+    assert np.array_equal(hull.covered.ravel(), Delaunay(points).find_simplex(cells) >= 0)
+    empty = np.random.default_rng(seed).random((60, 45)) > count / 10_000
+    empty[7, 9] = False
+    assert np.allclose(_distances(empty), distance_transform_edt(empty))

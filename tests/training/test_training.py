@@ -108,7 +108,7 @@ def test_train_writes_a_model_that_loads(tmp_path):
     rng = np.random.default_rng(0)
     fields = [saved(tmp_path / f"f{n}.parquet", field_stars(110, -20, 0.2, rng, 1200, 18)) for n in range(3)]
     for name, extra, negatives in (("hard", [], "ball"), ("paper", ["--as-paper"], "uniform")):
-        assert train("--members", *files, "--fields", *fields, "--out", tmp_path / name, "--scenes", 10, *extra) == 0
+        assert train("--members", *files, "--fields", *fields, "--out", tmp_path / name, "--scenes", 14, *extra) == 0
         counts = pd.read_csv(tmp_path / name / "confusion.csv", index_col=0)
         examples = pd.read_parquet(tmp_path / name / "examples.parquet")
         assert counts.drop(columns="format_version").loc["all"].sum() == len(examples)

@@ -146,7 +146,7 @@ def sanders_probabilities(field: Field, is_member: Mask) -> dict[str, Floats]:
         cluster = step_cluster(members, np.ones(len(members.values)), cluster)
     radius = radii_arcmin(field, mean_position(field.stars["ra"][is_member], field.stars["dec"][is_member]))
     others = np.flatnonzero(~is_member)
-    background = fit_field(stars[others[np.argsort(radius[others], kind="stable")[:NEIGHBOURS]]])
+    background = fit_field(stars[others[np.argsort(radius[others])[:NEIGHBOURS]]])
     return _probabilities(*_ln_ratios(stars, cluster, background), radius <= np.quantile(radius[is_member], 0.8))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ocsearch.candidates import Field
+from ocsearch.core.kernels import kernel
 from ocsearch.gaia.zero_point import corrected_parallax
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Integers, Mask, column, columns
 
@@ -32,13 +33,15 @@ class Kinematics:
         moved = sin**2 * (north - east) - 2 * cos * sin * cross
         in_motion, in_parallax = field.release.motion_covariance, field.release.parallax_covariance
         return cls(
-            np.column_stack([field.plane.motions(stars), corrected_parallax(stars)]),
-            np.column_stack([east + moved + in_motion, north - moved + in_motion, along + in_parallax]),
+            np.array([*field.plane.motions(stars).T, corrected_parallax(stars)]).T,
+            np.array([east + moved + in_motion, north - moved + in_motion, along + in_parallax]).T,
             cos * sin * (east - north) + (cos**2 - sin**2) * cross,
         )
 
     def __getitem__(self, rows: Mask | Integers) -> "Kinematics":
-        return Kinematics(self.values[rows], self.variances[rows], self.covariance[rows])
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        # Taken this way, each column stays contiguous, which makes all that follows several times quicker.
+        return Kinematics(self.values.T.take(rows, 1).T, self.variances.T.take(rows, 1).T, self.covariance[rows])
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,9 @@ def probability(ln_ratio: Floats, share: float) -> Floats:
 
 def fit_share(ln_ratio: Floats) -> float:
     """The most likely share N_c of the cluster among these stars, counting one more star for each side."""
-    share = 0.5
+    share, ratio = 0.5, np.exp(ln_ratio.clip(-500, 500))
     for _ in range(30):
-        share = (probability(ln_ratio, share).sum() + 1) / (len(ln_ratio) + 2)
+        share = ((ratio / (ratio + (1 - share) / share)).sum() + 1) / (len(ln_ratio) + 2)
     return float(share)
 
 
@@ -84,11 +87,20 @@ def fit_field(stars: Kinematics) -> Gaussian:
     centre = np.median(stars.values, axis=0)
     squared = (stars.values - centre) ** 2
     variance = np.median(squared, axis=0) / 0.455 + 1e-6
-    for _ in range(8):
-        total = variance + stars.variances
-        weights = (squared < FIELD_CLIP**2 * total) / total**2
-        variance = np.maximum(np.average(squared - stars.variances, axis=0, weights=weights + 1e-300), 0)
+    for axis in range(3):
+        for _ in range(8):
+            variance[axis] = _clipped_variance(squared[:, axis], stars.variances[:, axis], variance[axis])
     return Gaussian(centre, np.sqrt(variance))
+
+
+@kernel
+def _clipped_variance(squared: Floats, errors: Floats, variance: float) -> float:
+    excess = weights = 0.0
+    for i in range(len(squared)):
+        total = variance + errors[i]
+        weight = (squared[i] < FIELD_CLIP**2 * total) / total**2 + 1e-300
+        excess, weights = excess + weight * (squared[i] - errors[i]), weights + weight
+    return max(excess / weights, 0.0)
 
 
 def step_cluster(stars: Kinematics, weights: Floats, start: Gaussian) -> Gaussian:

@@ -72,17 +72,19 @@ class Upmask:
         focus
             Without one, the members are those of the densest concentration.
         """
-        points = np.column_stack([x, y, features]).astype(np.float64)
+        points = np.vstack([x, y, np.transpose(features)], dtype=np.float64).T
         if not 2 < points.shape[1] <= DIMENSIONS:
             raise ValueError(f"Expected 1 to {DIMENSIONS - 2} features; got {points.shape[1] - 2}.")
         focus = focus or Focus(np.ones(len(points), bool), np.nan)
         rows = np.flatnonzero(np.isfinite(points).all(axis=1))
-        # Random draws go by row, so the rows are put in an order of their own.
-        rows = rows[np.lexsort(points[rows].T)]
+        # Random draws go by row, so the rows are put in an order of their own: the one that is quickest for k-means.
+        rows = rows[np.argsort((points[:, 2] + 1e-7 * (points[:, 0] + np.pi * points[:, 1]))[rows])]
         probability = np.zeros(len(points))
         if len(rows) >= 2 * MIN_STARS:
             suspects = np.flatnonzero(focus.suspects[rows])
-            probability[rows[suspects]] = self._probability(_standardised(points[rows]), suspects, focus.radius, rng)
+            probability[rows[suspects]] = self._probability(
+                _standardised(points.T.take(rows, 1).T), suspects, focus.radius, rng
+            )
         return probability
 
     def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
@@ -141,7 +143,7 @@ def _unclustered(positions: Floats, suspects: Integers, rng: np.random.Generator
 
 def _standardised(points: Floats) -> Floats:
     """With the features in units of their interquartile range, which a few fast stars cannot inflate."""
-    spread = np.ptp(np.quantile(points[:, 2:], [0.25, 0.75], axis=0), axis=0)
+    spread = np.ptp(np.sort(points[:, 2:], axis=0)[[len(points) // 4, 3 * len(points) // 4]], axis=0)
     return points / np.r_[1, 1, np.where(spread > 0, spread, 1)]
 
 

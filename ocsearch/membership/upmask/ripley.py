@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ocsearch.core.kernels import kernel
+from ocsearch.core.kernels import kernel, unsigned
 from ocsearch.stars import Floats, Integers, Mask
 
 #: K is taken at the radii within which these shares of the field's pairs lie. In a square the last is a quarter of
@@ -18,6 +18,8 @@ PAIRS = 20_000
 #: The group sizes at which the critical value is simulated, and the trials at each. Smaller groups always fail.
 SIZES = np.array([5, 10, 20, 40, 80])
 TRIALS = 400
+#: About so many pairs are counted at once.
+BATCH = 4096
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,9 @@ class Ripley:
         """The test that a share ``false_alarms`` of the random groups of these stars pass."""
         first = rng.integers(len(x), size=PAIRS)
         second = (first + rng.integers(1, len(x), size=PAIRS)) % len(x)
-        squared_radii = np.quantile((x[first] - x[second]) ** 2 + (y[first] - y[second]) ** 2, SHARES)
+        squared_radii = np.sort((x[first] - x[second]) ** 2 + (y[first] - y[second]) ** 2)[(SHARES * PAIRS).astype(int)]
         sizes = np.repeat(np.minimum(SIZES, len(x) // 2), TRIALS)
-        rows = np.concatenate([_draws(len(x), size, rng) for size in sizes[::TRIALS]])
+        rows = np.concatenate([_draws(len(x), size, rng.random(TRIALS * size)) for size in sizes[::TRIALS]])
         simulated = _statistic(x[rows], y[rows], sizes, squared_radii).reshape(len(SIZES), TRIALS)
         return cls(squared_radii, np.quantile(simulated, 1 - false_alarms, axis=1))
 
@@ -46,15 +48,21 @@ class Ripley:
 
     def passes(self, x: Floats, y: Floats, labels: Integers) -> Mask:
         """Which stars are in a concentrated group."""
-        rows, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+        rows, sizes = np.argsort(labels), np.bincount(labels)
         statistic = _statistic(x[rows], y[rows], sizes, self.squared_radii)
         return ((sizes >= SIZES[0]) & (statistic > np.interp(sizes, SIZES, self.critical)))[labels]
 
 
-def _draws(stars: int, size: int, rng: np.random.Generator) -> Integers:
-    """The rows of `TRIALS` random groups, end to end; no group holds a star twice."""
-    usable = stars // size * size
-    return np.concatenate([rng.permutation(stars)[:usable] for _ in range(0, TRIALS * size, usable)])[: TRIALS * size]
+@kernel
+def _draws(stars: int, size: int, uniform: Floats) -> Integers:
+    """The rows of random groups, end to end, each from the first steps of a shuffle: none holds a star twice."""
+    rows, drawn = np.arange(stars), np.empty(len(uniform), np.int64)
+    for first in range(0, len(uniform), size):
+        for i in range(size):
+            j = i + int(uniform[first + i] * (stars - i))
+            drawn[first + i] = rows[j]
+            rows[i], rows[j] = rows[j], rows[i]
+    return drawn
 
 
 def _statistic(x: Floats, y: Floats, sizes: Integers, squared_radii: Floats) -> Floats:
@@ -68,13 +76,24 @@ def _statistic(x: Floats, y: Floats, sizes: Integers, squared_radii: Floats) -> 
 @kernel
 def count_pairs(x: Floats, y: Floats, sizes: Integers, squared_radii: Floats, pairs: Floats) -> None:
     """Add to ``pairs[group, radius]`` the group's pairs that are closer than each of the rising radii."""
-    end = 0
-    for group in range(len(sizes)):
-        end += sizes[group]
-        for i in range(end - sizes[group], end):
-            for j in range(i + 1, end):
-                squared = (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2
-                radius = len(squared_radii) - 1
-                while radius >= 0 and squared < squared_radii[radius]:
-                    pairs[group, radius] += 1
-                    radius -= 1
+    largest, end = sizes.max(), 0
+    # Star i is paired with star i + step, round the group's end, so that every loop is as long as the group.
+    twice, squared = np.empty((2, 2 * largest), np.float32), np.empty(BATCH + largest, np.float32)
+    for group, size in enumerate(sizes):
+        for i in range(size):
+            twice[0, i] = twice[0, size + i] = x[end + i] - x[end]
+            twice[1, i] = twice[1, size + i] = y[end + i] - y[end]
+        end, held = end + size, 0
+        for step in range(1, size // 2 + 1):
+            count = size if 2 * step < size else step
+            for i in unsigned(0, count):
+                dx, dy = twice[0, i] - twice[0, i + np.uint64(step)], twice[1, i] - twice[1, i + np.uint64(step)]
+                squared[i + np.uint64(held)] = dx * dx + dy * dy
+            held += count
+            if held >= BATCH or step == size // 2:
+                for radius in range(len(squared_radii)):
+                    limit, closer = np.float32(squared_radii[radius]), np.float32(0)
+                    for i in range(held):
+                        closer += np.float32(squared[i] < limit)
+                    pairs[group, radius] += closer
+                held = 0

@@ -104,16 +104,11 @@ class PlacedStars:
     colour_errors: Floats
 
     @cached_property
-    def n_in_first_bin(self) -> int:
-        """They come first."""
-        return int(np.count_nonzero(self.bin == 0))
-
-    @cached_property
-    def lookup(self) -> tuple[float, Integers, Floats]:
-        """A step in magnitude; and at each step from the brightest star, the next star and its colour's variance."""
+    def lookup(self) -> tuple[float, Floats]:
+        """A step in magnitude; and at each step from the brightest star, the variance of a colour."""
         step = 0.02
         levels = np.arange(self.magnitude[0], self.edges[-1] + 2 * step, step)
-        return step, np.searchsorted(self.magnitude, levels), np.interp(levels, *self.colour_errors) ** 2
+        return step, np.interp(levels, *self.colour_errors) ** 2
 
     def thinned(self, size: int) -> "PlacedStars":
         """At most about ``size`` stars: the fullest bins are thinned evenly, and the sparse bright ones kept whole."""

@@ -106,11 +106,11 @@ def climb(posterior: Posterior, starts: Floats, iterations: int, at_age: bool = 
     """
     low, high = posterior.bounds
     points, heights = np.clip(starts, low, high), np.full(len(starts), -np.inf)
-    covariances, moving = np.empty((len(starts), len(low), len(low))), np.arange(len(starts))
+    curvatures, moving = np.empty((len(starts), len(low), len(low))), np.arange(len(starts))
     for _ in range(iterations):
         here = points[moving]
         heights[moving], gradient, curvature = _expand(posterior, here)
-        covariances[moving] = np.linalg.inv(curvature)
+        curvatures[moving] = curvature
         pinned = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
         pinned[:, AGE] |= at_age
         step = np.linalg.solve(curvature + 1e9 * pinned[:, None] * np.eye(len(low)), gradient[..., None])[..., 0]
@@ -122,7 +122,7 @@ def climb(posterior: Posterior, starts: Floats, iterations: int, at_age: bool = 
         moving = moving[(gain > 0.05) & (at_age | (heights[moving] + 10 * gain > heights.max() - 10))]
         if not moving.size:
             break
-    return points, heights, covariances
+    return points, heights, np.linalg.inv(curvatures)
 
 
 def _expand(posterior: Posterior, points: Floats) -> tuple[Floats, Floats, Floats]:

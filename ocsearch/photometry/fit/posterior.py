@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
+from ocsearch.photometry.fit.counts import Binned, heavy_tailed, weighed
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import PlacedStars
 from ocsearch.photometry.parameters import FITTED, Sightline, distance_pc
@@ -25,11 +26,6 @@ HALO_METALLICITY, HALO_SCATTER = -1.2, 0.5
 MODEL_OFFSET = 0.08
 #: The usual spread in colour that rotation gives a turn-off.
 USUAL_ROTATION = 0.028
-#: How far a real luminosity function strays from the model's between neighbouring bins, in natural logarithms.
-COUNT_SCATTER = 0.4
-#: Clusters born with more stars above 0.5 solar masses than this are the rarer, the more they have. Without that, a
-#: few bright stars could be the tip of any sequence at all.
-USUAL_RICHNESS = 2000.0
 #: The prior on the differential A_V is this wide in its logarithm. A wider one lets it absorb field stars.
 DIFFERENTIAL_SCATTER = 0.35
 #: A list that was cut at the bright end may have been cut anywhere within this many magnitudes.
@@ -104,7 +100,7 @@ class Posterior:
             self._metal_residual(trials, metallicity),
             # Clusters dissolve, and the youngest are hidden in their clouds.
             np.maximum(log_age - 9.0, 0) / 0.5 + np.maximum(6.8 - log_age, 0) / 0.3,
-            _heavy_tailed(2 * a_v / sightline.dusty_a_v(modulus)),
+            heavy_tailed(2 * a_v / sightline.dusty_a_v(modulus)),
             trials[:, DIFFERENTIAL:DIMENSIONS],
             np.maximum(metallicity - np.interp(log_age, RICH_LOG_AGES, RICH_METALLICITIES), 0) / RICH_SCATTER,
             *(sightline.priors[name].sigmas(value) for name, value in values if sightline.priors[name].error),
@@ -116,21 +112,11 @@ class Posterior:
 
     def cases(self, trials: Floats) -> tuple[Floats, Floats, Floats]:
         """`parts` of the likelier case, raised to the sum of both; and the probability that the members were cut."""
-        sample, n = self.sample, self.sample.n_in_first_bin
-        density, counts = self.expected(trials)
-        counts = np.maximum(counts, 0) + 1e-9
-        cut, whole = counts[:, 1:], counts[:, 1:].copy()
-        whole[:, 0] += counts[:, 0]
-        belongs = (1 - self.outlier_shares(trials))[:, sample.bin] * sample.probability
-        ratio = density / (whole[:, sample.bin] * sample.background)
-        stars = np.log1p(belongs * (ratio - 1))
-        if_cut = np.log1p(belongs[:, :n] * (ratio[:, :n] * (whole[:, :1] / cut[:, :1]) - 1))
-        steps, steps_if_cut = self._count_residuals(np.array([whole, cut]))
-        odds = self._cut_log_odds + (if_cut - stars[:, :n]).sum(axis=1) - (steps_if_cut**2 - steps**2).sum(axis=1) / 2
-        chosen = odds > 0
-        stars[chosen, :n], steps[chosen] = if_cut[chosen], steps_if_cut[chosen]
-        stars += (np.log1p(np.exp(-np.abs(odds))) + chosen * self._cut_log_odds)[:, None] / stars.shape[1]
-        return stars, np.column_stack([*self.priors(trials), steps]), expit(odds)
+        sample, (density, counts) = self.sample, self.expected(trials)
+        is_incomplete = sample.edges[2:] > self.tracks.diagram.complete
+        seen = Binned(sample.probability, sample.background, sample.bin, sample.counts + 0.5, is_incomplete)
+        ratios, steps, odds = weighed(density, counts, self.outlier_shares(trials), seen, self._cut_log_odds)
+        return np.log(ratios), np.column_stack([*self.priors(trials), steps]), expit(odds)
 
     @cached_property
     def _cut_log_odds(self) -> float:
@@ -162,25 +148,7 @@ class Posterior:
         share = expit((trials[:, AGE] - 9.97) / 0.02) / 2
         return np.sqrt(np.abs(2 * np.logaddexp(np.log1p(-share) + disc, np.log(share) + halo)))
 
-    def _count_residuals(self, expected: Floats) -> Floats:
-        """Steps in the log ratio of seen to expected stars, and how rare so rich a cluster is.
-
-        Where stars may be missing, a fall costs little.
-        """
-        seen = self.sample.counts + 0.5
-        steps = np.diff(np.log(seen / expected))
-        incomplete = self.sample.edges[2:] > self.tracks.diagram.complete
-        scatter = np.where(incomplete & (steps < 0), 1.0, COUNT_SCATTER)
-        rarity = np.sqrt(2 * np.log1p(seen.sum() / expected.sum(axis=-1) / USUAL_RICHNESS))
-        steps = _heavy_tailed(steps / np.sqrt(1 / seen[1:] + 1 / seen[:-1] + scatter**2))
-        return np.concatenate([steps, rarity[..., None]], axis=-1)
-
 
 def usual_differential_a_v(a_v: Floats) -> Floats:
     """The centre of the prior: the more dust, the more it varies across a cluster."""
     return 0.03 + 0.05 * a_v
-
-
-def _heavy_tailed(z: Floats) -> Floats:
-    """The residual whose Gaussian is Student's t of ``z``, with 8 degrees of freedom."""
-    return np.sign(z) * np.sqrt(9 * np.log1p(z**2 / 8))

@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from scipy.special import gammaincinv, logsumexp, ndtri
+from scipy.special import gammaincinv, ndtri
 
 from ocsearch.photometry.fit.posterior import DIMENSIONS, Posterior
 from ocsearch.stars import Floats
@@ -34,7 +34,7 @@ def weigh(posterior: Posterior, centres: Floats, heights: Floats, covariances: F
         trials, values = np.vstack([trials, new]), np.r_[values, posterior(new)]
         densities = [_densities(trials, *proposal) for proposal in proposals]
         log_weights = values - np.log(sum(density.sum(axis=0) for density in densities))
-        weights = np.exp(log_weights - logsumexp(log_weights))
+        weights = np.exp(log_weights - log_weights.max())
         # One lucky trial must neither decide the answer nor collapse the next proposal (Ionides 2008).
         weights = np.minimum(weights, np.sort(weights)[-5:].mean())
         weights /= weights.sum()
@@ -48,12 +48,13 @@ def weigh(posterior: Posterior, centres: Floats, heights: Floats, covariances: F
 
 def _shares(log_masses: Floats, power: float) -> Floats:
     """Each peak's part of the next round: a power below 1 keeps the lesser ones under watch."""
-    return np.exp(power * log_masses - logsumexp(power * log_masses))
+    masses = np.exp(power * (log_masses - log_masses.max()))
+    return masses / masses.sum()
 
 
 def _densities(trials: Floats, centres: Floats, roots: Floats, sizes: np.ndarray) -> Floats:
     """How densely each component has sampled the place of each trial, up to a constant."""
-    chi2 = (((trials - centres[:, None]) @ np.linalg.inv(roots).mT) ** 2).sum(axis=2)
+    chi2 = ((np.linalg.inv(roots) @ (trials.T.copy() - centres[..., None])) ** 2).sum(axis=1)
     return (sizes / np.linalg.det(roots))[:, None] * (1 + chi2 / FREEDOM) ** (-(FREEDOM + DIMENSIONS) / 2)
 
 

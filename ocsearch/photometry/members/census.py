@@ -10,7 +10,8 @@ from ocsearch.core.measures import measure
 from ocsearch.gaia.instrument import colour_error
 from ocsearch.gaia.release import DR3
 from ocsearch.gaia.zero_point import corrected_parallax
-from ocsearch.photometry.fit.density import CONTRACTING_LOG_AGES, CONTRACTING_SCATTER, COOL_COLOUR
+from ocsearch.photometry.fit.bells import COOL_COLOUR
+from ocsearch.photometry.fit.density import CONTRACTING_LOG_AGES, CONTRACTING_SCATTER
 from ocsearch.photometry.fit.diagram import DIAGRAMS
 from ocsearch.photometry.isochrones import BP, RP, G, Isochrones
 from ocsearch.photometry.members.placing import Observed, Placed, place

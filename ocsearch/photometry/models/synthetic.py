@@ -15,6 +15,7 @@ MIN_MASS_RATIO = 0.1
 #: Taken where a fit gives none.
 USUAL_BINARY_FRACTION = 0.35
 _BREAK = 0.5
+_PER_MAG = 0.4 * np.log(10)
 
 
 def imf_above(mass: ArrayLike) -> Floats:
@@ -35,7 +36,7 @@ def system_magnitudes(isochrone: Isochrone, mass: Floats, companion_mass: Floats
     for band, values in isochrone.magnitudes.items():
         primary = np.interp(mass, isochrone.initial_mass, values)
         companion = np.interp(companion_mass, isochrone.initial_mass, values, left=np.inf)
-        magnitudes[band] = primary - 2.5 * np.log10(1 + 10 ** (0.4 * (primary - companion)))
+        magnitudes[band] = primary - np.log(1 + np.exp(_PER_MAG * (primary - companion))) / _PER_MAG
     return magnitudes
 
 

@@ -1,6 +1,5 @@
 """A run of `ocsearch field`: one task for each file, target or listed cluster."""
 
-import json
 from collections import Counter
 from dataclasses import asdict, replace
 from functools import partial
@@ -21,7 +20,7 @@ from ocsearch.pipeline.tails import settle
 from ocsearch.report.page import update_page
 from ocsearch.results import outputs
 from ocsearch.results.cluster import Cluster, Rejection
-from ocsearch.results.summary import SourceRecord, Summary, joined, summarise
+from ocsearch.results.summary import SourceRecord, Summary, joined, packed, summarise, unpacked
 from ocsearch.results.targets import target_table
 
 
@@ -40,12 +39,12 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         tasks = [Task(job.label.cluster_id, job, sum(map(sizes.__getitem__, job.files))) for job in jobs]
         perform = partial(_perform, settings, run.new / outputs.FIGURES if config.figures else None)
         stage = run.stage("fields", perform, tasks, partial(_narrowed, config, stamps))
-        sources = [SourceRecord(**json.loads(table["source"][0])) for table in stage.tables("source")]
+        sources = [SourceRecord(**each) for each in unpacked(stage.tables("source"))]
         failures = {job.label: stage.failures[key] for job in jobs if (key := job.label.cluster_id) in stage.failures}
-        clusters = joined(stage.tables("clusters"), Cluster)
+        clusters = joined(unpacked(stage.tables("clusters")), Cluster)
         if config.inputs.targets:
             flag_repeated_targets(clusters)
-        rejected = joined(stage.tables("rejected"), Rejection)
+        rejected = joined(unpacked(stage.tables("rejected")), Rejection)
         settled = settle(clusters, rejected, stage.tables)
         clusters, rejected = settled.clusters, settled.rejected
         named = {f"{label.target or label.field} ({label.cluster_id})": why for label, why in failures.items()}
@@ -100,7 +99,7 @@ def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, 
         figure = cluster_figure.field_figure(done.stars, f"{source.name}: no cluster", "simulated_sky" in source.notes)
         style.save(figure, figures / job.label.cluster_id, ("png",))
         source = replace(source, figure=job.label.cluster_id)
-    return found | dict(done.tables) | {"source": pd.DataFrame({"source": [json.dumps(asdict(source))]})}
+    return found | dict(done.tables) | {"source": packed([asdict(source)])}
 
 
 def _with_centres(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> list[Job]:

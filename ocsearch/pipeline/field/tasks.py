@@ -237,7 +237,7 @@ def _done(
 ) -> Done:
     tables = claims_in_field(outcomes, stars, known, config)
     if config.inputs.catalogues:
-        rows = (pd.DataFrame([row(each)]) for each in outcomes if isinstance(each, ClusterInField))
+        rows = (row(each) for each in outcomes if isinstance(each, ClusterInField))
         tables["listed"] = missed.in_field(stars, joined(rows, Cluster), source, config)
     return Done(outcomes, stars, source, tables)
 

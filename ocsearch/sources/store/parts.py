@@ -1,6 +1,7 @@
 """One Parquet file of the store: stars in layers, each layer in HEALPix order, so that a read skips most of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +25,8 @@ PIXEL = "healpix12"
 TYPES = REQUIRED | OPTIONAL | {PIXEL: "int32"}
 #: Smaller row groups make narrow cones cheaper and every file's footer dearer.
 GROUP_ROWS = 8192
+#: A process keeps so many row groups decoded: 150 MB at most.
+KEPT_GROUPS = 160
 
 
 @dataclass(frozen=True)
@@ -119,22 +122,47 @@ def write(path: Path, stars: Columns, layer: Integers, compression: str) -> pd.D
 
 def read(path: Path, groups: Sequence[int], names: Sequence[str]) -> Columns:
     """Some row groups of a part. A column that it lacks comes back blank."""
+    with _naming_damage(path):
+        return _read(path, _stamp(path), groups, names)
+
+
+def each_group(path: Path, groups: Iterable[int], names: Iterable[str]) -> Iterator[Columns]:
+    """The same, a group at a time. Neighbouring tasks share many groups, so the latest are kept: change none."""
+    with _naming_damage(path):
+        stamp, names = _stamp(path), tuple(names)
+        yield from (_group(path, stamp, group, names) for group in groups)
+
+
+@lru_cache(maxsize=KEPT_GROUPS)
+def _group(path: Path, stamp: tuple[int, int], group: int, names: tuple[str, ...]) -> Columns:
+    return _read(path, stamp, [group], names)
+
+
+def _read(path: Path, stamp: tuple[int, int], groups: Sequence[int], names: Sequence[str]) -> Columns:
+    footer, present = _footer(path, stamp)
+    wanted = [name for name in names if name in present or name not in OPTIONAL]
+    with pq.ParquetFile(path, metadata=footer, page_checksum_verification=True, pre_buffer=False) as file:
+        table = file.read_row_groups(groups, wanted, use_threads=False)
+    return {
+        name: table[name].to_numpy() if name in wanted else np.full(len(table), np.nan, TYPES[name]) for name in names
+    }
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        status = path.stat()
-        footer = _footer(path, status.st_mtime_ns, status.st_size)
-        with pq.ParquetFile(path, metadata=footer, page_checksum_verification=True, pre_buffer=False) as file:
-            present = set(file.schema_arrow.names)
-            wanted = [name for name in names if name in present or name not in OPTIONAL]
-            table = file.read_row_groups(groups, wanted, use_threads=False)
-        return {
-            name: table[name].to_numpy() if name in wanted else np.full(len(table), np.nan, TYPES[name])
-            for name in names
-        }
+        yield
     except (OSError, KeyError, UnicodeError, pa.ArrowException) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} is corrupt or missing ({cause}): restore it, or {MEND}.") from error
 
 
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
 @lru_cache(maxsize=16)
-def _footer(path: Path, _modified: int, _size: int) -> pq.FileMetaData:
-    return pq.read_metadata(path)
+def _footer(path: Path, _stamp: tuple[int, int]) -> tuple[pq.FileMetaData, set[str]]:
+    footer = pq.read_metadata(path)
+    return footer, set(footer.schema.names)

@@ -139,11 +139,8 @@ class Store:
     ) -> Stars:
         """The selected stars of a piece of sky, and of those only the ones at whose (ra, dec) ``inside`` holds."""
         names = [name for name in self.columns if columns is None or name in {"source_id", "ra", "dec", *columns}]
-        to_read = list(dict.fromkeys([*names, *parts.SELECTION_COLUMNS, PIXEL]))
         pieces = []
-        for file, groups in self._groups(cover, selection):
-            stars = parts.read(file, groups, to_read)
-            rows = np.flatnonzero(selection.keeps(stars) & cover.touches(stars[PIXEL], stars[PIXEL]))
+        for stars, rows in self._selected(cover, selection, names):
             if inside:
                 rows = rows[inside(stars["ra"][rows], stars["dec"][rows])]
             pieces.append({name: stars[name][rows] for name in names})
@@ -166,9 +163,16 @@ class Store:
         return min(float(edges[counts.cumsum().searchsorted(stars, "right")]), selection.max_g)
 
     def _magnitudes(self, cover: Cover, selection: Selection) -> Iterator[Floats]:
+        return (stars["phot_g_mean_mag"][rows] for stars, rows in self._selected(cover, selection, ()))
+
+    def _selected(self, cover: Cover, selection: Selection, names: Sequence[str]) -> Iterator[tuple[Columns, Integers]]:
+        """Each row group that may hold selected stars of a piece of sky, and their rows in it."""
         for file, groups in self._groups(cover, selection):
-            stars = parts.read(file, groups, [*parts.SELECTION_COLUMNS, PIXEL])
-            yield stars["phot_g_mean_mag"][selection.keeps(stars) & cover.touches(stars[PIXEL], stars[PIXEL])]
+            for stars in parts.each_group(file, groups, dict.fromkeys([*names, *parts.SELECTION_COLUMNS, PIXEL])):
+                rows = cover.among(stars[PIXEL])
+                if selection != EVERY_STAR:
+                    rows = rows[selection.keeps({name: stars[name][rows] for name in parts.SELECTION_COLUMNS})]
+                yield stars, rows
 
     @cached_property
     def _index(self) -> Columns:

@@ -42,13 +42,14 @@ def test_cones_and_counts_match_brute_force(tmp_path, ra, dec):
 
 def test_narrow_bright_and_nearby_cones_skip_the_other_stars(tmp_path, monkeypatch):
     ingest([toy_stars(20_000)], tmp_path)
-    store, read, rows = Store.open(tmp_path), parts.read, []
+    store, read, rows = Store.open(tmp_path), parts.each_group, []
 
     def counting(*arguments):
-        rows.append(len((stars := read(*arguments))["ra"]))
-        return stars
+        for stars in read(*arguments):
+            rows.append(len(stars["ra"]))
+            yield stars
 
-    monkeypatch.setattr(parts, "read", counting)
+    monkeypatch.setattr(parts, "each_group", counting)
     for limits in ({"max_g": 18}, {"min_parallax": 3.3}, {"min_parallax": 0.8, "max_parallax_error": 0.3}):
         rows.clear()
         assert len(store.cone(10, 20, 20, **limits)) == sum(rows) < 12_000
