@@ -1,10 +1,10 @@
 """Time whole commands beside one fast_hdbscan fit and beside an earlier release, and check what --dry-run foretells.
 
-    python scripts/benchmark_commands.py [--shared ../shared] [--earlier CHECKOUT] [patch] [sky] [sparse] [m67] [targets]
+    python scripts/benchmark_commands.py [--shared ../shared] [--earlier CHECKOUT] [patch sky sparse m67 targets]
 
-Needs the extra `benchmark`. Times are CPU seconds on one thread, but for M67's, which is wall time. Kernels and bytecode
-are warm, and there are no figures and no lists. The sides take turns, and the quickest turn of each counts, since a
-shared machine only ever adds time.
+Needs the extra `benchmark`. Times are CPU seconds on one thread, but for M67's, which is wall time. Kernels and
+bytecode are warm, and there are no figures and no lists. The sides take turns, and the quickest turn of each counts,
+since a shared machine only ever adds time.
 """
 
 import argparse
@@ -64,18 +64,16 @@ def surveyed(file, is_sky, earlier, turns):
     each = ours.tasks["candidates"]["mean"]
     print(f"{file.stem}: {ours.cpu:.1f} s, {ours.cpu / fit:.2f} fast_hdbscan fits; {each:.3f} s a candidate")
     for old in before:
-        print(
-            f"  of the earlier release's: {ours.cpu / old.cpu:.2f}; a candidate {each / old.tasks['candidates']['mean']:.2f}"
-        )
+        share = each / old.tasks["candidates"]["mean"]
+        print(f"  of the earlier release's time: {ours.cpu / old.cpu:.2f}; for a candidate, {share:.2f}")
     foretold(file, ours)
 
 
 def foretold(file, ours):
     told = dict(line.split(": ") for line in command(HERE, "survey", file, "--dry-run").said.splitlines())
     seconds = 3600 * float(told["core-hours"].split()[1].rstrip(","))
-    print(
-        f"  {ours.tasks['regions']['count']:.0f} regions; --dry-run: {told['regions']}, and {seconds / ours.cpu:.2f} of the time"
-    )
+    regions = ours.tasks["regions"]["count"]
+    print(f"  {regions:.0f} regions; --dry-run: {told['regions']}, and {seconds / ours.cpu:.2f} of the time")
 
 
 def sparse(data, scratch):

@@ -1,6 +1,6 @@
 """The one way to resume: a task's result on disk is also its done marker.
 
-One file for each task: an uncompressed zip, for its checksums, of one Parquet file for each table and a receipt.
+One file for each task: an uncompressed zip, for its checksums, of one Arrow stream for each table and a receipt.
 """
 
 import hashlib
@@ -19,7 +19,6 @@ from typing import Any
 import joblib
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.atomic import atomic_write, checksum, naming_disk_faults, observing_writes
@@ -27,8 +26,6 @@ from ocsearch.jobs.folder import Folder
 
 TaskFunction = Callable[[Any], Mapping[str, pd.DataFrame]]
 
-# Dictionaries and statistics would only slow the writing of tables that are small, and always read whole.
-PLAIN = {"use_dictionary": False, "write_statistics": False, "index": False}
 # What zipfile, json and Arrow raise on damaged bytes.
 DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError)
 
@@ -66,16 +63,16 @@ class Checkpoints:
         """Do a task, given by key and arguments, unless its result from the same input is intact. Runs on a worker."""
         cpu, wall, (key, given), folder = time.process_time(), time.monotonic(), task, self.folder
         given = read(given) if read else given
-        digest = joblib.hash((self.context, key, self.context and given))
+        digest = joblib.hash((self.context, key, self.context and given), "sha1")
         with suppress(*DAMAGE), zipfile.ZipFile(self.path(key)) as archive:
             receipt = Receipt(**json.loads(archive.read("receipt.json")))
-            if receipt.digest == digest and all(archive.read(f"{name}.parquet") for name in receipt.tables):  # noqa: SIM102
+            if receipt.digest == digest and all(archive.read(f"{name}.arrows") for name in receipt.tables):  # noqa: SIM102
                 if all(checksum(folder.whereabouts(name)) == stored for name, stored in receipt.files.items()):
                     return replace(receipt, reused=True)
         written: set[str] = set()
         with observing_writes(lambda path: written.add(folder.record(path))), naming_disk_faults(folder.path):
             tables = function(given)
-        contents = {f"{name}.parquet": table.to_parquet(**PLAIN) for name, table in tables.items()}
+        contents = {f"{name}.arrows": _stream(table) for name, table in tables.items()}
         files = {name: stored for name in written if (stored := checksum(folder.path / name))}
         receipt = Receipt(digest, [*tables], files, time.process_time() - cpu, time.monotonic() - wall, _peak_mb())
         with observing_writes(None), atomic_write(self.path(key)) as path, zipfile.ZipFile(path, "w") as archive:
@@ -87,10 +84,17 @@ class Checkpoints:
         """One table of a finished task."""
         try:
             with zipfile.ZipFile(self.path(key)) as archive:
-                content = pa.BufferReader(archive.read(f"{table}.parquet"))
-            return pq.ParquetFile(content, pre_buffer=False).read(use_threads=False)
+                return pa.ipc.open_stream(archive.read(f"{table}.arrows")).read_all()
         except DAMAGE as error:
             raise OcsearchError(f"{self.path(key)} is corrupt or gone: repeat the command to redo {key}") from error
+
+
+def _stream(table: pd.DataFrame) -> bytes:
+    """The columns alone: pandas's own description of them would take most of the time."""
+    columns = pa.table({name: pa.array(values.values, from_pandas=True) for name, values in table.items()})
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), columns.schema) as writer:
+        writer.write_table(columns)
+    return sink.getvalue().to_pybytes()
 
 
 def _peak_mb() -> float:

@@ -73,7 +73,7 @@ def _followed(position: Floats, velocity: Floats, potential: Potential) -> tuple
     myr = TURNS * 2 * np.pi * now / (PC_PER_MYR * float(circular_speed(np.array(SUN_RADIUS_PC))))
     for longer, finer in ((1, 1), (3, 12)):
         path = potential.integrate(position, velocity, -myr * longer, STEPS * finer)[0]
-        radius = np.linalg.norm(path, axis=-1)
+        radius = np.sqrt(np.einsum("ijk,ijk->ij", path, path))
         if np.abs(np.log(radius[:, 0] / now)).max() < np.log(PLUNGE):
             break
     return radius, np.abs(path[..., 2]).max(axis=0)

@@ -18,7 +18,7 @@ RINGS = RINGS_A_ZONE * ZONES
 EDGES = np.append(0, 2.0 ** (np.arange(1 - RINGS, 1) / RINGS_A_ZONE))
 RING_RADII = np.sqrt((EDGES[1:] ** 2 + EDGES[:-1] ** 2) / 2)
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
-_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
+_POINTS = RING_RADII[:, None] * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])[:, None]
 _RAY_AREAS = np.pi * np.diff(EDGES**2) / len(_ANGLES)
 
 #: A star whose motion and parallax are less likely than this in the cluster, over the field, is only counted.
@@ -72,7 +72,7 @@ class Cone:
         if model.has_perspective():
             values[:2] -= model.perspective(x, y)[0]
 
-        points = radius_deg * RING_RADII[:, None] * _DIRECTIONS[:, None, :]
+        points = radius_deg * _POINTS
         covered = sample.footprint.contains(model.x + points[0], model.y + points[1])
         # A ring that holds a star is never wholly outside the footprint, whatever the grid says.
         rays = np.maximum(covered.sum(axis=1), 0.5 * in_ring) + 1e-9
@@ -92,7 +92,7 @@ class Cone:
             ring=ring,
             counts=counts.reshape(BINS, ZONES, RINGS_A_ZONE).sum(axis=2),
             ring_areas=radius_deg**2 * _RAY_AREAS * rays,
-            ring_offsets=(points * covered).sum(axis=2) / rays,
+            ring_offsets=np.einsum("ark,rk->ar", points, 1.0 * covered) / rays,
             bins=bins,
         )
 

@@ -12,14 +12,15 @@ and a stream, which is the cluster's own stars spread evenly over the sky.
 """
 
 from dataclasses import dataclass, replace
+from math import log
 from typing import Any
 
 import numpy as np
 
 from ocsearch.mixture.background import Background
-from ocsearch.mixture.cone import RINGS_A_ZONE, ZONES, Cone
+from ocsearch.mixture.cone import Cone
 from ocsearch.mixture.model import Model
-from ocsearch.mixture.sample import BINS, G_CENTRES, Sample
+from ocsearch.mixture.sample import BINS, Sample
 from ocsearch.mixture.steps import (
     BIN_SHAPE,
     PROFILES,
@@ -28,21 +29,16 @@ from ocsearch.mixture.steps import (
     Gathered,
     Rules,
     Shape,
-    Tallies,
-    count_field,
+    first_tallies,
     refine,
     weigh,
 )
-from ocsearch.mixture.student import density, derivatives
+from ocsearch.mixture.student import invert, sums
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
 from ocsearch.stars import Floats
 
 #: A stream's mean surface density, and ln of the odds that stars with one motion are a stream and not a cluster.
 STREAM_PER_PC2, STREAM_LOG_ODDS = 0.025, 6.5
-#: A cluster's counts rise more slowly with G than the field's.
-_TILT = np.exp(-0.3 * (G_CENTRES - 18))
-#: A first guess holds this many members, or this share of the stars that move like it: too few would die at once.
-GUESSED_MEMBERS, GUESSED_SHARE = 15.0, 0.02
 #: A fit has settled when a new cone changes its size by less than this in ln, and its evidence by less than the sum
 #: of a step that is within the noise of the Laplace approximation and a share that only matters to rich clusters.
 SETTLED_SIZE, SETTLED_EVIDENCE, SETTLED_SHARE = 0.25, 1.5, 0.05
@@ -78,10 +74,11 @@ def fit_cone(model: Model, cone: Cone, steps: int, colour_ratio: Floats | float 
     """
     arrays = (getattr(cone, name) for name in Gathered._fields[:-1])
     stars = Gathered._make((*arrays, np.full(len(cone.stars), colour_ratio)))
-    tallies = _first_tallies(model, stars)
+    start = shape_of(model, cone.x, cone.y)
+    tallies = first_tallies(stars, start, np.full(BINS, np.nan) if model.counts is None else model.counts)
     profiles = model.size_prior(RADII * cone.radius_deg) + SLOPE_PRIOR, np.log(PROFILES @ cone.ring_areas)
     rules = Rules(steps, 3 * (model.counts is None), model.most_twin, model.is_held, model.usual_mas_yr, *profiles)
-    shape, parts = refine(stars, shape_of(model, cone.x, cone.y), tallies, rules)
+    shape, parts = refine(stars, start, tallies, rules)
     found: dict[str, Any] = shape._asdict() | {"x": cone.x + shape.x, "y": cone.y + shape.y}
     model = replace(model, **found, counts=tallies.members)
 
@@ -99,21 +96,6 @@ def shape_of(model: Model, x: float = 0.0, y: float = 0.0) -> Shape:
     """A model as the kernels take it, about a point of the plane."""
     size = float(model.x - x), float(model.y - y), float(model.r50_deg), float(model.slope)
     return Shape(*size, model.mean, float(model.dispersion_mas_yr), float(model.twin))
-
-
-def _first_tallies(model: Model, stars: Gathered) -> Tallies:
-    """The field as if there were no cluster, and the members that the last fit found or else a guess."""
-    own, likeness = density(stars.values, stars.errors, model.mean, model.spread())
-    alike = np.bincount(stars.g_bin, likeness**2 * stars.free * stars.field_density / own, BINS)
-    under = np.minimum(alike / (np.bincount(stars.g_bin, likeness, BINS) + 1e-30), 1)
-    areas = stars.ring_areas.reshape(ZONES, RINGS_A_ZONE).sum(axis=1)
-    tallies = Tallies(areas, np.ones(ZONES), np.empty(BINS), under, *np.empty((3, BINS)))
-    count_field(stars, tallies, np.zeros(0))
-    trend = tallies.field * _TILT
-    members = usual = trend * max(GUESSED_MEMBERS, GUESSED_SHARE * likeness.sum()) / trend.sum()
-    if model.counts is not None:
-        members = np.where(stars.counts.any(axis=1), np.maximum(model.counts, 0.02 * usual), usual)
-    return tallies._replace(members=members.copy(), trend=trend, usual=usual)
 
 
 def _stream_cost(model: Model, cone: Cone, probability: Floats) -> float:
@@ -134,9 +116,9 @@ def _occam(model: Model, cone: Cone, probability: Floats) -> float:
     ones, and this is what puts them on one scale.
     """
     certain = probability**2 + 1e-12
-    information = derivatives(cone.values, cone.errors, model.mean, model.spread(), certain).information
+    xx, yy, zz, *across = sums(cone.values, cone.errors, model.mean, model.spread(), certain)[1].tolist()
     field_density = np.log(cone.field_density * cone.free) @ certain / certain.sum() if len(certain) else 0.0
-    kinematics = field_density - 0.5 * np.linalg.slogdet((information + np.eye(3)) / (2 * np.pi))[1]
+    kinematics = field_density + 0.5 * log(invert(xx + 1, yy + 1, zz + 1, *across)[-1] * (2 * np.pi) ** 3)
     return min(kinematics, 0) + np.log(np.pi * model.r50_deg**2 / (certain.sum() + 1))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ocsearch.candidates import Candidate
 from ocsearch.core.kernels import for_kernels_too, kernel
-from ocsearch.mixture.sample import local_axes
 from ocsearch.sky.frames import Plane
 from ocsearch.sky.scales import angle_deg, is_diffuse, motion_mas_yr
 from ocsearch.stars import Floats
@@ -37,6 +36,34 @@ def spread_of(r50_deg: float, mean: Floats, dispersion_mas_yr: float) -> Floats:
     depth, motion = 0.8 * radians(r50_deg), dispersion_mas_yr**2 + SCATTER_MAS_YR**2
     u, v, p = depth * mean[0], depth * mean[1], depth * mean[2]
     return np.array((u * u + motion, v * v + motion, p * p + SCATTER_MAS**2, u * v, u * p, v * p))
+
+
+@for_kernels_too
+def local_axes(x: Any, y: Any) -> tuple[tuple[Any, Any, Any], ...]:
+    """The directions of motion along x, motion along y and sight at points of a plane, in the plane's own axes.
+
+    They turn a cluster's one velocity into each star's motion, perspective included.
+    """
+    x, y = np.radians(x), np.radians(y)
+    s = np.sqrt(1 - (x * x + y * y) / 4)
+    return (1 - x * x / 2, -x * y / 2, -x * s), (-x * y / 2, 1 - y * y / 2, -y * s), (x * s, y * s, 2 * s * s - 1)
+
+
+@kernel
+def _perspective(x0: float, y0: float, motion: tuple[float, ...], x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    along_x, along_y, sight = local_axes(x0, y0)
+    shift, lever = np.empty((2, len(x))), np.empty((2, len(x)))
+    for i in range(len(x)):
+        for a, axis in enumerate(local_axes(x[i], y[i])[:2]):
+            lever[a, i] = _dot(sight, axis)
+            across = motion[0] * _dot(along_x, axis) + motion[1] * _dot(along_y, axis)
+            shift[a, i] = across + motion[2] * lever[a, i] - motion[a]
+    return shift, lever
+
+
+@kernel
+def _dot(one: tuple[float, ...], other: tuple[float, ...]) -> float:
+    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
 
 
 @dataclass(frozen=True)
@@ -103,9 +130,7 @@ class Model:
 
     def perspective(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """How the motion at (x, y) differs from the centre's, and how that grows with the receding speed."""
-        centre, axes = local_axes(self.x, self.y), local_axes(x, y)[:2]
-        velocity = np.array([*self.mean[:2], self.receding_mas_yr]) @ centre
-        return velocity @ axes - self.mean[:2, None], centre[2] @ axes
+        return _perspective(float(self.x), float(self.y), (*self.mean[:2].tolist(), float(self.receding_mas_yr)), x, y)
 
     def perspective_bound(self, radius_deg: float) -> float:
         """About how far perspective moves the motions within a radius, in mas/yr."""

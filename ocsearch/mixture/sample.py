@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ocsearch.candidates import Field
+from ocsearch.core.kernels import kernel
 from ocsearch.gaia.quality import is_suspect
 from ocsearch.mixture.student import CENTRAL_WIDTH
 from ocsearch.mixture.window import Window
@@ -78,11 +79,7 @@ class Sample:
 
     def runs(self, x: float, y: float, radius_deg: float) -> Integers:
         """Rows of (first, end): the stretch of each strip that may lie inside a circle."""
-        radius_deg = min(radius_deg, STRIP_STEP / 3)
-        strips = np.arange((y - radius_deg) // self.strip_deg, (y + radius_deg) // self.strip_deg + 1)
-        away = np.maximum(abs((strips + 0.5) * self.strip_deg - y) - self.strip_deg / 2, 0)
-        reach = np.sqrt(np.maximum(radius_deg**2 - away**2, 0))
-        return self.keys.searchsorted((STRIP_STEP * strips + x)[:, None] + reach[:, None] * (-1, 1))
+        return _runs(self.keys, self.strip_deg, float(x), float(y), min(float(radius_deg), STRIP_STEP / 3))
 
     def within(self, x: float, y: float, radius_deg: float) -> Integers:
         """The stars inside a circle, ascending."""
@@ -100,17 +97,12 @@ def _correlations(field: Field) -> Floats:
     return correlations * (1 + 2 * a * b * c - a**2 - b**2 - c**2 > 1e-3)
 
 
-def local_axes(x: Floats | float, y: Floats | float) -> Floats:
-    """The directions of motion along x, motion along y and sight at points of a plane, in the plane's own axes.
-
-    The shape is (3, 3, ...). They turn a cluster's one velocity into each star's motion, perspective included.
-    """
-    x, y = np.radians(x), np.radians(y)
-    s = np.sqrt(1 - (x * x + y * y) / 4)
-    return np.array(
-        [
-            [1 - x * x / 2, -x * y / 2, -x * s],
-            [-x * y / 2, 1 - y * y / 2, -y * s],
-            [x * s, y * s, 2 * s * s - 1],
-        ]
-    )
+@kernel
+def _runs(keys: Floats, strip_deg: float, x: float, y: float, radius_deg: float) -> Integers:
+    first = int((y - radius_deg) // strip_deg)
+    runs = np.empty((int((y + radius_deg) // strip_deg) + 1 - first, 2), np.int64)
+    for k in range(len(runs)):
+        away = max(abs((first + k + 0.5) * strip_deg - y) - strip_deg / 2, 0.0)
+        reach, middle = np.sqrt(max(radius_deg**2 - away**2, 0.0)), STRIP_STEP * (first + k) + x
+        runs[k, 0], runs[k, 1] = np.searchsorted(keys, middle - reach), np.searchsorted(keys, middle + reach)
+    return runs

@@ -26,6 +26,10 @@ TWIN_SCALE = 1.0
 WINDOW_SCALE, WINDOWS = 0.5, (0.4, 1.0, 2.0, 4.0)
 #: The trend of the members' counts is smoothed over 1.5 mag, and a little over all bins, so that none is ruled out.
 _SMOOTH = np.exp(-0.5 * ((G_CENTRES[:, None] - G_CENTRES) / 1.5) ** 2) + 0.02
+#: A cluster's counts rise more slowly with G than the field's.
+_TILT = np.exp(-0.3 * (G_CENTRES - 18))
+#: A first guess holds this many members, or this share of the stars that move like it: too few would die at once.
+GUESSED_MEMBERS, GUESSED_SHARE = 15.0, 0.02
 
 
 class Gathered(NamedTuple):
@@ -96,6 +100,29 @@ class Densities(NamedTuple):
     #: The profile's integral over each ring, and that ring's pull.
     rings: Floats
     ring_pull: Floats
+
+
+@kernel
+def first_tallies(stars: Gathered, shape: Shape, counts: Floats) -> Tallies:
+    """The field as if there were no cluster, and the members that the last fit found or, if they are NaN, a guess."""
+    spread = spread_of(shape.r50_deg, shape.mean, shape.dispersion_mas_yr)
+    own, likeness = density(stars.values, stars.errors, shape.mean, spread)
+    by_bin, like = np.zeros((5, BINS)), np.zeros(BINS)
+    tallies = Tallies(np.zeros(ZONES), np.ones(ZONES), by_bin[0], by_bin[1], by_bin[2], by_bin[3], by_bin[4])
+    for i, b in enumerate(stars.g_bin):
+        tallies.under[b] += likeness[i] ** 2 * stars.free[i] * stars.field_density[i] / own[i]
+        like[b] += likeness[i]
+    for k in range(RINGS):
+        tallies.areas[k // RINGS_A_ZONE] += stars.ring_areas[k]
+    count_field(stars, tallies, np.zeros(0))
+    guessed = max(GUESSED_MEMBERS, GUESSED_SHARE * like.sum()) / _dot(tallies.field, _TILT)
+    for b in range(BINS):
+        tallies.under[b] = min(tallies.under[b] / (like[b] + 1e-30), 1.0)
+        tallies.trend[b] = tallies.field[b] * _TILT[b]
+        tallies.members[b] = tallies.usual[b] = guessed * tallies.trend[b]
+        if counts[b] >= 0 and stars.counts[b].sum() > 0:
+            tallies.members[b] = max(counts[b], 0.02 * tallies.usual[b])
+    return tallies
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from math import inf, log, nan
 from typing import Protocol
 
@@ -13,8 +12,6 @@ from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.priors import POSSIBLE, Priors
-from ocsearch.sky.frames import length, unit_vectors
-from ocsearch.sky.galaxy import SUN_RADIUS_PC
 from ocsearch.stars import Floats, Stars
 
 #: The quantities that have total errors, and of which a user may know something.
@@ -25,8 +22,6 @@ MIN_STARS = 8
 MAX_LOG_AGE = 10.14
 #: Distance moduli that a fit may reach: 20 pc to 40 kpc.
 MODULUS_RANGE = (1.5, 18.0)
-#: The scale height of the Galaxy's dust.
-DUST_HEIGHT_PC = 125.0
 
 
 @dataclass(frozen=True)
@@ -54,10 +49,6 @@ class Sightline:
     g_limit: float = inf
     cut_chance: float = 0.1
     priors: Priors = field(default_factory=Priors)
-
-    @cached_property
-    def _direction(self) -> Floats:
-        return unit_vectors(self.l, self.b)
 
     @property
     def has_parallax(self) -> bool:
@@ -91,24 +82,6 @@ class Sightline:
         ranges[1] = 5 * np.log10(ranges[1]) - 5
         ranges[:, 1] = np.maximum(ranges[:, 1], ranges[:, 0] + 1e-3)
         return ranges
-
-    def dusty_a_v(self, modulus: Floats) -> Floats:
-        """An A_V that few clusters exceed: a cloud of their own, and 2 mag for each kpc within the layer of dust."""
-        path_pc = DUST_HEIGHT_PC / max(abs(np.sin(np.radians(self.b))), 1e-3)
-        return 2 - 2 * path_pc / 1000 * np.expm1(-distance_pc(modulus) / path_pc)
-
-    def disc_metallicity(self, modulus: Floats, log_age: Floats | float = 8.0) -> Floats:
-        """The usual [M/H] of open clusters at each distance modulus along this line.
-
-        Solar at the Sun, falling by 0.06 dex/kpc out to 12 kpc from the centre and by 0.025 beyond, and level within
-        6 kpc: round figures for what spectroscopic surveys of clusters find. Old clusters of the outer disc are
-        0.1 dex poorer than that (ten of Netopil et al. 2022), and would otherwise be placed 4% too far.
-        """
-        x, y, _ = self._direction
-        kpc = distance_pc(modulus) / 1000
-        radius = length(SUN_RADIUS_PC / 1000 - kpc * x, kpc * y)
-        old_and_outer = np.interp(log_age, [8.8, 9.3], [0, 1]) * np.interp(radius, [10, 12], [0, 1])
-        return np.interp(radius, [6.0, 12.0, 22.0], [0.15, -0.21, -0.46]) - 0.1 * old_and_outer
 
 
 def distance_pc(modulus: ArrayLike) -> Floats:

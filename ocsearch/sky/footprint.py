@@ -42,7 +42,7 @@ class Footprint:
         empty[((x - x.min()) / hull.cell_deg).astype(int), ((y - y.min()) / hull.cell_deg).astype(int)] = False
         # The spacing is taken from the typical place, not the typical star, which may sit in a rich cluster.
         gap = _distances(empty)
-        spacing = np.median(gap[inside]) / np.sqrt(np.log(2)) if inside.any() else 0.0
+        spacing = np.sort(gap[inside])[inside.sum() // 2] / np.sqrt(np.log(2)) if inside.any() else 0.0
         in_stars = np.sqrt(inside.sum() / (np.pi * len(x)))
         reach = max(np.sqrt(HOLE_STARS) * np.clip(spacing, in_stars, 1.5 * in_stars), 1.5)
         if (gap > reach).any():

@@ -47,7 +47,7 @@ def lon_lat(vectors: Floats) -> tuple[Floats, Floats]:
     return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, length(x, y)))
 
 
-def length(x: Floats, y: Floats) -> Floats:
+def length(x: Floats, y: Floats | float) -> Floats:
     """`np.hypot` without its care for overflow, which makes that five times slower."""
     return np.sqrt(x * x + y * y)
 

@@ -28,7 +28,7 @@ def fitted():
 def test_densities_and_the_ratio_against_a_stream_are_the_plain_ones(fitted):
     model, cone = fitted[0].model, fitted[0].cone
     stars = steps.Gathered(*(getattr(cone, name) for name in steps.Gathered._fields[:-1]), 1.0 + cone.free)
-    tallies, grid = fit._first_tallies(model, stars), np.zeros(len(steps.RADII))
+    tallies, grid = steps.first_tallies(stars, fit.shape_of(model), model.counts), np.zeros(len(steps.RADII))
     rules = steps.Rules(3, 0, np.inf, True, 1.0, grid, grid)
     shape, parts = steps.refine(stars, fit.shape_of(model, cone.x, cone.y), tallies, rules)
 

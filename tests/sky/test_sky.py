@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import distance_transform_edt
 from scipy.spatial import Delaunay
 
-from ocsearch.mixture.sample import local_axes
+from ocsearch.mixture.model import local_axes
 from ocsearch.sky import frames
 from ocsearch.sky.footprint import Footprint, _distances
 
@@ -28,7 +28,7 @@ def test_plane_inverts_and_its_axes_agree(centre_ra, centre_dec):
     ra, dec = plane.deproject(x, y)
     assert np.allclose(plane.project(ra, dec), (x, y))
     cos, sin = plane.twist(ra, dec)
-    along_x, along_y, sight = local_axes(x, y)
+    along_x, along_y, sight = np.array(local_axes(x, y))
     assert np.allclose((cos * along_x + sin * along_y).T @ plane.axes, frames.east_north(ra, dec)[0])
     assert np.allclose(sight.T @ plane.axes, frames.unit_vectors(ra, dec))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from ocsearch.gaia.release import DR3
 from ocsearch.measure.potential import Potential
 from ocsearch.membership.tails.track import Track, sight_axes
-from ocsearch.sky.frames import ICRS_TO_GALACTIC, separation_deg, unit_vectors
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, length, separation_deg, unit_vectors
 from ocsearch.sky.galaxy import relative_velocity
 from ocsearch.sources.store.parts import CUTS, SELECTION_COLUMNS, Selection
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
@@ -94,7 +94,7 @@ class Origin:
 
     def parallaxes(self, stars: Stars) -> tuple[Floats, Floats]:
         """The stars' corrected parallaxes, and their whole errors."""
-        error = np.hypot(DR3.error_inflation * column(stars, "parallax_error"), ZERO_POINT_MAS)
+        error = length(DR3.error_inflation * column(stars, "parallax_error"), ZERO_POINT_MAS)
         return column(stars, "parallax") + self.correction, error
 
     def selection(self, track: Track) -> Selection:
@@ -144,9 +144,9 @@ def nearby(origin: Origin, track: Track, pieces: Iterable[Stars]) -> Stars | Non
         beyond += int((axes[:, 2] @ sight < far).sum())
         motions = columns(stars, MOTIONS, 0.0)
         strays = track.strays(*track.offsets(axes, parallax, motions))[:, :2]
-        blur = np.hypot(*motions.T[:2]) * origin.parallaxes(stars)[1] / parallax
-        blur = np.hypot(blur, columns(stars, ("pmra_error", "pmdec_error")).max(axis=1)) * KM_S_PER_AU_YR / parallax
-        keep = (np.hypot(*strays.T) < WINDOW_KM_S) & (blur < VELOCITY_ERROR_KM_S)
+        blur = length(*motions.T[:2]) * origin.parallaxes(stars)[1] / parallax
+        blur = length(blur, columns(stars, ("pmra_error", "pmdec_error")).max(axis=1)) * KM_S_PER_AU_YR / parallax
+        keep = (length(*strays.T) < WINDOW_KM_S) & (blur < VELOCITY_ERROR_KM_S)
         scale = parallax[keep, None] / KM_S_PER_AU_YR
         kept.append((stars[keep], motions[keep, :2] - strays[keep] * scale, WINDOW_KM_S * scale))
     if beyond < LEAST_BEYOND:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ocsearch.measure.potential import Potential
 from ocsearch.sky import pixels
-from ocsearch.sky.frames import ICRS_TO_GALACTIC, chord_to_deg, east_north, unit_vectors
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, chord_to_deg, east_north, length, unit_vectors
 from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity, heliocentric
 from ocsearch.sky.pixels import Cover
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask
@@ -40,12 +40,12 @@ _SUN_PC, _SUN_KM_S = galactocentric(np.zeros(3)), galactocentric_velocity(np.zer
 
 def sight_axes(ra: Floats, dec: Floats) -> Floats:
     """East, north and the line of sight of each star, in the disc's axes: shape (stars, 3, 3)."""
-    return np.stack([*east_north(ra, dec), unit_vectors(ra, dec)], axis=-2) @ _TO_DISC
+    return np.tensordot(np.stack([*east_north(ra, dec), unit_vectors(ra, dec)], axis=-2), _TO_DISC, 1)
 
 
 def _cylinder_axes(position: Floats) -> Floats:
     """Outwards, forwards and upwards at galactocentric positions: shape (..., 3, 3)."""
-    x, y = np.moveaxis(position[..., :2], -1, 0) / np.hypot(position[..., 0], position[..., 1])
+    x, y = np.moveaxis(position[..., :2], -1, 0) / length(position[..., 0], position[..., 1])
     return np.stack([x, y, 0 * x, y, -x, 0 * x, 0 * x, 0 * x, 0 * x + 1], -1).reshape(*x.shape, 3, 3)
 
 
@@ -53,7 +53,7 @@ def _offsets(position: Floats, centre: Floats) -> Floats:
     """Galactocentric positions as offsets in the cylinder."""
     (x, y, z), (x0, y0, z0) = np.moveaxis(position, -1, 0), np.moveaxis(centre, -1, 0)
     radius = np.hypot(x0, y0)
-    return np.stack([np.hypot(x, y) - radius, radius * np.arctan2(x * y0 - y * x0, x * x0 + y * y0), z - z0], -1)
+    return np.stack([length(x, y) - radius, radius * np.arctan2(x * y0 - y * x0, x * x0 + y * y0), z - z0], -1)
 
 
 @dataclass(frozen=True)
@@ -121,9 +121,13 @@ class Track:
         The columns of ``motions`` are pmra, pmdec and the radial velocity.
         """
         position = axes[:, 2] * (1000 / parallax)[:, None] + _SUN_PC
-        turn = axes @ _cylinder_axes(position).transpose(0, 2, 1)
+        cos, sin = position.T[:2, :, None] / length(*position.T[:2, :, None])
+        x, y, z = np.moveaxis(axes, -1, 0)
+        turn = np.stack([cos * x + sin * y, sin * x - cos * y, z], -1)
         seen = np.column_stack([motions[:, :2] * (KM_S_PER_AU_YR / parallax)[:, None], motions[:, 2]])
-        expected = turn @ (_cylinder_axes(self.position) @ self.velocity) - axes @ _SUN_KM_S
+        expected = np.tensordot(turn, _cylinder_axes(self.position) @ self.velocity, 1) - np.tensordot(
+            axes, _SUN_KM_S, 1
+        )
         return np.column_stack([_offsets(position, self.position), seen - expected]), turn
 
     def strays(self, offsets: Floats, turn: Floats) -> Floats:

@@ -88,8 +88,10 @@ class Upmask:
         return probability
 
     def _probability(self, points: Floats, suspects: Integers, radius: float, rng: np.random.Generator) -> Floats:
+        if len(suspects) < MIN_STARS:
+            return np.zeros(len(suspects))
         null = _unclustered(points[:, :2], suspects, rng)
-        ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng)
+        ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng, len(suspects))
         runs = [self._survivors(points, suspects, ripley, rng) for _ in range(self.outer_runs)]
         runs = [rows[self._gathered(points[rows, :2], null, ripley, radius)] for rows in runs if len(rows) >= MIN_STARS]
         runs = [rows for rows in runs if len(rows) >= MIN_STARS]

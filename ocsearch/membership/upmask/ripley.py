@@ -27,18 +27,18 @@ class Ripley:
     """The test, set up for one field."""
 
     squared_radii: Floats
-    #: The critical value of the statistic at each of `SIZES`.
+    #: The critical value of the statistic at the first of `SIZES`.
     critical: Floats
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, false_alarms: float, rng: np.random.Generator) -> Self:
-        """The test that a share ``false_alarms`` of the random groups of these stars pass."""
+    def of(cls, x: Floats, y: Floats, false_alarms: float, rng: np.random.Generator, largest: int = SIZES[-1]) -> Self:
+        """The test that a share ``false_alarms`` of these stars' random groups pass, of up to ``largest`` stars."""
         first = rng.integers(len(x), size=PAIRS)
         second = (first + rng.integers(1, len(x), size=PAIRS)) % len(x)
         squared_radii = np.sort((x[first] - x[second]) ** 2 + (y[first] - y[second]) ** 2)[(SHARES * PAIRS).astype(int)]
-        sizes = np.repeat(np.minimum(SIZES, len(x) // 2), TRIALS)
+        sizes = np.repeat(np.minimum(SIZES[: SIZES.searchsorted(largest) + 1], len(x) // 2), TRIALS)
         rows = np.concatenate([_draws(len(x), size, rng.random(TRIALS * size)) for size in sizes[::TRIALS]])
-        simulated = _statistic(x[rows], y[rows], sizes, squared_radii).reshape(len(SIZES), TRIALS)
+        simulated = _statistic(x[rows], y[rows], sizes, squared_radii).reshape(-1, TRIALS)
         return cls(squared_radii, np.quantile(simulated, 1 - false_alarms, axis=1))
 
     @property
@@ -50,7 +50,9 @@ class Ripley:
         """Which stars are in a concentrated group."""
         rows, sizes = np.argsort(labels), np.bincount(labels)
         statistic = _statistic(x[rows], y[rows], sizes, self.squared_radii)
-        return ((sizes >= SIZES[0]) & (statistic > np.interp(sizes, SIZES, self.critical)))[labels]
+        return ((sizes >= SIZES[0]) & (statistic > np.interp(sizes, SIZES[: len(self.critical)], self.critical)))[
+            labels
+        ]
 
 
 @kernel

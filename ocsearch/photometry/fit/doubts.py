@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ocsearch.photometry.fit.beliefs import MODULUS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.errors import emptied
 from ocsearch.photometry.fit.peaks import climb, rough_peaks
-from ocsearch.photometry.fit.posterior import MODULUS, Posterior
+from ocsearch.photometry.fit.posterior import Posterior
 from ocsearch.photometry.parameters import MAX_LOG_AGE, MODULUS_RANGE, Parameters, Trials, distance_pc
 from ocsearch.stars import Floats
 

@@ -4,19 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ocsearch.photometry.fit.beliefs import A_V, AGE, DIFFERENTIAL, DIMENSIONS, HALO_METALLICITY, METALS, MODULUS
 from ocsearch.photometry.fit.density import Tracks
-from ocsearch.photometry.fit.posterior import (
-    A_V,
-    AGE,
-    DIFFERENTIAL,
-    DIFFERENTIAL_SCATTER,
-    DIMENSIONS,
-    HALO_METALLICITY,
-    METALS,
-    MODULUS,
-    Posterior,
-    usual_differential_a_v,
-)
+from ocsearch.photometry.fit.posterior import DIFFERENTIAL_SCATTER, Posterior, usual_differential_a_v
 from ocsearch.photometry.models.extinction import MAX_A_V, extinction
 from ocsearch.stars import Floats
 
@@ -70,7 +60,7 @@ def _scan(posterior: Posterior, modulus_step: float) -> Floats:
     trials = np.zeros((len(ages) // 2, 2 * grid[0].size // 3, DIMENSIONS))
     trials[..., [AGE, MODULUS, A_V]] = grid.reshape(len(trials), -1, 3)
     if posterior.metallicity_scatter and not posterior.sightline.priors["metallicity"]:
-        offset = HALO_METALLICITY - posterior.sightline.disc_metallicity(trials[-1, :, MODULUS])
+        offset = HALO_METALLICITY - posterior.metallicity(trials[-1] * (np.arange(DIMENSIONS) == MODULUS))
         trials[-1, :, METALS] = np.maximum(offset / posterior.metallicity_scatter, low[METALS])
     trials = np.clip(trials, low, high)
     # Extra differential reddening, free of its prior, bridges the grid's steps.

@@ -6,22 +6,25 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from ocsearch.photometry.fit.counts import Binned, heavy_tailed, weighed
+from ocsearch.photometry.fit.beliefs import (
+    A_V,
+    AGE,
+    DIMENSIONS,
+    METAL_UNIT,
+    MODULUS,
+    OUTLIERS,
+    Known,
+    metallicities,
+    usual_residuals,
+)
+from ocsearch.photometry.fit.counts import Binned, weighed
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import PlacedStars
 from ocsearch.photometry.parameters import FITTED, Sightline, distance_pc
+from ocsearch.photometry.priors import Prior
+from ocsearch.sky.frames import unit_vectors
 from ocsearch.stars import Floats
 
-DIMENSIONS = 10
-#: The coordinates of a trial. From METALS on they are in units of their priors' widths, and zero at their centres.
-AGE, MODULUS, A_V, METALS, DIFFERENTIAL, BINARIES, OUTLIERS, TINT, OFFSET, ROTATION = range(DIMENSIONS)
-#: The prior on [M/H] is narrower below the disc's gradient by this factor. Migration strews metal-rich clusters
-#: outwards, whereas a fit far below the gradient is nearly always PARSEC's turn-off failing to match the real one.
-NARROWER_BELOW = 0.2
-#: Only old clusters, born farther in, are much richer than the Sun: at these log ages, [M/H] seldom exceeds these.
-RICH_LOG_AGES, RICH_METALLICITIES, RICH_SCATTER = (8.5, 9.3), (0.1, 0.3), 0.05
-#: Mean and spread of the globular clusters' [M/H].
-HALO_METALLICITY, HALO_SCATTER = -1.2, 0.5
 #: How far the models' magnitudes may be off as a whole, the law of dust included: 4% in distance.
 MODEL_OFFSET = 0.08
 #: The usual spread in colour that rotation gives a turn-off.
@@ -30,8 +33,6 @@ USUAL_ROTATION = 0.028
 DIFFERENTIAL_SCATTER = 0.35
 #: A list that was cut at the bright end may have been cut anywhere within this many magnitudes.
 CUT_RANGE = 8.0
-#: The unit of the coordinate METALS under a user's own prior.
-_METAL_UNIT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +54,19 @@ class Posterior:
     def bounds(self) -> Floats:
         """The lowest and the highest value of each coordinate."""
         *ranges, metals = self.sightline.ranges(self.tracks.log_ages, self.tracks.metallicities)
-        metals = metals / _METAL_UNIT if self.sightline.priors["metallicity"] else np.array([-50, 20])
+        metals = metals / METAL_UNIT if self.sightline.priors["metallicity"] else np.array([-50, 20])
         return np.array([*ranges, metals, (-8, 8), *[(-6, 6)] * 5]).T
 
     def metallicity(self, trials: Floats) -> Floats:
         """Each trial's [M/H], which the isochrones may not reach."""
-        if self.sightline.priors["metallicity"]:
-            return _METAL_UNIT * trials[:, METALS]
-        if self.metallicity_scatter == 0:
-            return self.sightline.disc_metallicity(trials[:, MODULUS])
-        usual = self.sightline.disc_metallicity(trials[:, MODULUS], trials[:, AGE])
-        return usual + self.metallicity_scatter * trials[:, METALS]
+        return metallicities(np.ascontiguousarray(trials), self.known)
+
+    @cached_property
+    def known(self) -> Known:
+        line = self.sightline
+        parallax = (line.parallax, line.parallax_error) if line.has_parallax else (0.0, np.inf)
+        scatter = np.nan if line.priors["metallicity"] else self.metallicity_scatter
+        return Known._make(map(float, (*unit_vectors(line.l, line.b), *parallax, scatter)))
 
     def physical(self, trials: Floats) -> Floats:
         """The trials as `Tracks.density` takes them."""
@@ -92,19 +95,17 @@ class Posterior:
 
     def priors(self, trials: Floats) -> list[Floats]:
         """By how many sigmas each trial misses what was known before."""
-        sightline, log_age, modulus, a_v = self.sightline, *trials.T[:3]
-        metallicity = self.metallicity(trials)
-        values = zip(FITTED, (log_age, distance_pc(modulus), a_v, metallicity), strict=True)
-        return [
-            sightline.parallax_sigmas(modulus),
-            self._metal_residual(trials, metallicity),
-            # Clusters dissolve, and the youngest are hidden in their clouds.
-            np.maximum(log_age - 9.0, 0) / 0.5 + np.maximum(6.8 - log_age, 0) / 0.3,
-            heavy_tailed(2 * a_v / sightline.dusty_a_v(modulus)),
-            trials[:, DIFFERENTIAL:DIMENSIONS],
-            np.maximum(metallicity - np.interp(log_age, RICH_LOG_AGES, RICH_METALLICITIES), 0) / RICH_SCATTER,
-            *(sightline.priors[name].sigmas(value) for name, value in values if sightline.priors[name].error),
-        ]
+        residuals = [usual_residuals(np.ascontiguousarray(trials), self.known)]
+        if self._gaussians:
+            values = trials[:, AGE], distance_pc(trials[:, MODULUS]), trials[:, A_V], self.metallicity(trials)
+            residuals += [prior.sigmas(values[index]) for index, prior in self._gaussians.items()]
+        return residuals
+
+    @cached_property
+    def _gaussians(self) -> dict[int, Prior]:
+        """The user's, by their places in `FITTED`."""
+        priors = self.sightline.priors
+        return {index: priors[name] for index, name in enumerate(FITTED) if priors[name].error}
 
     def parts(self, trials: Floats) -> tuple[Floats, Floats]:
         """For each trial: every star's log likelihood over the background's, and the residuals."""
@@ -112,11 +113,14 @@ class Posterior:
 
     def cases(self, trials: Floats) -> tuple[Floats, Floats, Floats]:
         """`parts` of the likelier case, raised to the sum of both; and the probability that the members were cut."""
-        sample, (density, counts) = self.sample, self.expected(trials)
-        is_incomplete = sample.edges[2:] > self.tracks.diagram.complete
-        seen = Binned(sample.probability, sample.background, sample.bin, sample.counts + 0.5, is_incomplete)
-        ratios, steps, odds = weighed(density, counts, self.outlier_shares(trials), seen, self._cut_log_odds)
+        outliers = self.outlier_shares(trials)
+        ratios, steps, odds = weighed(*self.expected(trials), outliers, self._binned, self._cut_log_odds)
         return np.log(ratios), np.column_stack([*self.priors(trials), steps]), expit(odds)
+
+    @cached_property
+    def _binned(self) -> Binned:
+        sample, is_incomplete = self.sample, self.sample.edges[2:] > self.tracks.diagram.complete
+        return Binned(sample.probability, sample.background, sample.bin, sample.counts + 0.5, is_incomplete)
 
     @cached_property
     def _cut_log_odds(self) -> float:
@@ -134,19 +138,6 @@ class Posterior:
         """The log posterior of each trial, up to a constant."""
         stars, residuals = self.parts(trials)
         return stars.sum(axis=1) - (residuals**2).sum(axis=1) / 2
-
-    def _metal_residual(self, trials: Floats, metallicity: Floats) -> Floats:
-        """The prior on [M/H]: the disc's, or for the oldest ages just as likely the globular clusters'."""
-        metals, scatter = trials[:, METALS], self.metallicity_scatter
-        if self.sightline.priors["metallicity"]:
-            return 0 * metals
-        if scatter == 0:
-            return metals
-        disc = -((metals / np.where(metals < 0, NARROWER_BELOW, 1)) ** 2) / 2
-        height = min(scatter * (1 + NARROWER_BELOW) / 2 / HALO_SCATTER, 1)
-        halo = np.log(height) - ((metallicity - HALO_METALLICITY) / HALO_SCATTER) ** 2 / 2
-        share = expit((trials[:, AGE] - 9.97) / 0.02) / 2
-        return np.sqrt(np.abs(2 * np.logaddexp(np.log1p(-share) + disc, np.log(share) + halo)))
 
 
 def usual_differential_a_v(a_v: Floats) -> Floats:

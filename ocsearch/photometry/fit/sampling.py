@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 from scipy.special import gammaincinv, ndtri
 
-from ocsearch.photometry.fit.posterior import DIMENSIONS, Posterior
+from ocsearch.photometry.fit.beliefs import DIMENSIONS
+from ocsearch.photometry.fit.posterior import Posterior
 from ocsearch.stars import Floats
 
 #: Degrees of freedom of the proposals, whose tails must be heavier than the posterior's.

@@ -31,6 +31,7 @@ _COEFFICIENTS = {
 def extinction(band: str, bp_rp: ArrayLike, a_v: ArrayLike) -> Floats:
     """Magnitudes lost in ``band`` by stars of intrinsic colour ``bp_rp`` behind ``a_v`` (taken as A_0); broadcasts."""
     c1, c2, c3, c4, c5, c6, c7, c8, c9, c10 = _COEFFICIENTS[band]
-    x, a = np.clip(bp_rp, *COLOUR_RANGE), np.minimum(a_v, MAX_A_V)
-    ratio = c1 + x * (c2 + x * (c3 + x * c4)) + a * (c5 + x * (c8 + x * c9) + a * (c6 + x * c10 + a * c7))
-    return ratio * np.asarray(a_v)
+    x, a = np.minimum(np.maximum(bp_rp, COLOUR_RANGE[0]), COLOUR_RANGE[1]), np.minimum(a_v, MAX_A_V)
+    # As a cubic in the colour, which is most often the only array.
+    ratio = c1 + a * (c5 + a * (c6 + a * c7)) + x * (c2 + a * (c8 + a * c10) + x * (c3 + a * c9 + x * c4))
+    return ratio * a_v

@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
+from ocsearch.photometry.fit.beliefs import AGE, BINARIES, DIMENSIONS, OUTLIERS, ROTATION
 from ocsearch.photometry.fit.density import Tracks
-from ocsearch.photometry.fit.posterior import AGE, BINARIES, DIMENSIONS, OUTLIERS, ROTATION, Posterior
+from ocsearch.photometry.fit.posterior import Posterior
 from ocsearch.stars import Floats
 
 #: The further coordinates. AGE is the older burst's, GAP the younger one's lag in dex and YOUNG its share at birth.

@@ -8,10 +8,10 @@ import numpy as np
 
 from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
+from ocsearch.photometry.fit.beliefs import A_V, AGE, MODULUS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import DIAGRAMS, select
 from ocsearch.photometry.fit.peaks import climb
-from ocsearch.photometry.fit.posterior import A_V, AGE, MODULUS
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.parameters import Parameters, Sightline
 from ocsearch.photometry.populations.bursts import (
