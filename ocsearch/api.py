@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -171,7 +172,15 @@ def _results(tasks: FieldTasks) -> Results:
     if len(jobs) == 1 and not has_targets:
         jobs = [replace(jobs[0], label=replace(jobs[0].label, cluster_id=""))]
     centres, unread = _each(tasks.centre, next((job.files for job in jobs if len(job.files) > 1), ()))
-    by_label = {job.label: replace(job, centres=centres) if len(job.files) > 1 else job for job in jobs}
+    by_label, searches = {job.label: job for job in jobs}, {}
+    for job in (job for job in jobs if len(job.files) > 1):
+        by_label[job.label] = job = replace(job, centres=centres)
+        with suppress(OcsearchError):  # Here and below, the job itself will say why.
+            by_label[job.label] = replace(job, files=(tasks.file_of(job),))
+    for file in tasks.shared(by_label.values()):
+        with suppress(OcsearchError):
+            searches[file] = tasks.search(file)
+    by_label = {label: job.given(searches) for label, job in by_label.items()}
     done, failed = _each(lambda label: tasks(by_label[label]), by_label)
     outcomes = [outcome for each in done.values() for outcome in each.outcomes]
     found = {each.label.cluster_id: each for each in outcomes if isinstance(each, ClusterInField)}
@@ -179,7 +188,8 @@ def _results(tasks: FieldTasks) -> Results:
     rejected = joined((row(each) for each in outcomes if isinstance(each, Rejection)), Rejection)
     if has_targets:
         flag_repeated_targets(clusters)
-    parts = [*(each.tables for each in done.values()), *({"members": each.members()} for each in found.values())]
+    parts = [*searches.values(), *(each.tables for each in done.values())]
+    parts += [{"members": each.members()} for each in found.values()]
 
     def tables(name: str) -> Iterable[pd.DataFrame]:
         return (part[name] for part in parts if name in part)

@@ -76,6 +76,8 @@ class _Neighbours(NamedTuple):
     weight: Floats
     #: Room for each star of the table: (`LARGEST_CHI2` - its chi²) times the product of its three variances.
     margin: Floats
+    #: Room for what a weight is made of, side by side.
+    gathered: Floats
 
 
 @kernel
@@ -86,7 +88,7 @@ def score(table: Table, grid: Grid, seeds: Seeds) -> Floats:
     neighbours of weight w, with s = n / (N + n). It is ln of the likelihood ratio, to second order in s.
     """
     result, size = np.zeros((7, len(seeds.star))), len(table.x)
-    near = _Neighbours(np.empty(size, np.int64), np.empty(size), np.empty(size), np.empty(size))
+    near = _Neighbours(np.empty(size, np.int64), np.empty(size), np.empty(size), np.empty(size), np.empty((5, size)))
     worst_variance = min(table.u_variance.max(), WINDOW_ERROR**2)
     for s in range(len(seeds.star)):
         found = _find(table, grid, seeds, s, worst_variance, near)
@@ -115,7 +117,7 @@ def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float,
     i, reach, found = seeds.star[s], seeds.radius[s] ** 2, 0
     own_u, own_v = var_u[i] + seeds.motion_spread[s], var_v[i] + seeds.motion_spread[s]
     own_p, window = var_p[i] + seeds.parallax_spread[s], WINDOW_SIGMAS * math.sqrt(own_u + worst_variance)
-    x0, y0, u0, v0, p0, (star, squared_radius, weight, margin) = x[i], y[i], u[i], v[i], p[i], near
+    x0, y0, u0, v0, p0, (star, squared_radius, weight, margin, gathered) = x[i], y[i], u[i], v[i], p[i], near
     low, high = int(slot_of(u0 - window)), int(slot_of(u0 + window)) + 1
     for side in range(9):
         there = grid.cell[i] + (side // 3 - 1) * grid.columns + side % 3 - 1
@@ -130,13 +132,25 @@ def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float,
         for k in unsigned(first, end):
             star[np.uint64(found)], weight[np.uint64(found)] = k, margin[k]
             found += margin[k] > 0
+    g0, colour0 = g_mag[i], colour[i]
     for n in range(found):
         j = np.uint64(star[n])
         volume = (own_u + var_u[j]) * (own_v + var_v[j]) * (own_p + var_p[j])
-        alike = math.exp((weight[n] / volume - LARGEST_CHI2) / 2) / (math.sqrt((2 * math.pi) ** 3 * volume) * field[j])
-        weight[n] = alike * _on_sequence(g_mag[j] - g_mag[i], colour[j] - colour[i], usual[j])
         squared_radius[n] = (x[j] - x0) ** 2 + (y[j] - y0) ** 2
+        gathered[0, n], gathered[1, n], gathered[2, n] = volume, field[j], g_mag[j] - g0
+        gathered[3, n], gathered[4, n] = colour[j] - colour0, usual[j]
+    for n in range(found):
+        alike = _gaussian(LARGEST_CHI2 - weight[n] / gathered[0, n]) / math.sqrt((2 * math.pi) ** 3 * gathered[0, n])
+        weight[n] = alike / gathered[1, n] * _on_sequence(gathered[2, n], gathered[3, n], gathered[4, n])
     return found
+
+
+@kernel
+def _gaussian(chi2: float) -> float:
+    """exp(-chi2 / 2) to a millionth, up to `LARGEST_CHI2`. Unlike exp itself, it vectorises."""
+    z = chi2 / 64
+    root = 1 - z * (1 - z / 2 * (1 - z / 3 * (1 - z / 4 * (1 - z / 5 * (1 - z / 6)))))
+    return root**32
 
 
 @for_kernels_too
@@ -150,15 +164,16 @@ def _best_count(weights: Floats, found: int, total: float) -> tuple[float, float
     """The highest score over `MEMBERS`, and the share s that gave it."""
     best, best_share = -np.inf, 0.0
     for members in MEMBERS:
-        share, product = members / (total + members), 1.0
+        share = members / (total + members)
         value = -share * (total + 0.5 * members)
         if value + found * math.log(MOST_ODDS) < NOISE:
             continue
-        for k in range(found):
-            product *= min(1 + share * weights[k], MOST_ODDS)
-            if product > 1e200:
-                value, product = value + math.log(product), 1.0
-        value += math.log(product)
+        # So many factors of `MOST_ODDS` cannot overflow, and one logarithm serves them all.
+        for first in range(0, found, 128):
+            product = 1.0
+            for k in unsigned(first, min(first + 128, found)):
+                product *= min(1 + share * weights[k], MOST_ODDS)
+            value += math.log(product)
         if value > best:
             best, best_share = value, share
     return best, best_share
@@ -187,8 +202,7 @@ def _on_sequence(fainter: float, redder: float, usual: float) -> float:
     It is `OFF_SEQUENCE` + (1 - `OFF_SEQUENCE`) t(redder - slope fainter; hypot(0.1, 0.06 fainter)) / usual, where t is
     Student's with 7 degrees of freedom. A star of the seed's own magnitude says nothing, since a twin is no sequence.
     """
-    if math.isnan(redder) or abs(fainter) < 0.15:
-        return 1.0
     variance = 0.1**2 + (0.06 * fainter) ** 2
     near = 1 / (1 + (redder - MAIN_SEQUENCE_SLOPE * fainter) ** 2 / (7 * variance))
-    return OFF_SEQUENCE + (1 - OFF_SEQUENCE) * 0.385 * (near * near) * (near * near) / (math.sqrt(variance) * usual)
+    ratio = OFF_SEQUENCE + (1 - OFF_SEQUENCE) * 0.385 * (near * near) * (near * near) / (math.sqrt(variance) * usual)
+    return 1.0 if math.isnan(redder) | (abs(fainter) < 0.15) else ratio

@@ -1,5 +1,6 @@
 """From stars to candidates, by the recipe's detector."""
 
+from dataclasses import fields
 from math import hypot, isnan
 
 import numpy as np
@@ -63,3 +64,15 @@ def repeats(clusters: pd.DataFrame) -> list[bool]:
     found = [Candidate(**each) for each in values.to_dict("records")]
     kept = set(map(id, distinct(found, are_twins)))
     return [id(candidate) not in kept for candidate in found]
+
+
+def as_table(candidates: list[Candidate]) -> pd.DataFrame:
+    """Candidates as a task stores them."""
+    return pd.DataFrame([vars(each) for each in candidates], columns=[item.name for item in fields(Candidate)])
+
+
+def candidates_in(table: pd.DataFrame) -> list[Candidate]:
+    """The candidates that `as_table` gave."""
+    return [
+        Candidate(**{**row, "source_ids": np.asarray(row["source_ids"], np.int64)}) for row in table.to_dict("records")
+    ]

@@ -25,12 +25,12 @@ from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Stage, Task
 from ocsearch.pipeline import missed, survey_tasks, writing
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.detection import REPEAT, repeats, rivals
+from ocsearch.pipeline.detection import REPEAT, candidates_in, repeats, rivals
 from ocsearch.pipeline.ids import cluster_ids, place_of
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.relations import related
 from ocsearch.pipeline.surroundings import Lead, cover_of, dismissed, most_around
-from ocsearch.pipeline.survey_tasks import Reading, candidates_in
+from ocsearch.pipeline.survey_tasks import Reading
 from ocsearch.pipeline.tails import claims_in_survey, settle
 from ocsearch.regions import Region
 from ocsearch.report.page import update_page

@@ -1,15 +1,15 @@
 """What a survey's workers do: search a region, count what the cuts drop, and analyse candidates."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate
 from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
+from ocsearch.pipeline.detection import as_table
 from ocsearch.pipeline.surroundings import Lead, analyse_among, cover_of, stars_around
 from ocsearch.regions import Region
 from ocsearch.results.summary import packed
@@ -62,7 +62,7 @@ def without_blank_columns(stars: Stars) -> Stars:
 
 def search(config: Config, given: tuple[Stars, Region | Tile]) -> dict[str, pd.DataFrame]:
     """A region's candidates."""
-    return {"candidates": _table(config.detector.search(*given))}
+    return {"candidates": as_table(config.detector.search(*given))}
 
 
 def count(config: Config, stars: Stars) -> dict[str, pd.DataFrame]:
@@ -86,14 +86,3 @@ def listed(read: Reading, given: tuple[Tile, pd.DataFrame]) -> dict[str, pd.Data
 @lru_cache(maxsize=1)
 def _open(path: Path, snapshot: Path, _version: str) -> Store:
     return Store(path, Manifest.read(snapshot))
-
-
-def _table(candidates: list[Candidate]) -> pd.DataFrame:
-    return pd.DataFrame([vars(each) for each in candidates], columns=[item.name for item in fields(Candidate)])
-
-
-def candidates_in(table: pd.DataFrame) -> list[Candidate]:
-    """The candidates that `search` stored."""
-    return [
-        Candidate(**{**row, "source_ids": np.asarray(row["source_ids"], np.int64)}) for row in table.to_dict("records")
-    ]

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
+import scipy  # It loads ndimage on first use, which a run without lists is spared.
 from numpy.typing import ArrayLike
-from scipy.ndimage import map_coordinates
 from scipy.special import ndtr
 
 from ocsearch.cuts import Cuts
@@ -62,7 +62,9 @@ class Luminosities:
 def _look_up(table: Floats, log_age: ArrayLike, absolute_g: Floats) -> Floats:
     axes = (np.asarray(log_age, float), LOG_AGES), (absolute_g, ABSOLUTE_G)
     places = np.array(np.broadcast_arrays(*(np.interp(at, axis, np.arange(len(axis))) for at, axis in axes)))
-    return map_coordinates(table, places.reshape(2, -1), order=1, mode="nearest").reshape(places.shape[1:])
+    return scipy.ndimage.map_coordinates(table, places.reshape(2, -1), order=1, mode="nearest").reshape(
+        places.shape[1:]
+    )
 
 
 @dataclass(frozen=True)
@@ -110,4 +112,4 @@ def usual_a_v(ra: ArrayLike, dec: ArrayLike, distance_pc: Floats) -> Floats:
     directions = zip(*frames.to_galactic(*frames.lon_lat(pixels.centres(cells, 7))), strict=True)
     curves = np.array([smooth_a_v(*each) for each in directions]).reshape(-1, len(MODULI))
     along = np.interp(5 * np.log10(distance_pc) - 5, MODULI, np.arange(len(MODULI)))
-    return map_coordinates(curves, [cell, along], order=1, mode="nearest")
+    return scipy.ndimage.map_coordinates(curves, [cell, along], order=1, mode="nearest")

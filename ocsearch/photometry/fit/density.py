@@ -5,7 +5,18 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ocsearch.photometry.fit.bells import BP_RP, DUST_STEP, DWARF_SHARE, MAGNITUDE, Clusters, Grid, Seen, summed
+from ocsearch.photometry.fit.bells import (
+    BP_RP,
+    DUST_STEP,
+    DWARF_SHARE,
+    MAGNITUDE,
+    NUMBER,
+    ROTATING,
+    Clusters,
+    Grid,
+    Seen,
+    summed,
+)
 from ocsearch.photometry.fit.diagram import Diagram, PlacedStars
 from ocsearch.photometry.isochrones import BP, RP, Isochrones
 from ocsearch.photometry.models.extinction import COLOUR_RANGE, MAX_A_V, extinction
@@ -48,21 +59,28 @@ class Tracks:
         ratio_edges = np.array([0.6, 1.0] if coarse else [0.45, 0.65, 0.8, 0.91, 1.0])
         ratios = np.r_[0, (ratio_edges[1:] + ratio_edges[:-1]) / 2]
         shares = np.diff(ratio_edges, prepend=MIN_MASS_RATIO) / (1 - MIN_MASS_RATIO)
-        taken = slice(None, None, 2 if coarse else 1)
+        taken, bands = slice(None, None, 2 if coarse else 1), {diagram.magnitude, diagram.blue, diagram.red, BP, RP}
 
-        def node(log_age: float, metallicity: float) -> Floats:
+        def node(log_age: float, metallicity: float) -> tuple[Floats, Floats]:
             isochrone = isochrones.at(log_age, metallicity, rotation)
             # Masses repeat at the helium flash, and each point must find itself again.
             mass = isochrone.initial_mass * (1 + 1e-12 * np.arange(len(isochrone.phase)))
-            isochrone = replace(isochrone, initial_mass=mass)
+            isochrone = replace(
+                isochrone, initial_mass=mass, magnitudes={band: isochrone.magnitudes[band] for band in bands}
+            )
             light = system_magnitudes(isochrone, mass[taken], ratios[:, None] * mass[taken])
-            magnitude, heavier = light[diagram.magnitude], imf_above(mass[taken])
-            below = magnitude - magnitude[:, [round(len(heavier) * DWARF_SHARE) - 1]]
-            number, rotating = -np.diff(heavier, append=heavier[-1]), np.clip(1 - below / ROTATION_DEPTH, 0, 1)
-            colour, bp_rp = light[diagram.blue] - light[diagram.red], light[BP] - light[RP]
-            return np.array(np.broadcast_arrays(magnitude, colour, bp_rp, number, rotating)).mT
+            return np.array(
+                [light[diagram.magnitude], light[diagram.blue] - light[diagram.red], light[BP] - light[RP]]
+            ), mass[taken]
 
-        points = np.array([[node(age, z) for z in isochrones.metallicities] for age in isochrones.log_ages], np.float32)
+        light, mass = map(
+            np.array, zip(*(node(age, z) for age in isochrones.log_ages for z in isochrones.metallicities), strict=True)
+        )
+        points, heavier = np.empty((len(mass), 5, mass.shape[1], len(ratios)), np.float32), imf_above(mass)[..., None]
+        points[:, :NUMBER], points[:, NUMBER] = light.mT, -np.diff(heavier, axis=1, append=heavier[:, -1:])
+        below = points[:, MAGNITUDE] - points[:, MAGNITUDE, [round(mass.shape[1] * DWARF_SHARE) - 1]]
+        points[:, ROTATING] = np.clip(1 - below / ROTATION_DEPTH, 0, 1)
+        points = points.reshape(len(isochrones.log_ages), -1, *points.shape[1:])
         return Tracks(diagram, isochrones.log_ages, isochrones.metallicities, points, shares)
 
     def density(

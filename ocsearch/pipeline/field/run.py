@@ -3,13 +3,14 @@
 from collections import Counter
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import joblib
 import pandas as pd
 
 from ocsearch.jobs.pool import Pool
-from ocsearch.jobs.runner import Run, Task
+from ocsearch.jobs.runner import Run, Stage, Task
 from ocsearch.pipeline import missed, writing
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.field.tasks import FieldTasks, Job, flag_repeated_targets
@@ -19,9 +20,12 @@ from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import settle
 from ocsearch.report.page import update_page
 from ocsearch.results import outputs
-from ocsearch.results.cluster import Cluster, Rejection
+from ocsearch.results.cluster import Cluster, Label, Rejection
 from ocsearch.results.summary import SourceRecord, Summary, joined, packed, summarise, unpacked
 from ocsearch.results.targets import target_table
+
+#: All that a job depends on: itself with only the file that it reads, the files of that name, and its stamp.
+Narrowed = tuple[Job, tuple[str, ...], str]
 
 
 def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite: bool) -> Summary:
@@ -34,10 +38,10 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
     with Run.open(out, writing.fingerprint("field", config), pool, progress, overwrite, names, inputs) as run:
         ids = run.memory["ids"] = field_ids(list(named_jobs), run.memory.get("ids", {}))
         jobs = [replace(job, label=replace(job.label, cluster_id=ids[name])) for name, job in named_jobs.items()]
-        jobs = _with_centres(jobs, settings, stamps, run)
+        own, searches = _shared(_with_own_files(jobs, config, stamps, run), config, stamps, run)
         sizes = {file: Path(file).stat().st_size if stamp else 0 for file, stamp in stamps.items()}
-        tasks = [Task(job.label.cluster_id, job, sum(map(sizes.__getitem__, job.files))) for job in jobs]
-        perform = partial(_perform, settings, run.new / outputs.FIGURES if config.figures else None)
+        tasks = [Task(job.label.cluster_id, job, sum(map(sizes.__getitem__, job.files))) for job in own]
+        perform = partial(_perform, settings, run.new / outputs.FIGURES if config.figures else None, {})
         stage = run.stage("fields", perform, tasks, partial(_narrowed, config, stamps))
         sources = [SourceRecord(**each) for each in unpacked(stage.tables("source"))]
         failures = {job.label: stage.failures[key] for job in jobs if (key := job.label.cluster_id) in stage.failures}
@@ -52,8 +56,8 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
         if config.inputs.catalogues:
-            is_blind = FieldTasks(config).is_blind
-            summary = missed.with_missed(summary, stage.tables("listed"), stage.tables("members"), config, is_blind)
+            is_blind, listed = FieldTasks(config).is_blind, chain(searches.tables("listed"), stage.tables("listed"))
+            summary = missed.with_missed(summary, listed, stage.tables("members"), config, is_blind)
         if run.finished:
             outputs.check_edits(run.out, run.edited)
             update_page(run.out)
@@ -80,8 +84,7 @@ def _named(jobs: list[Job]) -> dict[str, Job]:
     return named
 
 
-def _narrowed(config: Config, stamps: dict[str, str], job: Job) -> tuple[Job, tuple[str, ...], str]:
-    """All that a job depends on: itself with only the file that it reads, the files of that name, and its stamp."""
+def _narrowed(config: Config, stamps: dict[str, str], job: Job) -> Narrowed:
     if not job.files:
         return job, (), ""
     file = FieldTasks(config).file_of(job)
@@ -89,9 +92,9 @@ def _narrowed(config: Config, stamps: dict[str, str], job: Job) -> tuple[Job, tu
     return replace(job, files=(file,), centres=None), namesakes, stamps[file]
 
 
-def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, ...], str]) -> dict[str, pd.DataFrame]:
+def _perform(config: Config, figures: Path | None, kept: dict, given: Narrowed) -> dict[str, pd.DataFrame]:
     job, namesakes, _ = given
-    done = FieldTasks(replace(config, inputs=replace(config.inputs, sources=namesakes)))(job)
+    done = _among(config, namesakes, kept)(job)
     source, found = done.source, writing.tables(done.outcomes, figures, config)
     if figures and "clusters" not in found and job.members is None and not (job.target and job.files):
         from ocsearch.report import cluster_figure, style
@@ -102,14 +105,39 @@ def _perform(config: Config, figures: Path | None, given: tuple[Job, tuple[str, 
     return found | dict(done.tables) | {"source": packed([asdict(source)])}
 
 
-def _with_centres(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> list[Job]:
-    """Give the centres of the files to the targets that must choose among several."""
-    files = next((job.files for job in jobs if len(job.files) > 1), ())
+def _among(config: Config, namesakes: tuple[str, ...], kept: dict) -> FieldTasks:
+    return FieldTasks(replace(config, inputs=replace(config.inputs, sources=namesakes)), kept=kept)
+
+
+def _shared(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> tuple[list[Job], Stage]:
+    """Search once each file in which several targets lie. If that fails, each of them will say why."""
+    tasks = [Task(file, Job(Label(), (file,))) for file in FieldTasks(config).shared(jobs)]
+    search = partial(_search, writing.without_sources(config))
+    stage = run.stage("searches", search, tasks, partial(_narrowed, config, stamps))
+    found = {file: {"candidates": stage.read(file, "candidates")} for file in stage.keys}
+    return [job.given(found) for job in jobs], stage
+
+
+def _search(config: Config, given: Narrowed) -> dict[str, pd.DataFrame]:
+    job, namesakes, _ = given
+    return _among(config, namesakes, {}).search(job.files[0])
+
+
+def _with_own_files(jobs: list[Job], config: Config, stamps: dict[str, str], run: Run) -> list[Job]:
+    """Let the targets that have several files choose by their centres. One that cannot will say why."""
+    files, config = next((job.files for job in jobs if len(job.files) > 1), ()), writing.without_sources(config)
     if not files:
         return jobs
     stage = run.stage("centres", partial(_centre, config), [Task(file, (file, stamps[file])) for file in files])
     centres = {file: tuple(stage.read(file, "centre").iloc[0]) for file in stage.keys}
-    return [replace(job, centres=centres) if len(job.files) > 1 else job for job in jobs]
+    by_id = {job.label.cluster_id: replace(job, centres=centres) if len(job.files) > 1 else job for job in jobs}
+    stage = run.stage("files", partial(_file, config), [Task(key, job) for key, job in by_id.items() if job.centres])
+    chosen = {key: replace(by_id[key], files=(stage.read(key, "file")["file"][0],)) for key in stage.keys}
+    return list((by_id | chosen).values())
+
+
+def _file(config: Config, job: Job) -> dict[str, pd.DataFrame]:
+    return {"file": pd.DataFrame({"file": [FieldTasks(config).file_of(job)]})}
 
 
 def _centre(config: Config, stamped: tuple[str, str]) -> dict[str, pd.DataFrame]:

@@ -7,7 +7,6 @@ from math import inf, isfinite, isnan, nan
 from numbers import Real
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -15,6 +14,7 @@ from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
 from ocsearch.core.measures import published
 from ocsearch.detect.search import tested
+from ocsearch.photometry.priors import Priors
 from ocsearch.pipeline.analysis import Analysis, Outcome, rejection
 from ocsearch.pipeline.config import Config
 from ocsearch.pipeline.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
@@ -27,7 +27,6 @@ from ocsearch.sources.tables.targets import Target
 from ocsearch.stars import KINEMATICS, Provenance, Stars
 
 NO_PEAK = "no peak that agrees with the hint"
-_LAST_SEARCH: dict[str, list[tuple[Candidate, list[Candidate]]]] = {}
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,8 @@ class FieldSearch:
     analysis: Analysis
     label: Label
     sky: Loaded
+    #: What a search of these same stars has found, if there was one.
+    candidates: list[Candidate] | None = None
 
     @classmethod
     def of(cls, stars: Stars, provenance: Provenance, config: Config, label: Label) -> "FieldSearch":
@@ -48,18 +49,16 @@ class FieldSearch:
         analysis = Analysis(config, replace(provenance, left_out={**provenance.left_out, **left_out}))
         return cls(kept, analysis, label, Loaded(stars))
 
+    def of_target(self, label: Label, priors: Priors, candidates: list[Candidate] | None) -> "FieldSearch":
+        """The same stars, for one of several targets among them."""
+        analysis = replace(self.analysis, config=replace(self.analysis.config, priors=priors))
+        return replace(self, analysis=analysis, label=label, candidates=candidates)
+
     @cached_property
     def _found(self) -> list[tuple[Candidate, list[Candidate]]]:
         """Each candidate with its rivals."""
-        candidates = detect(self.sky, self.analysis.config)
+        candidates = detect(self.sky, self.analysis.config) if self.candidates is None else self.candidates
         return list(zip(candidates, rivals(candidates, self.analysis.config), strict=True))
-
-    def _found_once(self) -> list[tuple[Candidate, list[Candidate]]]:
-        """`_found`, which all the hints into the same stars share, though each is a task of its own."""
-        if (key := joblib.hash((self.sky.stars, self.analysis.config.detector))) not in _LAST_SEARCH:
-            _LAST_SEARCH.clear()
-            _LAST_SEARCH[key] = self._found
-        return _LAST_SEARCH[key]
 
     def everything(self) -> list[Outcome]:
         """A blind search, strongest candidate first."""
@@ -96,7 +95,7 @@ class FieldSearch:
         config = self.analysis.config
         if config.membership_method.finds_its_cluster:
             return Lead(self._label(1), hint)
-        if agreeing := [pair for pair in self._found_once() if agrees(pair[0], hint)]:
+        if agreeing := [pair for pair in self._found if agrees(pair[0], hint)]:
             candidate, near = min(agreeing, key=lambda pair: _remoteness(pair[0], hint, config))
             return Lead(self._label(1), candidate, tuple(near))
         if isnan(hint.pmra + hint.pmdec + hint.parallax):

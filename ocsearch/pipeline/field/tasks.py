@@ -1,10 +1,11 @@
 """What `ocsearch field` and `search_field` are asked to do, as one task for each file, target or listed cluster."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import degrees
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -13,11 +14,12 @@ from ocsearch.core.errors import InputError
 from ocsearch.pipeline import missed
 from ocsearch.pipeline.analysis import Analysis
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.detection import repeats
+from ocsearch.pipeline.detection import as_table, candidates_in, detect, repeats
 from ocsearch.pipeline.field.members import in_field, measure_members
 from ocsearch.pipeline.field.search import FieldSearch, checked_target, hint_of
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import claims_in_field
+from ocsearch.pipeline.writing import stamps
 from ocsearch.results.cluster import Cluster, ClusterInField, Label, Rejection, row
 from ocsearch.results.summary import SourceRecord, joined
 from ocsearch.sky.frames import mean_position, separation_deg
@@ -28,6 +30,8 @@ from ocsearch.stars import REQUIRED, Provenance, Stars
 
 #: A download is at least the 45 arcminutes of Cui et al., and this many half-member radii where a list gives one.
 DOWNLOAD_DEG, DOWNLOAD_RADII, WIDEST_DOWNLOAD_DEG = 0.75, 5.0, 5.0
+
+Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Job:
     target: Target | None = None
     #: Of the readable ones among several files.
     centres: dict[str, tuple[float, float]] | None = None
+    #: The candidates of its file, where several targets share one `FieldTasks.search`.
+    candidates: pd.DataFrame | None = None
     #: One cluster of a list, with the ids that its stars have in the field.
     members: pd.DataFrame | None = None
     #: What is known of the whole list, and what is to be said of it.
@@ -47,6 +53,11 @@ class Job:
     source: SourceRecord | None = None
     #: For the members' field, which need not have the columns that the user named for the list.
     reader: Reader = field(default_factory=Reader)
+
+    def given(self, searches: Mapping[str, Mapping[str, pd.DataFrame]]) -> "Job":
+        """With the candidates of its own file, if that is among the files that have been searched."""
+        is_searched = len(self.files) == 1 and self.files[0] in searches
+        return replace(self, candidates=searches[self.files[0]]["candidates"]) if is_searched else self
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,8 @@ class FieldTasks:
 
     config: Config
     tables: Mapping[str, Any] = field(default_factory=dict)
+    #: The last file that was read, which the next task most often needs too.
+    kept: dict[Any, Any] = field(default_factory=dict)
 
     def jobs(self) -> list[Job]:
         """The tasks, in the order of the files, the targets or the clusters' names."""
@@ -94,15 +107,27 @@ class FieldTasks:
 
     def centre(self, file: str) -> tuple[float, float]:
         """The middle of a file's stars, by which a target chooses among several files."""
-        stars, _ = self._read(file)
+        stars, _ = self.config.reader.read(self._table(file))
         return mean_position(stars["ra"], stars["dec"])
 
     def file_of(self, job: Job) -> str:
         """The one of a job's files that it reads."""
-        if not (job.target and (centres := job.centres)):
+        if len(job.files) == 1 or not (job.target and (centres := job.centres)):
             return job.files[0]
         hint = hint_of(self._resolved(job.target))
         return min(centres, key=lambda each: float(separation_deg(hint.ra, hint.dec, *centres[each])))
+
+    def shared(self, jobs: Iterable[Job]) -> list[str]:
+        """The files in which several targets lie, once each job has only its own."""
+        counts = Counter(job.files[0] for job in jobs if self.is_hinted and len(job.files) == 1)
+        return [file for file, count in counts.items() if count > 1]
+
+    def search(self, file: str) -> dict[str, pd.DataFrame]:
+        """What a file's targets have in common: its "candidates", and its "listed" clusters."""
+        search, config = self._opened(file), self.config
+        found = [] if config.membership_method.finds_its_cluster else detect(search.sky, search.analysis.config)
+        source = _record(_field_name(file, config.inputs.sources), search.stars, search.analysis.provenance)
+        return {"candidates": as_table(found)} | _listed([], search.stars, source, config)
 
     def fields(self) -> dict[str, Job]:
         """By its name, a job for each table of stars that the tasks may read: one file, or a cone to download."""
@@ -139,27 +164,42 @@ class FieldTasks:
     def __call__(self, job: Job) -> Done:
         """Do one task."""
         if job.members is not None and job.source:
-            stars, provenance = job.reader.read(self._table(job.files[0])) if job.files else (None, job.provenance)
+            stars, provenance = self._kept(job.files[0], job.reader.read) if job.files else (None, job.provenance)
             provenance = replace(provenance, notes={**provenance.notes, **job.provenance.notes})
             label = replace(job.label, cluster_id=f"{job.label.cluster_id}c1")
             outcome = measure_members(job.members, stars, Analysis(self.config, provenance), label)
             if stars is None:
                 return Done([outcome], job.members, job.source, {})
-            return _done([outcome], stars, job.source, provenance, self.config)
+            tables = claims_in_field([outcome], stars, provenance, self.config)
+            return Done([outcome], stars, job.source, tables | _listed([outcome], stars, job.source, self.config))
         config, label = self._config_for(job), job.label
         target = job.target and self._resolved(job.target)
         if job.files:
             file = self.file_of(replace(job, target=target))
             label = replace(label, field=_field_name(file, config.inputs.sources or job.files))
-            stars, provenance = self._read(file)
+            search = self._opened(file)
         else:
-            stars, provenance = self._download(target)
+            search = FieldSearch.of(*self._download(target), config, label)
         if target:
-            _refuse_other_units(target, stars)
-        search = FieldSearch.of(stars, provenance, config, label)
+            _refuse_other_units(target, search.sky.stars)
+        search = search.of_target(
+            label, config.priors, None if job.candidates is None else candidates_in(job.candidates)
+        )
         outcomes = [search.at(hint_of(target))] if target and self.is_hinted else search.everything()
-        source = _record(label.field, search.stars, search.analysis.provenance)
-        return _done(outcomes, search.stars, source, provenance, config)
+        stars, provenance = search.stars, search.analysis.provenance
+        source, tables = _record(label.field, stars, provenance), claims_in_field(outcomes, stars, provenance, config)
+        if job.candidates is None:
+            tables |= _listed(outcomes, stars, source, config)
+        return Done(outcomes, stars, source, tables)
+
+    def _opened(self, file: str) -> FieldSearch:
+        return self._kept(file, lambda table: FieldSearch.of(*self.config.reader.read(table), self.config, Label()))
+
+    def _kept(self, file: str, read: Callable[[Any], Kept]) -> Kept:
+        if (key := (file, stamps([file])[file])) not in self.kept:
+            self.kept.clear()
+            self.kept[key] = read(self._table(file))
+        return self.kept[key]
 
     def _config_for(self, job: Job) -> Config:
         """The run's settings, with the priors of the job's own target."""
@@ -171,9 +211,6 @@ class FieldTasks:
 
     def _table(self, file: str) -> Any:
         return self.tables.get(file, file)
-
-    def _read(self, file: str) -> tuple[Stars, Provenance]:
-        return self.config.reader.read(self._table(file))
 
     def _member_jobs(self, file: str, files: tuple[str, ...]) -> list[Job]:
         if len(files) > 1:
@@ -232,14 +269,13 @@ def _field_name(file: str, files: tuple[str, ...]) -> str:
     return file if [Path(each).stem for each in files].count(Path(file).stem) > 1 else Path(file).stem
 
 
-def _done(
-    outcomes: list[ClusterInField | Rejection], stars: Stars, source: SourceRecord, known: Provenance, config: Config
-) -> Done:
-    tables = claims_in_field(outcomes, stars, known, config)
-    if config.inputs.catalogues:
-        rows = (row(each) for each in outcomes if isinstance(each, ClusterInField))
-        tables["listed"] = missed.in_field(stars, joined(rows, Cluster), source, config)
-    return Done(outcomes, stars, source, tables)
+def _listed(
+    outcomes: list[ClusterInField | Rejection], stars: Stars, source: SourceRecord, config: Config
+) -> dict[str, pd.DataFrame]:
+    if not config.inputs.catalogues:
+        return {}
+    rows = (row(each) for each in outcomes if isinstance(each, ClusterInField))
+    return {"listed": missed.in_field(stars, joined(rows, Cluster), source, config)}
 
 
 def _record(name: str, stars: pd.DataFrame, provenance: Provenance) -> SourceRecord:
