@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -90,8 +91,13 @@ class Checkpoints:
 
 
 def _stream(table: pd.DataFrame) -> bytes:
-    """The columns alone: pandas's own description of them would take most of the time."""
-    columns = pa.table({name: pa.array(values.values, from_pandas=True) for name, values in table.items()})
+    """Pandas's description of a table takes most of the time, and one of plain columns comes back whole without it."""
+    kinds = set(table.dtypes)
+    is_plain = all(kind == "str" or (isinstance(kind, np.dtype) and kind.kind in "biuf") for kind in kinds)
+    if is_plain and table.index.identical(pd.RangeIndex(len(table))) and table.columns.inferred_type == "string":
+        columns = pa.table({name: values.values for name, values in table.items()})
+    else:
+        columns = pa.Table.from_pandas(table, nthreads=1)
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), columns.schema) as writer:
         writer.write_table(columns)
     return sink.getvalue().to_pybytes()

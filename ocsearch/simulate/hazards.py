@@ -3,12 +3,53 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ocsearch.simulate.cluster import ClusterModel
 from ocsearch.simulate.gaia import observe, photometry
 from ocsearch.sky.frames import Plane, separation_deg
 from ocsearch.sky.scales import angle_deg, motion_mas_yr
-from ocsearch.stars import KINEMATICS, Floats, Stars, column
+from ocsearch.stars import KINEMATICS, Floats, Stars, column, columns, conform
+
+#: Gaia reads a star's colour in a window of 3.5 by 2.1 arcseconds (De Angeli et al. 2023), in square degrees.
+WINDOW_DEG2 = 3.5 * 2.1 / 3600**2
+#: The Large Magellanic Cloud's distance in pc, and its motion and dispersion in mas/yr (Gaia Collaboration 2021).
+CLOUD_PC, CLOUD_MOTION, CLOUD_DISPERSION = 49_600.0, (1.86, 0.39), 0.11
+
+
+def with_crowding(stars: Stars, per_deg2: float, rng: np.random.Generator) -> Stars:
+    """The table as at this density, where a star may share its window with another.
+
+    Its BP and RP then hold some of the other's light and, if that is the brighter, its astrometry scatters by twice
+    what its errors say.
+    """
+    is_shared, other = rng.random(len(stars)) < -np.expm1(-per_deg2 * WINDOW_DEG2), rng.permutation(len(stars))
+    g_mag, light = column(stars, "phot_g_mean_mag"), is_shared * rng.uniform(0, 0.3, len(stars))
+    bp, rp = (
+        -2.5 * np.log10(flux + light * np.nan_to_num(flux[other]))
+        for flux in 10 ** (-0.4 * columns(stars, ("phot_bp_mean_mag", "phot_rp_mean_mag")).T)
+    )
+    extra = np.sqrt(3) * (is_shared & (g_mag[other] < g_mag))
+    values = {name: column(stars, name) + extra * rng.normal(0, column(stars, f"{name}_error")) for name in KINEMATICS}
+    return conform(stars.assign(phot_bp_mean_mag=bp, phot_rp_mean_mag=rp, bp_rp=bp - rp, **values))
+
+
+def magellanic_cloud(
+    ra: float, dec: float, radius_deg: float, n: int, rng: np.random.Generator, first_id: int
+) -> Stars:
+    """A cone of the Large Cloud's disc: stars of all ages with one motion, a twentieth of them in its own clusters."""
+    ages = (7.7, 8.5, 9.0, 9.4, 9.8)
+    models = (ClusterModel(ra, dec, CLOUD_PC, 0, 0, n // len(ages) + 1, age, 0.4, -0.4) for age in ages)
+    born = pd.concat(model.stars(rng) for model in models)[:n]
+    place = radius_deg * np.sqrt(rng.random(n)) * np.exp(2j * np.pi * rng.random(n))
+    motion = np.array(CLOUD_MOTION)[:, None] + rng.normal(0, CLOUD_DISPERSION, (2, n))
+    # Of each 2,000 stars, which are of one age, 100 gather around the first.
+    first, is_bound = np.arange(n) // 2000 * 2000, np.arange(n) % 2000 < 100
+    place = np.where(is_bound, place[first] + rng.normal(0, np.degrees(5 / CLOUD_PC), (n, 2)) @ (1, 1j), place)
+    motion = np.where(is_bound, motion[:, first], motion)
+    values = *Plane(ra, dec).deproject(place.real, place.imag), *motion, np.full(n, 1000 / CLOUD_PC)
+    truth = dict(zip(("ra", "dec", *KINEMATICS), values, strict=True))
+    return _observed(truth, column(born, "phot_g_mean_mag"), column(born, "bp_rp", 1.0), None, rng, first_id)
 
 
 def with_spurious(stars: Stars, share: float, rng: np.random.Generator, clump_deg: float = np.inf) -> Stars:

@@ -90,6 +90,22 @@ def test_costliest_first_and_tables_in_key_order(opened):
     assert (stage.timings.peak_memory_mb > 10).all()
 
 
+def odd_tables(_):
+    plain = pd.DataFrame({"id": [BIG_ID, 2], "x": pd.Series([1.5, None], dtype="float32"), "text": ["a", None]})
+    return {
+        "plain": plain,
+        "indexed": plain.set_index("id"),
+        "blank": plain.assign(id=pd.array([BIG_ID, None], "Int64")),
+    }
+
+
+def test_a_tasks_tables_come_back_as_they_were(opened):
+    with opened() as run:
+        stage = run.stage("s", odd_tables, tasks("a"))
+    for name, table in odd_tables(None).items():
+        pd.testing.assert_frame_equal(stage.read("a", name), table)
+
+
 def test_failures_are_named_and_retried(job, opened, tmp_path):
     FAULTS.update(a=InputError("a is bad"), b=KeyError("x"), c=OSError(errno.ENOSPC, "full"), d=SystemExit())
     failures = job("abcde").failures
