@@ -68,7 +68,7 @@ class Field:
         plane = Plane(ra, dec)
         x, y = plane.project(stars["ra"], stars["dec"])
         near = length(x, y) <= radius_deg
-        return cls(stars[near].reset_index(drop=True), plane, x[near], y[near])
+        return cls((stars if near.all() else stars[near]).reset_index(drop=True), plane, x[near], y[near])
 
     def covers(self, ra: float, dec: float) -> bool:
         return bool(self.footprint.contains(*self.plane.project(ra, dec)))

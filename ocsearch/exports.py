@@ -15,7 +15,7 @@ from astropy.table import Column, MaskedColumn, Table
 
 from ocsearch.core.errors import InputError
 from ocsearch.jobs.atomic import atomic_write, checksum
-from ocsearch.jobs.folder import Folder, State
+from ocsearch.jobs.folder import Folder
 from ocsearch.results import outputs, verdicts
 from ocsearch.results.latex import latex
 
@@ -100,11 +100,7 @@ def export_folder(folder: Path, out: Path, format: str, names: Sequence[str], ov
             f"{rows:,} members are more than the {MOST_MEMBERS[format]:,} that are exported as {format}: "
             f"use {outputs.MEMBERS} as it is, and export the rest with --table clusters --table rejected."
         )
-    state = State()
-    with suppress(InputError):  # The tables do not need the bookkeeping.
-        state = results.read_state()
-    if state.doomed is not None:
-        raise InputError(f"A run is replacing the results in {folder}, or was stopped at it: repeat that command.")
+    state = results.settled_state()
     files = {name: folder / FILES[name] for name in paths}
     tables = {
         name: _members(file, warnings) if name == "members" else outputs.read_table(file)

@@ -91,9 +91,8 @@ class Tile:
         """It keeps clusters this far outside its core, since two tiles may each place a centre in the other."""
         return self.tier.margin_deg / 4
 
-    def seeds(self, stars: Stars) -> Mask:
-        """Which stars lie in the core or its slack. The rest of the margin is only their background."""
-        cells = pixels.at(stars["ra"], stars["dec"])
+    def seeds(self, cells: Integers) -> Mask:
+        """Which stars, by their finest pixels, lie in the core or its slack. The rest are only their background."""
         return self._cover(self.slack_deg).touches(cells, cells)
 
     def _cover(self, reach_deg: float) -> Cover:
@@ -224,16 +223,20 @@ class _Census:
         return stars.astype(np.int64)
 
 
-def separate_fields(stars: Stars) -> Iterator[Stars]:
-    """The pieces of a table that empty sky divides.
+def separate_fields(stars: Stars) -> Iterator[tuple[Stars, Integers]]:
+    """The pieces of a table that empty sky divides, each with its stars' finest pixels.
 
     Searched together, fields of different depth would share one model of the field stars, and a coarse footprint.
     """
-    cells, cell, counts = np.unique(
-        pixels.at(stars["ra"], stars["dec"], FIELD_ORDER), return_inverse=True, return_counts=True
-    )
+    finest = pixels.at(stars["ra"], stars["dec"])
+    coarse = finest >> 2 * (pixels.FINEST - FIELD_ORDER)
+    cells, counts = np.unique(coarse, return_counts=True)
     for chosen in _pieces(cells, counts, order=0):
-        yield stars if len(chosen) == len(cells) else stars[np.isin(cells, chosen)[cell]].reset_index(drop=True)
+        if len(chosen) == len(cells):
+            yield stars, finest
+        else:
+            inside = np.isin(coarse, chosen)
+            yield stars[inside].reset_index(drop=True), finest[inside]
 
 
 def _pieces(cells: Integers, counts: Integers, order: int) -> Iterator[Integers]:

@@ -168,3 +168,16 @@ def test_a_sparse_sky_has_few_tiles_and_each_star_one_owner():
     far = [tile for tile in tiles if tile.tier.name == "far"]
     assert (sum(tile.owns(stars.ra, stars.dec).astype(int) for tile in far) == 1).all()
     assert min(len(tile.read(Loaded(stars))) for tile in far) > 1000
+
+
+@given(st.integers(0, 4), st.integers(0, 10**6), st.floats(0.3, 12))
+def test_the_cover_around_pixels_holds_all_within_reach_and_little_more(order, seed, reach_deg):
+    rng, finest = np.random.default_rng(seed), pixels.order_for(reach_deg / 8)
+    core = np.unique(rng.integers(pixels.n_pixels(order), size=2))
+    near = pixels.centres(core[0], order) + rng.normal(0, np.radians(pixels.size_deg(order) + reach_deg) / 2, (500, 3))
+    near /= np.linalg.norm(near, axis=1, keepdims=True)
+    cells = pixels.at(*frames.lon_lat(near))
+    cover, distance = pixels.Cover.around(core, order, reach_deg, finest), pixels.distance_to(core, order, 0.05)(near)
+    inside = cover.touches(cells, cells)
+    assert inside[distance < reach_deg].all() and not inside[distance > 1.3 * reach_deg].any()
+    assert np.array_equal(cover.among(np.sort(cells)), np.flatnonzero(inside[np.argsort(cells)]))

@@ -27,7 +27,7 @@ def shuffled_search(
     The run's members are left out first: spread over the tile, they would be a stream that its sky does not have.
     """
     pieces = []
-    for piece in separate_fields(stars[~stars["source_id"].isin(members)].reset_index(drop=True)):
+    for piece, _ in separate_fields(stars[~stars["source_id"].isin(members)].reset_index(drop=True)):
         order = rng.permutation(len(piece))
         pieces.append(piece.assign(ra=piece["ra"].to_numpy()[order], dec=piece["dec"].to_numpy()[order]))
     sky = Loaded(pd.concat(pieces).sort_values("source_id", ignore_index=True))

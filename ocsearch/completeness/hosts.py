@@ -1,6 +1,5 @@
 """The stars that a finished run searched, refused if they are no longer the same."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import inf
@@ -63,15 +62,12 @@ class Searched:
     @classmethod
     def open(cls, folder: Path) -> Self:
         """Check all that can be checked without reading the stars; `field_stars` does the rest."""
-        record, config, state = outputs.read_run(folder)["run"], configure(folder / outputs.RUN), State()
-        with suppress(InputError):  # Without the bookkeeping, the stars themselves are still compared.
-            state = Folder(folder.resolve()).read_state()
-        if state.doomed is not None:
-            raise InputError(f"A run is replacing the results in {folder}, or was stopped at it: repeat that command.")
+        record, config = outputs.read_run(folder)["run"], configure(folder / outputs.RUN)
+        state = Folder(folder.resolve()).settled_state()
         _refuse_changes(writing.fingerprint("", _without_lists(config))["files"], state, folder)
         stamp = cls.stamp_of(folder)
         if record["command"] == "survey":
-            return cls(folder, config, record, _store(folder, config, record, state), {}, stamp)
+            return cls(folder, config, record, survey_run.stars_of(folder), {}, stamp)
         if config.inputs.members and not config.inputs.sources:
             raise InputError(f"{folder} holds measurements of a list of members, and no field of stars was searched.")
         names = {source["name"] for source in record["sources"]}
@@ -152,19 +148,6 @@ def field_stars(config: Config, job: Job, searched: int | None, members: pd.Data
 def _without_lists(config: Config) -> Config:
     """The lists of known clusters decide nothing, so they need not be at hand."""
     return replace(config, inputs=replace(config.inputs, catalogues=()))
-
-
-def _store(folder: Path, config: Config, record: dict[str, Any], state: State) -> Store:
-    if "stars" in record:
-        return survey_run.stars_of(folder)
-    # Release 0.1.0 names its store only in its bookkeeping.
-    own = Folder(folder).work(0) / "store"
-    store = Store.open(own) if Store.exists(own) and "store" not in state.fingerprint else survey_run.stored(config)
-    if not store:
-        raise InputError(f"The stars of {folder} are not at hand: repeat its survey, with --overwrite.")
-    if store.fingerprint != state.fingerprint.get("store", store.fingerprint):
-        raise InputError(f"The stars of {folder} have changed since it was written: repeat its survey.")
-    return store
 
 
 def _refuse_changes(stamps: dict[str, str], state: State, folder: Path) -> None:

@@ -16,7 +16,9 @@ from ocsearch.completeness.signal import signals
 from ocsearch.pipeline.config import Config
 from ocsearch.simulate.visibility import Luminosities
 
-#: CPU seconds: of any search, of each star in it, of measuring a cluster, and of judging a planted one.
+#: The costs below fix the number of injections. Each of their seconds takes this many of a core's.
+PACE = 0.35
+#: Seconds: of any search, of each star in it, of measuring a cluster, and of judging a planted one.
 SEARCH_SECONDS, STAR_SECONDS, CLUSTER_SECONDS = 0.4, 50e-6, 0.45
 INJECTION_SECONDS = {"mixture": 0.19, "sanders": 0.25, "hybrid": 0.4}
 #: A pass finds the run's own clusters again, at this much each.
@@ -57,7 +59,8 @@ class Plan:
             budget = SURVEY_TIMES * (searches.sum() + CLUSTER_SECONDS * clusters + 3)
         injections = wanted or int(np.clip(budget / each, FEWEST_INJECTIONS, MOST_INJECTIONS))
         shuffles = max(round(CHANCE_SHARE * max(budget, injections * each) / searches.mean()), 1)
-        return cls(injections, shuffles, float(injections * each + (shuffles + 0.2 * len(searches)) * searches.mean()))
+        seconds = injections * each + (shuffles + 0.2 * len(searches)) * searches.mean()
+        return cls(injections, shuffles, PACE * float(seconds))
 
     def figures(self, tiles: int) -> dict[str, str]:
         """For ``--dry-run``."""

@@ -112,7 +112,7 @@ def describe(
     """A tile's ``sites``, one for each separate field in it, and the ``runs`` of pixels that they cover."""
     rows: list[dict[str, Floats]] = []
     runs = []
-    for piece in separate_fields(stars):
+    for piece, _ in separate_fields(stars):
         usable = config.cuts(piece[~piece["source_id"].isin(members)])[0]
         own = usable[tile.owns(usable["ra"], usable["dec"])]
         if len(own) < LEAST_STARS:

@@ -258,6 +258,8 @@ FLAGS = {flag.name: flag for flags in STEPS.values() for flag in flags} | {
     for flag in _LIKELIHOOD_FIT
 }
 
+#: The reasons that several steps give.
+TOO_WIDE, REPEAT = "wider than any cluster", "its members are those of a stronger cluster"
 #: Why a candidate is rejected. In a name, "..." stands for what varies.
 REASONS = (
     Flag("significance under ...", "the search tested it, and it fell short of min_significance"),
@@ -265,13 +267,9 @@ REASONS = (
     Flag("fewer than ... stars around it", "its surroundings are too empty to choose members from"),
     Flag("fewer than ... members", "the membership method found too few"),
     Flag("fewer than ... of the listed members are usable...", "too few stars of your list can be measured"),
-    Flag(
-        "wider than any cluster",
-        "an association, a stream or an envelope",
-        "Its compact groups have rows of their own.",
-    ),
+    Flag(TOO_WIDE, "an association, a stream or an envelope", "Its compact groups have rows of their own."),
     Flag("the identification forest doubts it", "cluster_probability is under min_cluster_probability"),
-    Flag("its members are those of a stronger cluster", "two candidates settled on one cluster"),
+    Flag(REPEAT, "two candidates settled on one cluster"),
     Flag("its members are the tail of ...", "most of them are listed under that cluster, with is_tail"),
     # The method of Cui et al.
     Flag("fewer than ... stars in the field", "too few stars to fit the field's motions"),

@@ -16,7 +16,7 @@ from ocsearch.regions import Region
 from ocsearch.sky.area import Area
 from ocsearch.sky.frames import mean_position
 from ocsearch.sources.loaded import Sky
-from ocsearch.stars import REQUIRED, Stars
+from ocsearch.stars import REQUIRED, Integers, Stars
 from ocsearch.tiles import Tile, Tiling, separate_fields
 
 #: All that the scan reads.
@@ -82,17 +82,17 @@ class Scanning:
         return self.cuts(region.read(sky, SEARCHED))[0]
 
     def search(self, stars: Stars, region: Tile) -> list[Candidate]:
-        found = [each for field in separate_fields(stars) for each in self._search_field(field, region)]
+        found = [each for field in separate_fields(stars) for each in self._search_field(*field, region)]
         owned = region.owns([each.ra for each in found], [each.dec for each in found], region.slack_deg)
         # Only groups that are still to be merged need their stars.
         return [replace(each, source_ids=each.source_ids[:0]) for each, own in zip(found, owned, strict=True) if own]
 
-    def _search_field(self, stars: Stars, tile: Tile) -> list[Candidate]:
+    def _search_field(self, stars: Stars, cells: Integers, tile: Tile) -> list[Candidate]:
         if len(stars) < LEAST_STARS:
             return []
         low, high = tile.min_parallax * (1 - TIER_OVERLAP), tile.max_parallax * (1 + TIER_OVERLAP)
         field = Field.around(stars, *mean_position(stars["ra"], stars["dec"]))
-        return self.tests(field, (low, high), tile.seeds(stars))
+        return self.tests(field, (low, high), tile.seeds(cells))
 
     def united(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Peaks that the evidence is against are too many to list, so they go, unless there is nothing better."""

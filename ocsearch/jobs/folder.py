@@ -91,6 +91,17 @@ class Folder:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{self.private / 'state.json'} is corrupt: {WAYS_OUT}") from error
 
+    def settled_state(self) -> State:
+        """The same for a reader of the results, who can do without it but must not meet them half replaced."""
+        state = State()
+        with suppress(InputError):
+            state = self.read_state()
+        if state.doomed is not None:
+            raise InputError(
+                f"A run is replacing the results in {self.path}, or was stopped at it: repeat that command."
+            )
+        return state
+
     def write_state(self, state: State) -> None:
         with observing_writes(None), atomic_write(self.private / "state.json") as path:
             path.write_text(json.dumps({"format_version": FORMAT_VERSION, **asdict(state)}, indent=1), "utf-8")

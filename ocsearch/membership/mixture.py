@@ -8,6 +8,7 @@ import numpy as np
 
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.core.errors import InputError
+from ocsearch.core.flags import REPEAT, TOO_WIDE
 from ocsearch.mixture.background import STEPS, Background
 from ocsearch.mixture.colours import with_colours
 from ocsearch.mixture.cone import REACH, Cone
@@ -82,11 +83,11 @@ class Mixture:
             return Membership(probability, is_member, rejection=f"fewer than {self.min_members} members")
         # The search's tiers are blind to each other, so a near cluster's faint stars can pass for a farther one.
         if fit.evidence < 0 < candidate.evidence and any(each.evidence > candidate.evidence for each in rivals):
-            return Membership(probability, is_member, rejection="its members are those of a stronger cluster")
+            return Membership(probability, is_member, rejection=REPEAT)
         # Under a shallow profile the members can lie far wider than the search thought.
         r50_deg = float(np.median(length(field.x[is_member] - fit.model.x, field.y[is_member] - fit.model.y)))
         is_wide = is_diffuse(r50_deg, fit.model.mean[2], fit.model.dispersion_mas_yr)
-        return Membership(probability, is_member, rejection="wider than any cluster" if is_wide else "")
+        return Membership(probability, is_member, rejection=TOO_WIDE if is_wide else "")
 
 
 def _outnumbering(model: Model, sample: Sample) -> Floats | None:

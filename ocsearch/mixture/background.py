@@ -46,9 +46,7 @@ class Background:
         widest = errors.max(axis=1)
         for share, mean, spread in zip(*components, strict=True):
             part = density(values, errors, _single(mean), _single(spread))[0]
-            if sample.window.cuts(mean, spread + widest).any():
-                part /= sample.window.share(_single(mean), _single(spread), errors)
-            _add(total, share, kind, part)
+            _add(total, share, kind, part, sample.window.share(mean, spread, errors, widest))
         return cls(total, np.ones(len(sample)), components)
 
     def without(self, claims: Iterable[tuple[Integers, Floats]]) -> Self:
@@ -66,9 +64,9 @@ def _single(values: Floats) -> Floats:
 
 
 @kernel
-def _add(total: Floats, shares: Floats, kind: Integers, part: Floats) -> None:
+def _add(total: Floats, shares: Floats, kind: Integers, part: Floats, inside: Floats) -> None:
     for i in range(len(total)):
-        total[i] += shares[np.uint64(kind[i])] * part[i]
+        total[i] += shares[np.uint64(kind[i])] * part[i] / inside[i]
 
 
 def _thinned(kind: Integers, rows: Integers) -> Integers:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ocsearch.core.kernels import kernel
-from ocsearch.stars import Floats, Mask
+from ocsearch.stars import Floats
 
 #: The logistic curve of this slope is the Student t's distribution function to within 0.005.
 _SLOPE = 1.62
@@ -31,19 +31,21 @@ class Window:
         pad = 2 * (high - low) / values.shape[1] + 1e-3
         return cls(low - pad, high + pad)
 
-    def share(self, mean: Floats, spread: Floats, errors: Floats) -> Floats:
-        """For each star, the share of a component that its ``errors`` leave inside. Both are packed covariances."""
-        share = np.ones(errors.shape[1], errors.dtype)
-        for axis in np.flatnonzero(self.cuts(mean, spread + errors.max(axis=1, initial=0))):
-            # tanh(x / 2) is 2 expit(x) - 1, and numpy's vectorises.
-            per_width = _SLOPE / 2 / np.sqrt(spread[axis] + errors[axis])
-            above, below = float(self.high[axis] - mean[axis]), float(mean[axis] - self.low[axis])
-            share *= (np.tanh(above * per_width) + np.tanh(below * per_width)) / 2
-        return np.maximum(share, 1e-6)
+    def share(self, mean: Floats, spread: Floats, errors: Floats, widest: Floats | None = None) -> Floats:
+        """For each star, the share of a component that its ``errors`` leave inside.
 
-    def cuts(self, mean: Floats, covariance: Floats) -> Mask:
-        """The axes on which a limit lies within 3 sigma."""
-        return np.minimum(mean - self.low, self.high - mean) ** 2 < 9 * covariance[:3]
+        Both are packed covariances. ``widest`` are the greatest of the errors, if they are at hand.
+        """
+        share, nearest = np.ones(errors.shape[1], errors.dtype), np.minimum(mean - self.low, self.high - mean)
+        widest = errors[:3].max(axis=1, initial=0) if widest is None else widest
+        for axis in np.flatnonzero(nearest**2 < 9 * (spread[:3] + widest[:3])):
+            # Most stars are measured so well that the limits lie beyond 10 sigma, and take nothing.
+            cut = np.flatnonzero(errors[axis] > float(nearest[axis] ** 2 / 100 - spread[axis]))
+            per_width = _SLOPE / 2 / np.sqrt(float(spread[axis]) + errors[axis, cut])
+            above, below = float(self.high[axis] - mean[axis]), float(mean[axis] - self.low[axis])
+            # tanh(x / 2) is 2 expit(x) - 1, and numpy's vectorises.
+            share[cut] = np.maximum(share[cut] * (np.tanh(above * per_width) + np.tanh(below * per_width)) / 2, 1e-6)
+        return share
 
 
 @kernel

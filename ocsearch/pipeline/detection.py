@@ -17,8 +17,6 @@ from ocsearch.sources.loaded import Sky
 #: A position by hand may be off by this much; a motion (mas/yr) and a parallax (mas), by the first plus a share.
 HINT_DEG, HINT_MOTION, HINT_PARALLAX = 0.07, (0.35, 0.05), (0.15, 0.1)
 
-REPEAT = "its members are those of a stronger cluster"
-
 
 def detect(sky: Sky, config: Config) -> list[Candidate]:
     """The candidates of a whole sky, one region after another, strongest first."""

@@ -83,7 +83,7 @@ def _without(entries: pd.DataFrame, named: set[str]) -> pd.DataFrame:
 def examined(sky: Sky, tile: Tile, entries: pd.DataFrame, provenance: Provenance, config: Config) -> pd.DataFrame:
     """Those of a tile's entries that lie among its stars, each with its evidence and the ids of its likely members."""
     rows = []
-    for stars in separate_fields(tile.read(sky)):
+    for stars, _ in separate_fields(tile.read(sky)):
         if len(stars) < LEAST_STARS:
             continue
         field = Field.around(stars, *frames.mean_position(stars["ra"], stars["dec"]))

@@ -6,6 +6,7 @@ from math import sqrt
 import numpy as np
 
 from ocsearch.candidates import Candidate
+from ocsearch.core.flags import TOO_WIDE
 from ocsearch.detect.search import LEAST_STARS
 from ocsearch.jobs.runner import task_rng
 from ocsearch.pipeline.analysis import Accepted, Analysis, Outcome, rejection, weak_rejection
@@ -51,7 +52,7 @@ def dismissed(lead: Lead, config: Config) -> Rejection | None:
     """The row of a lead that needs no analysis."""
     if is_weak(lead.candidate, config):
         return weak_rejection(lead.candidate, lead.label, config)
-    return rejection(lead.candidate, lead.label, "wider than any cluster") if lead.candidate.is_diffuse else None
+    return rejection(lead.candidate, lead.label, TOO_WIDE) if lead.candidate.is_diffuse else None
 
 
 def cover_of(candidate: Candidate, radius_deg: float) -> Cover:

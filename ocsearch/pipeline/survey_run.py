@@ -15,6 +15,7 @@ import pandas as pd
 
 from ocsearch.candidates import Candidate
 from ocsearch.core.errors import InputError, OcsearchError
+from ocsearch.core.flags import REPEAT
 from ocsearch.cuts import NO_CUTS
 from ocsearch.ingestion import ingest
 from ocsearch.ingestion.locate import WORDS, Source, locate
@@ -24,8 +25,8 @@ from ocsearch.jobs.folder import Folder
 from ocsearch.jobs.pool import Pool
 from ocsearch.jobs.runner import Run, Stage, Task
 from ocsearch.pipeline import missed, survey_tasks, writing
-from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.detection import REPEAT, candidates_in, repeats, rivals
+from ocsearch.pipeline.config import Config, configure
+from ocsearch.pipeline.detection import candidates_in, repeats, rivals
 from ocsearch.pipeline.ids import cluster_ids, place_of
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.relations import related
@@ -143,10 +144,15 @@ def run_survey(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
 
 def stars_of(folder: Path) -> Store:
     """The store that a finished survey searched, refused if its stars have changed since."""
-    known = outputs.read_run(folder)["run"].get("stars")
-    if not known or not Store.exists(folder / known["store"]):
+    if known := outputs.read_run(folder)["run"].get("stars"):
+        path, fingerprint = folder / known["store"], known["fingerprint"]
+        store = Store.open(path) if Store.exists(path) else None
+    else:  # Release 0.1.0 names its store only in its bookkeeping.
+        path, fingerprint = Folder(folder).work(0) / "store", Folder(folder).settled_state().fingerprint.get("store")
+        store = Store.open(path) if Store.exists(path) and not fingerprint else stored(configure(folder / outputs.RUN))
+    if not store:
         raise InputError(f"The stars of {folder} are not at hand: repeat its survey, with --overwrite.")
-    if (store := Store.open(folder / known["store"])).fingerprint != known["fingerprint"]:
+    if fingerprint and store.fingerprint != fingerprint:
         raise InputError(f"The stars of {folder} have changed since it was written: repeat its survey.")
     return store
 

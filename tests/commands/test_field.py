@@ -17,6 +17,7 @@ from toy_services import serving
 import ocsearch
 from ocsearch.commands import terminal
 from ocsearch.commands.cli import main
+from ocsearch.detect.detectors import Scanning
 from ocsearch.pipeline.config import configure
 from ocsearch.results import outputs
 from ocsearch.sky import frames
@@ -201,6 +202,20 @@ def test_targets_give_table_4_with_a_row_for_each(run, tmp_path):
     run("rich.csv", "empty.parquet", "members.parquet", *options)
     assert pd.read_csv(tmp_path / "out/.ocsearch/timings/fields.csv").set_index("key")["reused"]["f2"]
     assert table["n_members"][1] == 0 and np.isnan(table["log_age"][1]) and "No usable star" in table["status"][2]
+
+
+def test_targets_share_one_search_of_their_file_and_get_what_each_would_alone(run, tmp_path, monkeypatch):
+    searched, regions = [], Scanning.regions
+    monkeypatch.setattr(Scanning, "regions", lambda *given: searched.append(len(given[1].stars)) or regions(*given))
+    targets = pd.DataFrame({"name": list("ABCD"), "ra": [RA, 200, RA + 0.01, 200.01], "dec": [DEC, -60, DEC, -60]})
+    targets.to_csv(tmp_path / "targets.csv", index=False)
+    run("rich.csv", "empty.parquet", "--targets", tmp_path / "targets.csv", "--no-figures")
+    assert len(searched) == len(set(searched)) == 2
+    in_python = ocsearch.search_field(["rich.csv", "empty.parquet"], targets=targets).clusters
+    assert len(searched) == 4
+    alone = ocsearch.search_field("rich.csv", hint={"ra": RA, "dec": DEC}).clusters
+    for name in ("n_members", "log_age", "evidence"):
+        assert list(clusters(tmp_path / "out")[name]) == list(in_python[name]) == 2 * list(alone[name])
 
 
 def test_name_downloads_its_cone(run, tmp_path, monkeypatch):

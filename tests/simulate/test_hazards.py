@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ocsearch import simulate
 from ocsearch.simulate import field_stars, random_cluster
 from ocsearch.simulate.hazards import association, multiples, quasars, with_spurious
 from ocsearch.sky.frames import separation_deg
@@ -44,3 +45,21 @@ def test_an_associations_stars_have_ids_of_their_own():
     ids = np.concatenate([model.stars(rng).source_id for model in models])
     assert len(models) == 5
     assert len(set(ids)) == len(ids) > 220
+
+
+def test_crowding_blends_colours_and_widens_the_scatter_as_the_density_says():
+    rng = np.random.default_rng(4)
+    stars = simulate.field_stars(116, -28, 0.3, rng, n=5000).dropna(subset="bp_rp").reset_index(drop=True)
+    crowded = simulate.with_crowding(stars, 500_000, rng)
+    brighter, moved = stars.phot_rp_mean_mag - crowded.phot_rp_mean_mag, crowded.pmra - stars.pmra
+    assert (brighter > -1e-5).all() and 0.21 < (brighter > 1e-4).mean() < 0.27
+    assert 0.10 < (moved != 0).mean() < 0.15 and 1.6 < (moved / stars.pmra_error)[moved != 0].std() < 1.9
+    assert (simulate.with_crowding(stars, 0, rng).pmra == stars.pmra).all()
+
+
+def test_the_magellanic_cloud_fills_its_cone_with_one_motion_and_holds_clusters():
+    stars = simulate.magellanic_cloud(81, -69, 0.2, 6000, np.random.default_rng(5), 1)
+    assert len(stars) == stars.source_id.nunique() == 6000 and stars.phot_g_mean_mag.median() > 19
+    assert np.allclose(stars[["pmra", "pmdec", "parallax"]].median(), [1.86, 0.39, 0], atol=0.05)
+    from_first = separation_deg(stars.ra[0], stars.dec[0], stars.ra, stars.dec)
+    assert np.median(from_first[:100]) < 0.01 and np.median(from_first[100:]) > 0.1

@@ -12,12 +12,13 @@ import pandas as pd
 
 from ocsearch.candidates import Candidate, Field
 from ocsearch.core.errors import InputError
+from ocsearch.core.flags import REPEAT
 from ocsearch.core.measures import published
 from ocsearch.detect.search import tested
 from ocsearch.photometry.priors import Priors
 from ocsearch.pipeline.analysis import Analysis, Outcome, rejection
 from ocsearch.pipeline.config import Config
-from ocsearch.pipeline.detection import REPEAT, agrees, detect, is_weak, repeats, rivals
+from ocsearch.pipeline.detection import agrees, detect, is_weak, repeats, rivals
 from ocsearch.pipeline.relations import related
 from ocsearch.pipeline.surroundings import Lead, analyse
 from ocsearch.results.cluster import ClusterInField, Label, row

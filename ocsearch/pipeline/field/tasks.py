@@ -196,7 +196,7 @@ class FieldTasks:
         return self._kept(file, lambda table: FieldSearch.of(*self.config.reader.read(table), self.config, Label()))
 
     def _kept(self, file: str, read: Callable[[Any], Kept]) -> Kept:
-        if (key := (file, stamps([file])[file])) not in self.kept:
+        if (key := (file, *stamps([file]).values())) not in self.kept:
             self.kept.clear()
             self.kept[key] = read(self._table(file))
         return self.kept[key]

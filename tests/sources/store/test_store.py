@@ -86,3 +86,14 @@ def test_an_open_store_keeps_its_stars_while_others_are_added(tmp_path):
     ingest([], tmp_path)
     assert len(list(tmp_path.glob("stars/*"))) == len(Store.open(tmp_path).manifest.shards) + 2
     assert_frame_equal(everything(tmp_path), stars)
+
+
+def test_a_shard_that_changes_is_read_again(tmp_path):
+    ingest([toy_stars(300)], tmp_path)
+    store = Store.open(tmp_path)
+    first = store.cone(10, 20, 20)
+    first.loc[:, "pmra"] = 0
+    assert store.cone(10, 20, 20).pmra.any()
+    (tmp_path / store.manifest.shards[0].file).write_bytes(b"cut short")
+    with pytest.raises(InputError, match="corrupt or missing"):
+        store.cone(10, 20, 20)
