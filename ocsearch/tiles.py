@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import astropy_healpix as healpix
 import numpy as np
@@ -241,14 +242,23 @@ def separate_fields(stars: Stars) -> Iterator[tuple[Stars, Integers]]:
 
 def _pieces(cells: Integers, counts: Integers, order: int) -> Iterator[Integers]:
     """Split ``cells`` on ever finer pixels, for as long as an empty one means a gap and not just sparse stars."""
-    cores, core = np.unique(cells >> 2 * max(FIELD_ORDER - order, 0), return_inverse=True)
-    # The share of pixels that hold one star bounds the share that chance leaves empty. Edges add a few.
-    if order > FIELD_ORDER or (np.bincount(core, counts) == 1).sum() > 2 + 0.05 * len(cores):
+    if not len(cells):
+        return
+    telling = list(takewhile(lambda each: _shows_gaps(cells, counts, each), range(order, FIELD_ORDER + 1)))
+    # What is in one piece on the finest pixels is so on all.
+    if not telling or len(_islands(np.unique(cells >> 2 * (FIELD_ORDER - telling[-1])), telling[-1])) == 1:
         yield cells
         return
-    for island in _islands(cores, order):
-        chosen = np.isin(cores, island)[core]
+    parents = cells >> 2 * (FIELD_ORDER - order)
+    for island in _islands(np.unique(parents), order):
+        chosen = np.isin(parents, island)
         yield from _pieces(cells[chosen], counts[chosen], order + 1)
+
+
+def _shows_gaps(cells: Integers, counts: Integers, order: int) -> bool:
+    """The share of pixels that hold one star bounds the share that chance leaves empty. Edges add a few."""
+    firsts = np.flatnonzero(np.diff(cells >> 2 * (FIELD_ORDER - order), prepend=-1))
+    return bool((np.add.reduceat(counts, firsts) == 1).sum() <= 2 + 0.05 * len(firsts))
 
 
 def _chords(rings: Floats) -> Floats:

@@ -51,7 +51,7 @@ def peers(stars, _):
     import hdbscan
 
     x, y = Plane(*mean_position(stars["ra"], stars["dec"])).project(stars["ra"], stars["dec"])
-    points = robust_scale(np.column_stack([x, y, columns(stars, KINEMATICS)]))
+    points = np.ascontiguousarray(robust_scale(np.column_stack([x, y, columns(stars, KINEMATICS)])))
     common = {"min_samples": 10, "cluster_selection_method": "leaf"}
     fast = fast_hdbscan.HDBSCAN(min_cluster_size=20, **common)
     fast.fit(points[:5000])

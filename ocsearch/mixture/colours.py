@@ -115,7 +115,7 @@ class Cells(NamedTuple):
         i = (g_mag.clip(5, 22) / _G_STEP).astype(int)
         j = ((colour.clip(-1, 6) - MAIN_SEQUENCE_SLOPE * g_mag + 5) / _COLOUR_STEP).astype(int)
         i, j, wide = i - i.min(), j - j.min(), 1 + ((colour - 1.3) / 0.7) ** 2
-        return cls(i, i * (j.max() + 1) + j, (i.max() + 1, j.max() + 1), 0.6 / (wide * np.sqrt(wide)))
+        return cls(i, i * (j.max() + 1) + j, (int(i.max()) + 1, int(j.max()) + 1), 0.6 / (wide * np.sqrt(wide)))
 
 
 def field_colours(cells: Cells, weights: Floats) -> Floats:
@@ -128,9 +128,22 @@ def _refined(prior: Floats, cells: Cells, weights: Floats, widths: tuple[float, 
     """A density of colours smoothed over ``widths`` cells, which leans on ``prior`` where the stars are few."""
     rows, columns = cells.shape
     along = _gaussians(rows, widths[0]) @ np.bincount(cells.cell, weights, rows * columns).reshape(cells.shape)
-    near = np.maximum((along @ _gaussians(columns, widths[1])).take(cells.cell) - weights, 0)
-    near /= np.sqrt(2 * np.pi) * widths[1] * _COLOUR_STEP
-    return (near + prior_stars * prior) / (np.maximum(along.sum(axis=1).take(cells.row) - weights, 0) + prior_stars)
+    smoothed = along @ _gaussians(columns, widths[1])
+    return _leaning(
+        prior, cells, weights, smoothed, np.sqrt(2 * np.pi) * widths[1] * _COLOUR_STEP, along.sum(axis=1), prior_stars
+    )
+
+
+@kernel
+def _leaning(
+    prior: Floats, cells: Cells, weights: Floats, smoothed: Floats, width: float, in_row: Floats, prior_stars: float
+) -> Floats:
+    """Each star's own weight is left out."""
+    found, near = np.empty(len(prior)), smoothed.ravel()
+    for i in range(len(prior)):
+        own = max(near[cells.cell[i]] - weights[i], 0.0) / width
+        found[i] = (own + prior_stars * prior[i]) / (max(in_row[cells.row[i]] - weights[i], 0.0) + prior_stars)
+    return found
 
 
 @cache

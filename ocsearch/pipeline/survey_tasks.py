@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ocsearch.candidates import Candidate
@@ -56,8 +57,10 @@ class Reading:
 
 def without_blank_columns(stars: Stars) -> Stars:
     """The same table whichever columns the sources of other parts of the sky have."""
-    kept = (name for name in stars if name in REQUIRED or stars[name].notna().any())
-    return pd.DataFrame({name: stars[name].to_numpy() for name in kept}, copy=False)
+    arrays = ((name, values.to_numpy()) for name, values in stars.items())
+    return pd.DataFrame(
+        {name: each for name, each in arrays if name in REQUIRED or not np.isnan(each).all()}, copy=False
+    )
 
 
 def search(config: Config, given: tuple[Stars, Region | Tile]) -> dict[str, pd.DataFrame]:

@@ -115,14 +115,15 @@ class Cover:
     @classmethod
     def _descended(cls, beyond_deg: Callable[[Integers, int], Floats], finest: int) -> "Cover":
         starts, stops = [], []
-        pixels: Integers = np.arange(12)
-        for order in range(finest + 1):
+        # A round has a high fixed cost, so it goes down two orders.
+        pixels: Integers = np.arange(n_pixels(finest % 2))
+        for order in range(finest % 2, finest + 1, 2):
             beyond = beyond_deg(pixels, order)
             touches = beyond <= radius_deg(order)
             settled = touches if order == finest else beyond <= -radius_deg(order)
             starts.append(pixels[settled] << 2 * (FINEST - order))
             stops.append(pixels[settled] + 1 << 2 * (FINEST - order))
-            pixels = children(pixels[touches & ~settled])
+            pixels = children(children(pixels[touches & ~settled]))
         return cls(np.sort(np.concatenate(starts)), np.sort(np.concatenate(stops)))
 
     @classmethod

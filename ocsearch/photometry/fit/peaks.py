@@ -4,16 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from ocsearch.core.kernels import kernel
 from ocsearch.photometry.fit.beliefs import A_V, AGE, DIFFERENTIAL, DIMENSIONS, HALO_METALLICITY, METALS, MODULUS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.posterior import DIFFERENTIAL_SCATTER, Posterior, usual_differential_a_v
 from ocsearch.photometry.models.extinction import MAX_A_V, extinction
-from ocsearch.stars import Floats
+from ocsearch.stars import Floats, Integers
 
 #: The widest that a peak is taken to be, in age, modulus, A_V and any other coordinate; and as a share of its range.
 WIDEST, WIDEST_SHARE = (0.3, 0.7, 1.0, 3.0), 0.4
 #: The rival ages that are tried around the best one, in dex.
 AGE_OFFSETS = (-0.7, -0.4, -0.2, 0.0, 0.2, 0.4, 0.7)
+#: The multiples of Newton's step that are tried.
+STRIDES = np.array([[0.15], [0.5], [1.2], [3.0]])
 #: Step of the numerical derivatives.
 STEP = 1e-5
 
@@ -104,7 +107,7 @@ def climb(posterior: Posterior, starts: Floats, iterations: int, at_age: bool = 
         pinned = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
         pinned[:, AGE] |= at_age
         step = np.linalg.solve(curvature + 1e9 * pinned[:, None] * np.eye(len(low)), gradient[..., None])[..., 0]
-        tries = np.clip(here[:, None] + np.array([0.15, 0.5, 1.2, 3.0])[:, None] * step[:, None], low, high)
+        tries = np.clip(here[:, None] + STRIDES * step[:, None], low, high)
         values = posterior(tries.reshape(-1, len(low))).reshape(len(here), -1)
         gain = values.max(axis=1) - heights[moving]
         points[moving] = np.where(gain[:, None] > 0, tries[np.arange(len(here)), values.argmax(axis=1)], here)
@@ -118,13 +121,34 @@ def climb(posterior: Posterior, starts: Floats, iterations: int, at_age: bool = 
 def _expand(posterior: Posterior, points: Floats) -> tuple[Floats, Floats, Floats]:
     """The log posterior at each point, with its gradient and its curvature along the free coordinates."""
     low, high = posterior.bounds
-    free = np.eye(len(low))[high > low]
-    steps = np.where(points + STEP > high, -STEP, STEP)[:, high > low, None]
-    around = np.concatenate([points[:, None], points[:, None] + steps * free], axis=1)
+    free = np.flatnonzero(high > low)
+    steps, around = np.where(points + STEP > high, -STEP, STEP), points[:, None].repeat(len(free) + 1, axis=1)
+    around[:, np.arange(1, len(free) + 1), free] += steps[:, free]
     stars, residuals = (part.reshape(*around.shape[:2], -1) for part in posterior.parts(around.reshape(-1, len(low))))
-    scores, slopes = (free.T @ ((part[:, 1:] - part[:, :1]) / steps) for part in (stars, residuals))
-    gradient = scores.sum(axis=2) - (slopes * residuals[:, :1]).sum(axis=2)
-    scores -= scores.mean(axis=2, keepdims=True)
-    widest = np.clip(WIDEST_SHARE * (high - low), STEP, np.take(WIDEST, np.arange(len(low)), mode="clip"))
-    curvature = scores @ scores.mT + slopes @ slopes.mT + np.diag(widest**-2)
-    return stars[:, 0].sum(axis=1) - (residuals[:, 0] ** 2).sum(axis=1) / 2, gradient, curvature
+    return _derivatives(stars, residuals, free, steps, high - low)
+
+
+@kernel
+def _derivatives(
+    stars: Floats, residuals: Floats, free: Integers, steps: Floats, ranges: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """From the parts at each point, and then at a step along each free coordinate."""
+    (count, size), n = steps.shape, stars.shape[2]
+    heights, gradient, curvature = np.empty(count), np.zeros((count, size)), np.zeros((count, size, size))
+    slopes = np.empty((len(free), n + residuals.shape[2]))
+    for p in range(count):
+        total = stars[p, 0].sum()
+        heights[p] = total - np.dot(residuals[p, 0], residuals[p, 0]) / 2
+        for a, one in enumerate(free):
+            per_step, mean = 1 / steps[p, one], (stars[p, a + 1].sum() - total) / n
+            gradient[p, one] = n * mean * per_step
+            for i in range(n):
+                slopes[a, i] = (stars[p, a + 1, i] - stars[p, 0, i] - mean) * per_step
+            for i in range(residuals.shape[2]):
+                slopes[a, n + i] = (residuals[p, a + 1, i] - residuals[p, 0, i]) * per_step
+                gradient[p, one] -= slopes[a, n + i] * residuals[p, 0, i]
+            for b in range(a + 1):
+                curvature[p, one, free[b]] = curvature[p, free[b], one] = np.dot(slopes[a], slopes[b])
+        for k in range(size):
+            curvature[p, k, k] += min(max(WIDEST_SHARE * ranges[k], STEP), WIDEST[min(k, len(WIDEST) - 1)]) ** -2
+    return heights, gradient, curvature

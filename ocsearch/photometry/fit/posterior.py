@@ -115,7 +115,7 @@ class Posterior:
         """`parts` of the likelier case, raised to the sum of both; and the probability that the members were cut."""
         outliers = self.outlier_shares(trials)
         ratios, steps, odds = weighed(*self.expected(trials), outliers, self._binned, self._cut_log_odds)
-        return np.log(ratios), np.column_stack([*self.priors(trials), steps]), expit(odds)
+        return np.log(ratios), np.ascontiguousarray(np.column_stack([*self.priors(trials), steps])), expit(odds)
 
     @cached_property
     def _binned(self) -> Binned:
