@@ -152,14 +152,22 @@ class Tiling:
         tiles += [tile for tile in sparse if area.touches(tile.core, tier.order).any()]
         deepest = max(tier.order, pixels.order_for(tier.margin_deg, COUNT_ORDER))
         for order in range(tier.order, deepest + 1):
+            if order > tier.order:
+                halves, cores = self._halves(tier, cores, order, census)
+                tiles += [tile for tile in halves if area.touches(tile.core, order).any()]
             cores = cores[(census.count(cores, order) > 0) & area.touches(cores, order)]
             cost = census.count(cores, order) + census.around(cores, order, tier.margin_deg)
             fits = (cost <= self.max_stars) | (order == deepest)
-            ra, dec = frames.lon_lat(pixels.centres(cores[fits], order))
-            for pixel, *rest in zip(cores[fits].tolist(), ra.tolist(), dec.tolist(), cost[fits].tolist(), strict=True):
-                tiles.append(Tile(f"{tier.name}-{order}-{pixel}", tier, order, (pixel,), *rest))
+            tiles += _tiles(tier, order, cores[fits, None], cost[fits])
             cores = pixels.children(cores[~fits])
         return tiles
+
+    def _halves(self, tier: Tier, quarters: Integers, order: int, census: "_Census") -> tuple[list[Tile], Integers]:
+        """The halves of split pixels that are small enough, and the rest. A half has 3/4 of its quarters' margins."""
+        pairs, stars = quarters.reshape(-1, 2), census.count(quarters, order).reshape(-1, 2)
+        cost = stars.sum(axis=1) + 3 * census.around(quarters, order, tier.margin_deg).reshape(-1, 2).sum(axis=1) // 4
+        fits = (cost <= self.max_stars) & stars.all(axis=1)
+        return _tiles(tier, order, pairs[fits], cost[fits]), pairs[~fits].ravel()
 
     def _sparse(self, tier: Tier, cores: Integers, census: "_Census") -> tuple[list[Tile], Integers]:
         """Tiles that join the ``cores`` of a coarser pixel, so that cost follows stars and not area; and the rest."""
@@ -191,6 +199,13 @@ class Tiling:
         if (vectors @ frames.unit_vectors(ra, dec)).min() < np.cos(np.radians(1.5 * pixels.size_deg(tier.order))):
             return None
         return Tile(f"{tier.name}-{tier.order}-{core[0]}-whole", tier, tier.order, tuple(core.tolist()), ra, dec, cost)
+
+
+def _tiles(tier: Tier, order: int, cores: Integers, cost: Integers) -> list[Tile]:
+    """One for each row of pixels."""
+    ra, dec = frames.lon_lat(pixels.centres(cores, order).mean(axis=1))
+    rows = zip(cores.tolist(), ra.tolist(), dec.tolist(), cost.tolist(), strict=True)
+    return [Tile(f"{tier.name}-{order}-{core[0]}", tier, order, tuple(core), *rest) for core, *rest in rows]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import multiprocessing
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -56,14 +57,11 @@ ALL_CLUSTERS = 20_000
 ALL_WEAK, LISTED_STARS = 5000, 300
 
 
-def ocsearch(*commands: tuple[object, ...]) -> float:
-    """Run commands side by side, without the user's lists of clusters, and return the wall seconds."""
-    started = time.monotonic()
+def ocsearch(*arguments: object) -> float:
+    """Run a command, without the user's lists of clusters, and return the wall seconds."""
+    started, line = time.monotonic(), [sys.executable, "-m", "ocsearch", *map(str, arguments)]
     with tempfile.TemporaryDirectory() as cache:
-        options = {"env": os.environ | {"OCSEARCH_CACHE": cache}, "stdout": subprocess.DEVNULL}
-        jobs = [subprocess.Popen([sys.executable, "-m", "ocsearch", *map(str, each)], **options) for each in commands]
-        if any([job.wait() for job in jobs]):  # noqa: C419 (every job is waited for)
-            sys.exit("ocsearch failed")
+        subprocess.run(line, env=os.environ | {"OCSEARCH_CACHE": cache}, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - started
 
 
@@ -112,7 +110,7 @@ def make_sky(folder: Path, n_stars: int) -> None:
             members = members[frames.separation_deg(ra, dec, members["ra"], members["dec"]) < radius_deg]
             simulate.with_crowding(members, per_deg2, rng).to_parquet(files / f"clusters{number}.parquet")
             truth += [vars(model) | {"cone": number} for model in models]
-    ocsearch(("ingest", files, "--store", folder / "store", "--jobs", 1))
+    ocsearch("ingest", files, "--store", folder / "store", "--jobs", 1)
     shutil.rmtree(files)
     pd.DataFrame(truth).to_parquet(folder / "truth.parquet")
 
@@ -150,7 +148,7 @@ def measure(folder: Path, recipe: str) -> tuple[float, pd.DataFrame]:
     """Survey a sky in one process, and say what it took and found. Returns its CPU seconds and its tasks' timings."""
     out = Folder(folder / recipe)
     if not out.read_state().finished:
-        ocsearch(survey(folder, recipe, "--recipe", recipe))
+        ocsearch(*survey(folder, recipe, "--recipe", recipe))
     own = out.read_state().rank_0_cpu_seconds
     tasks = pd.concat(pd.read_csv(file).assign(stage=file.stem) for file in out.private.glob("timings/*.csv"))
     seconds = tasks.cpu_seconds.sum() + own["start"] + own["serial"] + sum(own["dispatch"].values())
@@ -275,10 +273,14 @@ def rank_0_alone(tiles: list[Tile], folder: Path) -> tuple[dict[str, Any], float
 
 
 def speed_up(folder: Path) -> None:
-    """Two workers against one; and two separate runs side by side, which is all that the two cores can give."""
-    one, two = (ocsearch(survey(folder, "timed", "--overwrite", jobs=jobs)) for jobs in (1, 2))
-    pair = ocsearch(*(survey(folder, name, "--overwrite") for name in ("timed", "timed again")))
-    print(f"one worker {one:.1f} s, two {two:.1f} s: speed-up {one / two:.2f}; two separate runs {2 * one / pair:.2f}")
+    """Two workers against one. A shared machine's speed drifts, which the count of busy cores does not feel."""
+    walls, cores = [], []
+    for jobs in (1, 2):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        walls.append(ocsearch(*survey(folder, "timed", "--overwrite", jobs=jobs)))
+        cores.append((sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / walls[-1])
+    print(f"one worker {walls[0]:.0f} s, two {walls[1]:.0f} s: speed-up {walls[0] / walls[1]:.2f}")
+    print(f"cores kept busy: {cores[0]:.2f} and {cores[1]:.2f}")
 
 
 def main() -> None:
@@ -296,7 +298,7 @@ def main() -> None:
             make_sky(folder, int(folder.name))
     # The demo compiles the kernels, which would otherwise be charged to the first sky.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        ocsearch(("survey", "--no-figures", "--jobs", 1))
+        ocsearch("survey", "--no-figures", "--jobs", 1)
     if options.speed_up:
         return speed_up(folders[0])
     (small, _), (large, tasks) = (measure(folder, "default") for folder in folders)

@@ -18,9 +18,6 @@ from ocsearch.commands.survey import survey
 from ocsearch.commands.train import ManyAfterOneFlag, train
 from ocsearch.core.errors import OcsearchError
 
-#: A little more than the objects that a command's imports make.
-IMPORTED_OBJECTS = 600_000
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (field, survey, completeness, ingest, catalogues, export, figure):
     app.command()(command)
@@ -50,16 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run(arguments: Sequence[str] | None = None) -> None:
-    """`main`, in a process of its own. Collecting the libraries' objects would take a fifth of a short command."""
-    usual = gc.get_threshold()
-
-    def after_first_collection(phase: str, _info: object) -> None:
-        if phase == "stop" and gc.get_threshold() != usual:
-            gc.freeze()
-            gc.set_threshold(*usual)
-
-    gc.set_threshold(IMPORTED_OBJECTS)
-    gc.callbacks.append(after_first_collection)
+    """`main`, in a process of its own, which need not collect its garbage as it ends."""
     try:
         main(arguments)
     finally:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from ocsearch.commands import options, terminal
 from ocsearch.commands.options import absolute, absolutes
+from ocsearch.commands.startup import importing
 from ocsearch.jobs import parallel
 
 TARGET = "One candidate, or a cone to download"
@@ -47,8 +48,9 @@ def field(
     with parallel.workers(1 if is_one_task else jobs) as pool:
         if pool is None:
             return
-        from ocsearch.pipeline.config import configure, with_cached_catalogues
-        from ocsearch.pipeline.field.run import run_fields
+        with importing():
+            from ocsearch.pipeline.config import configure, with_cached_catalogues
+            from ocsearch.pipeline.field.run import run_fields
 
         config = configure(
             config_file,

@@ -6,6 +6,7 @@ from typer import Argument
 
 from ocsearch.commands import options, terminal
 from ocsearch.commands.options import absolute, absolutes
+from ocsearch.commands.startup import importing
 from ocsearch.jobs import parallel
 
 
@@ -39,9 +40,10 @@ def survey(
             return
         if not dry_run:
             pool.preload("ocsearch.pipeline.survey_tasks")
-        from ocsearch.pipeline import survey_run
-        from ocsearch.pipeline.config import configure, with_cached_catalogues
-        from ocsearch.pipeline.cost import survey_cost
+        with importing():
+            from ocsearch.pipeline import survey_run
+            from ocsearch.pipeline.config import configure, with_cached_catalogues
+            from ocsearch.pipeline.cost import survey_cost
 
         config = configure(
             config_file,

@@ -161,7 +161,8 @@ def _area_ratio(field: Field, centre: tuple[float, float], r50_deg: float, outer
 def _sequence(g_mag: Floats, colour: Floats, is_member: Mask, is_field: Mask) -> tuple[float, float, float]:
     """The sequence's width, and its width and colour against field stars of the members' magnitudes."""
     order = np.flatnonzero(np.isfinite(colour) & (is_member | is_field))
-    order = order[np.argsort(g_mag[order], kind="stable")]
+    # A table's G has single precision, so this small slope only breaks ties, as a stable but slower sort would.
+    order = order[np.argsort(g_mag[order] + order * (1e-7 / len(g_mag)))]
     members, others = order[is_member[order]], order[is_field[order]]
     if len(members) < LEAST_MEMBERS:
         return nan, nan, nan

@@ -162,7 +162,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_mtime_ns, status.st_size
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _footer(path: Path, _stamp: tuple[int, int]) -> tuple[pq.FileMetaData, set[str]]:
     footer = pq.read_metadata(path)
     return footer, set(footer.schema.names)
