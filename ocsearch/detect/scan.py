@@ -118,8 +118,10 @@ def _pass(
 ) -> tuple[Integers, Floats]:
     """The seeds among ``stars``, and for each its best score, the radius that gave it and the clump's centre."""
     widest, widest_pc = aperture
-    i = ((sample.x[stars] - sample.x.min()) / widest).astype(int) + 1
-    j = ((sample.y[stars] - sample.y.min()) / widest).astype(int) + 1
+    # Each cell takes memory, so in a sparse sky they are made to hold about eight stars.
+    side = max(widest, math.sqrt(8 * np.ptp(sample.x) * np.ptp(sample.y) / len(stars)))
+    i = ((sample.x[stars] - sample.x.min()) / side).astype(int) + 1
+    j = ((sample.y[stars] - sample.y.min()) / side).astype(int) + 1
     columns = int(i.max()) + 2
     cell = j * columns + i
     slots = SLOTS * cell + slot_of(sample.values[0, stars]).astype(int)

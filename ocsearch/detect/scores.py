@@ -7,7 +7,7 @@ import numpy as np
 
 from ocsearch.core.kernels import for_kernels_too, kernel, unsigned
 from ocsearch.mixture.colours import MAIN_SEQUENCE_SLOPE
-from ocsearch.stars import Floats, Integers
+from ocsearch.stars import Floats, Integers, Mask
 
 #: Each seed tries three apertures, each this much smaller in area than the last, and three numbers of members. The
 #: score is broad in both, so coarse steps lose little.
@@ -51,7 +51,7 @@ class Table(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Square cells as wide as the widest aperture, with an empty one all round."""
+    """Square cells at least as wide as the widest aperture, with an empty one all round."""
 
     cell: Integers
     #: Where each of the `SLOTS` of each cell begins.
@@ -74,8 +74,11 @@ class _Neighbours(NamedTuple):
     squared_radius: Floats
     #: How much likelier its values and colour are beside the seed's than in the field.
     weight: Floats
-    #: Room for each star of the table: (`LARGEST_CHI2` - its chi²) times the product of its three variances.
+    #: Room for each star of a run: (`LARGEST_CHI2` - its chi²) times the product of its three variances.
     margin: Floats
+    #: Whether it is a neighbour; and the same bytes `LANES` at a time, most of which hold none.
+    is_like: Mask
+    any_like: Integers
     #: Room for what a weight is made of, side by side.
     gathered: Floats
 
@@ -88,7 +91,10 @@ def score(table: Table, grid: Grid, seeds: Seeds) -> Floats:
     neighbours of weight w, with s = n / (N + n). It is ln of the likelihood ratio, to second order in s.
     """
     result, size = np.zeros((7, len(seeds.star))), len(table.x)
-    near = _Neighbours(np.empty(size, np.int64), np.empty(size), np.empty(size), np.empty(size), np.empty((5, size)))
+    floats, any_like = np.empty((8, size)), np.empty(size // LANES + 1, np.int64)
+    near = _Neighbours(
+        np.empty(size, np.int64), floats[0], floats[1], floats[2], any_like.view(np.bool_), any_like, floats[3:]
+    )
     worst_variance = min(table.u_variance.max(), WINDOW_ERROR**2)
     for s in range(len(seeds.star)):
         found = _find(table, grid, seeds, s, worst_variance, near)
@@ -117,21 +123,24 @@ def _find(table: Table, grid: Grid, seeds: Seeds, s: int, worst_variance: float,
     i, reach, found = seeds.star[s], seeds.radius[s] ** 2, 0
     own_u, own_v = var_u[i] + seeds.motion_spread[s], var_v[i] + seeds.motion_spread[s]
     own_p, window = var_p[i] + seeds.parallax_spread[s], WINDOW_SIGMAS * math.sqrt(own_u + worst_variance)
-    x0, y0, u0, v0, p0, (star, squared_radius, weight, margin, gathered) = x[i], y[i], u[i], v[i], p[i], near
+    x0, y0, u0, v0, p0 = x[i], y[i], u[i], v[i], p[i]
+    star, squared_radius, weight, margin, is_like, any_like, gathered = near
     low, high = int(slot_of(u0 - window)), int(slot_of(u0 + window)) + 1
     for side in range(9):
         there = grid.cell[i] + (side // 3 - 1) * grid.columns + side % 3 - 1
         first, end = grid.starts[np.uint64(SLOTS * there + low)], grid.starts[np.uint64(SLOTS * there + high)]
+        blocks, start = (end - first + LANES - 1) // LANES, np.uint64(first)
         # With no branches, the first loop vectorises.
-        for k in unsigned(first, first + (end - first + LANES - 1) // LANES * LANES):
+        for k in unsigned(first, first + blocks * LANES):
             a, b, c = own_u + var_u[k], own_v + var_v[k], own_p + var_p[k]
             left = ((LARGEST_CHI2 * a - (u[k] - u0) ** 2) * b - (v[k] - v0) ** 2 * a) * c - (p[k] - p0) ** 2 * a * b
             is_near = ((x[k] - x0) ** 2 + (y[k] - y0) ** 2 < reach) & (abs(u[k] - u0) <= window)
-            margin[k] = left if is_near else -1.0
-        margin[i] = -1.0
-        for k in unsigned(first, end):
-            star[np.uint64(found)], weight[np.uint64(found)] = k, margin[k]
-            found += margin[k] > 0
+            margin[k - start], is_like[k - start] = left, is_near & (left > 0)
+        for block in range(blocks):
+            if any_like[block]:
+                for n in unsigned(block * LANES, min(block * LANES + LANES, end - first)):
+                    star[np.uint64(found)], weight[np.uint64(found)] = start + n, margin[n]
+                    found += is_like[n] & (start + n != np.uint64(i))
     g0, colour0 = g_mag[i], colour[i]
     for n in range(found):
         j = np.uint64(star[n])

@@ -16,7 +16,7 @@ from ocsearch.stars import Floats, Integers
 SLOPES, RADII = (grid.ravel() for grid in np.meshgrid([1.5, 2.0, 3.0, 6.0], 2 ** np.arange(-6.5, 0.1, 0.125)))
 SLOPE_PRIOR = np.tile([-1.5, -0.3, 0.0, -0.3], len(SLOPES) // 4)
 PROFILES = profile((RING_RADII / RADII[:, None]) ** 2, SLOPES[:, None])
-_LOG_PROFILES = np.log(PROFILES)
+_LOG_PROFILES = np.log(PROFILES.T.copy())
 
 #: Gamma priors, as their shape: a zone's density is the mean to 20%, a bin's members the trend to 40%.
 ZONE_SHAPE, BIN_SHAPE = 25.0, 6.0
@@ -243,11 +243,11 @@ def _best_profile(stars: Gathered, rules: Rules, probability: Floats) -> tuple[f
     by_ring = np.zeros(RINGS)
     for i in range(len(probability)):
         by_ring[stars.ring[i]] += probability[i]
-    best, highest, members = 0, -np.inf, by_ring.sum()
-    for k in range(len(RADII)):
-        height = _dot(_LOG_PROFILES[k], by_ring) - members * rules.log_totals[k] + rules.prior[k]
-        if height > highest:
-            best, highest = k, height
+    heights = rules.prior - by_ring.sum() * rules.log_totals
+    for ring in range(RINGS):
+        for k in range(len(RADII)):
+            heights[k] += by_ring[ring] * _LOG_PROFILES[ring, k]
+    best = heights.argmax()
     return RADII[best] * stars.radius_deg, SLOPES[best]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ocsearch.photometry.fit.beliefs import MODULUS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.errors import emptied
-from ocsearch.photometry.fit.peaks import climb, rough_peaks
+from ocsearch.photometry.fit.peaks import QUICK, climb, rough_peaks
 from ocsearch.photometry.fit.posterior import Posterior
 from ocsearch.photometry.parameters import MAX_LOG_AGE, MODULUS_RANGE, Parameters, Trials, distance_pc
 from ocsearch.stars import Floats
@@ -114,7 +114,7 @@ def _parallax_disagrees(posterior: Posterior, coarse: Tracks, trial: Floats) -> 
         return False
     loose_error = max(2 * sightline.parallax_error, 0.3 * sightline.parallax)
     loose = replace(posterior, sightline=replace(sightline, parallax_error=loose_error))
-    points, heights, _ = climb(loose, np.vstack([trial, rough_peaks(loose, coarse, 1.0)[0]]), iterations=8)
+    points, heights, _ = climb(loose, np.vstack([trial, rough_peaks(loose, coarse, QUICK)[0]]), iterations=8)
     _, (height,), _ = climb(posterior, trial[None], iterations=4)
     near, far = sightline.modulus_range(3)
     return bool(heights.max() - height > 4.5 and not near - 0.2 < points[heights.argmax(), MODULUS] < far + 0.2)

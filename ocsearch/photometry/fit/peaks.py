@@ -1,6 +1,7 @@
 """Finding the peaks of an isochrone fit's posterior."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +22,22 @@ STRIDES = np.array([[0.15], [0.5], [1.2], [3.0]])
 STEP = 1e-5
 
 
+class Effort(NamedTuple):
+    """The steps of a rough search's grid, in modulus and A_V; how many of its ages are climbed, and how far."""
+
+    modulus_step: float
+    a_v_step: float
+    starts: int
+    iterations: int
+
+
+#: The first seeks every rival of the best solution; the second, only a peak that is far higher than the others.
+THOROUGH, QUICK = Effort(0.4, 0.3, 15, 6), Effort(1.0, 0.6, 7, 4)
+
+
 def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Floats, Floats]:
     """The distinct peaks, as `climb` gives them."""
-    first = points, heights, covariances = climb(posterior, rough_peaks(posterior, coarse_tracks, 0.4)[:6], 10)
+    first = points, heights, covariances = climb(posterior, rough_peaks(posterior, coarse_tracks)[:6], 10)
     # Age, metallicity, distance and dust trade against each other along ridges with several summits.
     best = np.argmax(heights)
     strides = np.array([covariances[best, i] / covariances[best, i, i] * by for i, by in ((METALS, 1), (AGE, 0.07))])
@@ -33,10 +47,10 @@ def find_peaks(posterior: Posterior, coarse_tracks: Tracks) -> tuple[Floats, Flo
     return points[keep], heights[keep], covariances[keep]
 
 
-def rough_peaks(posterior: Posterior, coarse_tracks: Tracks, modulus_step: float) -> Floats:
+def rough_peaks(posterior: Posterior, coarse_tracks: Tracks, effort: Effort = THOROUGH) -> Floats:
     """The peaks of a blurred model of a few of the stars, highest first."""
     coarse = replace(posterior, tracks=coarse_tracks, sample=posterior.sample.thinned(100), blur=2.5)
-    points, heights, _ = climb(coarse, _scan(coarse, modulus_step), iterations=6)
+    points, heights, _ = climb(coarse, _scan(coarse, effort), effort.iterations)
     return points[_distinct(points, heights, 0.12, 15)]
 
 
@@ -53,13 +67,13 @@ def age_spread(posterior: Posterior, best: Floats) -> float:
     return float(np.sqrt(weights @ (ages - best[AGE]) ** 2 / weights.sum()))
 
 
-def _scan(posterior: Posterior, modulus_step: float) -> Floats:
+def _scan(posterior: Posterior, effort: Effort) -> Floats:
     """The best distance and extinction on a grid, for each pair of ages and for a globular cluster."""
     low, high = posterior.bounds
     near, far = np.clip(posterior.sightline.modulus_range(3), low[MODULUS], high[MODULUS])
-    moduli = np.linspace(near, far, 2 * min(int((far - near) / modulus_step + 1), 20) + 1)[1::2]
+    moduli = np.linspace(near, far, 2 * min(int((far - near) / effort.modulus_step + 1), 20) + 1)[1::2]
     ages = np.r_[np.linspace(low[AGE], high[AGE], 28), np.clip([10.04, 10.1], low[AGE], high[AGE])]
-    grid = np.stack(np.meshgrid(ages, moduli, _extinctions(posterior), indexing="ij"), axis=-1)
+    grid = np.stack(np.meshgrid(ages, moduli, _extinctions(posterior, effort.a_v_step), indexing="ij"), axis=-1)
     trials = np.zeros((len(ages) // 2, 2 * grid[0].size // 3, DIMENSIONS))
     trials[..., [AGE, MODULUS, A_V]] = grid.reshape(len(trials), -1, 3)
     if posterior.metallicity_scatter and not posterior.sightline.priors["metallicity"]:
@@ -69,16 +83,17 @@ def _scan(posterior: Posterior, modulus_step: float) -> Floats:
     # Extra differential reddening, free of its prior, bridges the grid's steps.
     trials[..., DIFFERENTIAL] = np.log1p(0.25 / usual_differential_a_v(trials[..., A_V])) / DIFFERENTIAL_SCATTER - 1
     values = posterior(trials.reshape(-1, DIMENSIONS)).reshape(len(trials), -1) + trials[..., DIFFERENTIAL] ** 2 / 2
-    return trials[np.arange(len(trials)), values.argmax(axis=1)]
+    ages = np.sort(np.argsort(-values.max(axis=1), kind="stable")[: effort.starts])
+    return trials[ages, values.argmax(axis=1)[ages]]
 
 
-def _extinctions(posterior: Posterior) -> Floats:
+def _extinctions(posterior: Posterior, step: float) -> Floats:
     """The values of A_V that leave the bluer stars with a colour that stars can have."""
     diagram, colour, a_v = posterior.tracks.diagram, posterior.sample.colour, np.linspace(0, MAX_A_V, 100)
     reddening = extinction(diagram.blue, 0.5, a_v) - extinction(diagram.red, 0.5, a_v)
     blue, bright_blue = np.quantile(colour, 0.15), np.quantile(colour[:15], 0.15)  # faint stars may be too blue
     least, most = np.interp([blue - 1.6, max(blue, bright_blue) + 0.4], reddening, a_v)
-    return np.linspace(least, most, min(int((most - least) / 0.3) + 2, 20))
+    return np.linspace(least, most, min(int((most - least) / step) + 2, 20))
 
 
 def _distinct(points: Floats, heights: Floats, apart: float, depth: float) -> list[int]:
