@@ -22,7 +22,7 @@ from ocsearch.membership.upmask import Upmask
 from ocsearch.pipeline.config import Config, configure, with_cached_catalogues
 from ocsearch.pipeline.field.search import checked_target
 from ocsearch.pipeline.field.tasks import FieldTasks, flag_repeated_targets
-from ocsearch.pipeline.missed import with_missed
+from ocsearch.pipeline.missed import of_sources, with_missed
 from ocsearch.pipeline.references import references
 from ocsearch.pipeline.tails import settle
 from ocsearch.results.cluster import Cluster, ClusterInField, Rejection, row
@@ -196,9 +196,10 @@ def _results(tasks: FieldTasks) -> Results:
 
     settled = settle(clusters, rejected, tables)
     summary = summarise("field", settled.clusters, settled.rejected, (), {})
-    if tasks.config.inputs.catalogues:
-        summary = with_missed(summary, tables("listed"), tables("members"), tasks.config, tasks.is_blind)
     sources = {each.source.name: each.source for each in done.values()}.values()
+    if tasks.config.inputs.catalogues:
+        listed = of_sources(tables("listed"), sources)
+        summary = with_missed(summary, listed, tables("members"), tasks.config, tasks.is_blind)
     return Results(
         clusters=summary.clusters,
         rejected=summary.rejected,

@@ -101,7 +101,7 @@ def perform(config: Config, chart: Chart, given: Pass) -> pd.DataFrame:
     ]
     reason, significance = zip(*verdicts, strict=True)
     outcome = {"is_found": [not each for each in reason], "reason": reason, "significance": significance}
-    return clusters.assign(n_stars=list(map(len, planted)), **outcome)
+    return clusters.assign(n_stars=list(map(len, planted)), **outcome).reset_index(drop=True)
 
 
 def _stars(cluster: Any, number: int, given: Pass, chart: Chart, config: Config, rng: np.random.Generator) -> Stars:

@@ -30,6 +30,8 @@ KINDS = 2 * BINS
 #: Suspect stars that are not spurious move as the sound ones do, with the weight of this many stars. Else a cluster's
 #: binaries, if they are most of the suspects, would make the field look like themselves.
 LIKE_THE_SOUND = 200.0
+#: The least determinant of a component's correlations.
+THINNEST = 1e-4
 #: The least density, for a star so fast that single precision holds no component's.
 TINY = 1e-37
 _IS_BRIGHT = np.tile(G_CENTRES < FAINT_G, 2)
@@ -188,3 +190,10 @@ def _allow(mean: Floats, spread: Floats, low: Floats, high: Floats, is_spurious:
             spread[UNPACK[i, j]] = 0.0
             for k in range(3):
                 spread[UNPACK[i, j]] += axes[i, k] * max(variances[k], 1.0) * axes[j, k] * least[i] * least[j]
+    # Single precision cannot invert a needle or a sheet, such as a component of very fast stars along one line.
+    while (
+        1 / invert(spread[0], spread[1], spread[2], spread[3], spread[4], spread[5])[-1]
+        < THINNEST * spread[0] * spread[1] * spread[2]
+    ):
+        for k in range(3, 6):
+            spread[k] *= 0.995

@@ -5,7 +5,7 @@ precision of the stars' arrays; single precision is twice as fast, and enough fo
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -54,29 +54,18 @@ def density(values: Floats, errors: Floats, mean: Floats, spread: Floats) -> tup
     return result, shape
 
 
-class Derivatives(NamedTuple):
-    """Of ln L = sum(w ln density): all that one step towards the best mean and spread needs."""
-
-    #: In the mean: sum(k C^-1 d), where k = w (nu + 3) / (nu + d' C^-1 d).
-    gradient: Floats
-    #: On the mean, 3 by 3: sum(k C^-1).
-    information: Floats
-    #: Twice the gradient in the spread, 3 by 3: sum(k C^-1 d d' C^-1 - w C^-1).
-    spread_gradient: Floats
-    #: Twice the information on a variance that both motions share: sum(w |the motions' block of C^-1|²).
-    motion_information: float
-
-
-def derivatives(values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats) -> Derivatives:
-    gradient, information, spread_gradient, motion_information = sums(values, errors, mean, spread, weights)
-    return Derivatives(gradient, information[UNPACK], spread_gradient[UNPACK], motion_information)
-
-
 @kernel
 def sums(
     values: Floats, errors: Floats, mean: Floats, spread: Floats, weights: Floats
 ) -> tuple[Floats, Floats, Floats, Any]:
-    """The sums of `Derivatives`, packed. They are kept in scalars so that the loop vectorises."""
+    """Of ln L = sum(w ln density), with k = w (nu + 3) / (nu + d' C^-1 d): all that a step in mean and spread needs.
+
+    - The gradient in the mean, sum(k C^-1 d), and the packed information on it, sum(k C^-1).
+    - Twice the packed gradient in the spread, sum(k C^-1 d d' C^-1 - w C^-1).
+    - Twice the information on a variance that both motions share, sum(w |the motions' block of C^-1|²).
+
+    They are kept in scalars so that the loop vectorises.
+    """
     xx, yy, zz, xy, xz, yz = spread[0], spread[1], spread[2], spread[3], spread[4], spread[5]
     x0, y0, z0 = mean[0], mean[1], mean[2]
     real = values.dtype.type

@@ -65,6 +65,12 @@ def in_field(stars: Stars, clusters: pd.DataFrame, source: SourceRecord, config:
     return pd.concat([pd.DataFrame(), *parts], ignore_index=True).assign(field=source.name)
 
 
+def of_sources(parts: Iterable[pd.DataFrame], sources: Iterable[SourceRecord]) -> Iterator[pd.DataFrame]:
+    """The tables of `in_field` without the files that gave no result, since all their targets failed."""
+    names = {source.name for source in sources}
+    return (part[part["field"].isin(names)] for part in parts if len(part))
+
+
 def _named(clusters: pd.DataFrame) -> set[str]:
     rows = clusters[clusters["match_status"].isin(["known", "possible"])]
     return {name_key(name) for name in ";".join([*rows["known_name"], *rows["aliases"]]).split(";")}

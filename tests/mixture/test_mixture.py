@@ -34,14 +34,12 @@ def test_density_is_scipys(sample):
 def test_derivatives_are_finite_differences(sample):
     weights = np.zeros(len(sample))
     weights[:20] = np.linspace(0.1, 1, 20)
-    sums = student.derivatives(sample.values, sample.errors, MEAN, SPREAD, weights)
+    gradient, _, spread_gradient, _ = student.sums(sample.values, sample.errors, MEAN, SPREAD, weights)
     start = log_densities(sample, MEAN, SPREAD, 20)
     by_mean = [(log_densities(sample, MEAN + step, SPREAD, 20) - start) @ weights[:20] for step in 1e-7 * np.eye(3)]
     by_spread = [(log_densities(sample, MEAN, SPREAD + step, 20) - start) @ weights[:20] for step in 1e-8 * np.eye(6)]
-    assert np.allclose(sums.gradient, np.array(by_mean) / 1e-7, rtol=1e-3)
-    assert np.allclose(
-        sums.spread_gradient[student.PACK] * [0.5, 0.5, 0.5, 1, 1, 1], np.array(by_spread) / 1e-8, rtol=1e-3
-    )
+    assert np.allclose(gradient, np.array(by_mean) / 1e-7, rtol=1e-3)
+    assert np.allclose(spread_gradient * [0.5, 0.5, 0.5, 1, 1, 1], np.array(by_spread) / 1e-8, rtol=1e-3)
 
 
 def test_cone_counts_every_star_and_keeps_every_likely_one(sample):

@@ -50,9 +50,9 @@ def test_densities_and_the_ratio_against_a_stream_are_the_plain_ones(fitted):
 def test_a_step_in_the_mean_solves_the_normal_equations(fitted):
     model, cone, weights = fitted[0].model, fitted[0].cone, fitted[0].probability
     model = replace(model, mean=model.mean + 0.05)
-    sums = student.derivatives(cone.values, cone.errors, model.mean, model.spread(), weights)
+    gradient, information, *_ = student.sums(cone.values, cone.errors, model.mean, model.spread(), weights)
     mean, _ = steps.step_kinematics(fit.shape_of(model), model.usual_mas_yr, cone.values, cone.errors, weights)
-    assert np.allclose(mean - model.mean, np.linalg.solve(sums.information, sums.gradient))
+    assert np.allclose(mean - model.mean, np.linalg.solve(information[student.UNPACK], gradient))
 
 
 def test_the_fields_expectation_is_the_plain_one(fitted):
@@ -68,7 +68,7 @@ def test_the_fields_expectation_is_the_plain_one(fitted):
     parts *= weights / parts.sum(axis=0)
     counts, gradient, _, _ = expected(*map(np.float32, background.components), Chosen.of(*stars, kind, weights))
     assert np.allclose(counts[1], np.bincount(kind, parts[1], shares.shape[1]), rtol=1e-4)
-    plain = student.derivatives(*stars, means[1], spreads[1], parts[1]).gradient
+    plain = student.sums(*stars, means[1], spreads[1], parts[1])[0]
     assert np.allclose(gradient[1, :3], plain, rtol=1e-3, atol=1e-2)
 
 
@@ -99,3 +99,11 @@ def test_the_strips_hold_every_star_of_a_circle(fitted, radius_deg):
     assert np.array_equal(
         sample.within(x, y, radius_deg), np.flatnonzero(np.hypot(sample.x - x, sample.y - y) < radius_deg)
     )
+
+
+@pytest.mark.parametrize(("count", "fastest"), [(40, 9000), (300, 9000), (3000, 3000)])
+def test_fast_stars_along_one_line_leave_the_fields_density_finite(count, fastest):
+    stars, speeds = scene(n=count)[0], np.random.default_rng(1).uniform(-fastest, fastest, count // 3)
+    stars.loc[stars.index[: count // 3], ["pmra", "pmdec"]] = np.float32(np.outer(speeds, [1, 0.9]))
+    density = Background.fit(Sample.of(Field.around(stars, RA, DEC))).density
+    assert np.isfinite(density).all() and (density > 0).all()

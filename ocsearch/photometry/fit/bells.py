@@ -125,7 +125,7 @@ def summed(grid: Grid, trials: Floats, stars: Seen) -> tuple[Floats, Floats]:
 @kernel
 def _blend(nodes: Floats, age: float, metals: float, track: Floats) -> None:
     """Fill ``track`` with the points between the grid's four nearest nodes."""
-    i, j = int(age), int(metals)
+    i, j = int(age) if age > 0 else 0, int(metals) if metals > 0 else 0
     older, richer, u, v = min(i + 1, nodes.shape[0] - 1), min(j + 1, nodes.shape[1] - 1), age - i, metals - j
     for q in range(len(track)):
         for k in range(track.shape[1]):
@@ -137,7 +137,7 @@ def _blend(nodes: Floats, age: float, metals: float, track: Floats) -> None:
 def _shape(grid: Grid, trial: Floats, stars: Seen, track: Floats, kinds: Floats, placed: Floats, bells: _Bells) -> int:
     """Give the bells their places, weights and covariances, from the first that may be bright enough: return that."""
     modulus, scatter, contracting, floor, a_v, differential, binaries, tint, rotation = trial
-    node = min(int(a_v / DUST_STEP), len(grid.dust) - 1)
+    node = int(min(a_v / DUST_STEP, len(grid.dust) - 1)) if a_v >= 0 else 0
     dust, more = grid.dust[node], a_v - DUST_STEP * node
     lost, red = _cubic(dust, 0, 1.0, more), _cubic(dust, 1, 1.0, more)
     lost_spread, red_spread = _cubic(dust, 0, 0.0, differential), _cubic(dust, 1, 0.0, differential)
@@ -158,9 +158,8 @@ def _shape(grid: Grid, trial: Floats, stars: Seen, track: Floats, kinds: Floats,
         placed[_M, j], placed[_C, j], placed[_SPUN, j] = seen, true - bluing, spun
     brightest, per_step, last = stars.magnitude[0], 1 / stars.step, len(stars.variances) - 1.0
     for j in segments:
-        placed[_ERROR, j] = stars.variances[
-            np.uint64(np.int32(_held((placed[_M, j] - brightest) * per_step, 0.0, last)))
-        ]
+        level = (placed[_M, j] - brightest) * per_step
+        placed[_ERROR, j] = stars.variances[np.uint32(min(level, last) if level > 0 else 0.0)]
     after = np.uint64(n_tracks)
     for j in segments:
         dm, dc, own = placed[_M, j + after] - placed[_M, j], placed[_C, j + after] - placed[_C, j], track[BP_RP, j]

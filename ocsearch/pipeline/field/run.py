@@ -43,6 +43,8 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         tasks = [Task(job.label.cluster_id, job, sum(map(sizes.__getitem__, job.files))) for job in own]
         perform = partial(_perform, settings, run.new / outputs.FIGURES if config.figures else None, {})
         stage = run.stage("fields", perform, tasks, partial(_narrowed, config, stamps))
+        # Where one of these steps failed, its targets have done it for themselves, or have said why they could not.
+        run.failures = {key: why for key, why in run.failures.items() if not key.startswith(("files/", "searches/"))}
         sources = [SourceRecord(**each) for each in unpacked(stage.tables("source"))]
         failures = {job.label: stage.failures[key] for job in jobs if (key := job.label.cluster_id) in stage.failures}
         clusters = joined(unpacked(stage.tables("clusters")), Cluster)
@@ -57,7 +59,9 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
         if config.inputs.catalogues:
             is_blind, listed = FieldTasks(config).is_blind, chain(searches.tables("listed"), stage.tables("listed"))
-            summary = missed.with_missed(summary, listed, stage.tables("members"), config, is_blind)
+            summary = missed.with_missed(
+                summary, missed.of_sources(listed, sources), stage.tables("members"), config, is_blind
+            )
         if run.finished:
             outputs.check_edits(run.out, run.edited)
             update_page(run.out)

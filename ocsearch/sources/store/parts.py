@@ -25,7 +25,7 @@ PIXEL = "healpix12"
 TYPES = REQUIRED | OPTIONAL | {PIXEL: "int32"}
 #: Smaller row groups make narrow cones cheaper and every file's footer dearer.
 GROUP_ROWS = 8192
-#: A process keeps so many row groups decoded: 150 MB at most.
+#: A process keeps so many row groups decoded: 165 MB at most.
 KEPT_GROUPS = 160
 
 
