@@ -17,9 +17,9 @@ from ocsearch.sources.store import Store
 
 #: CPU seconds for each star of a region's cost, for each region, for each cluster, and for its figure.
 SEARCH_SECONDS = {"scan": 4e-6, "fof": 8e-6}
-REGION_SECONDS = {"scan": 0.04, "fof": 0.02}
+REGION_SECONDS = {"scan": 0.03, "fof": 0.02}
 CLUSTER_SECONDS = {"scan": 0.2, "fof": 0.2}
-FIGURE_SECONDS, START_SECONDS = 0.9, 3.0
+FIGURE_SECONDS, START_SECONDS = 0.9, 2.0
 #: About 7,000 clusters among 730 million stars (Hunt & Reffert 2023); this search is taken to find twice as many.
 CLUSTERS_A_STAR = 2e-5
 #: A bright sky has 30 times that, so regions that hold about this many stars are searched, and their clusters counted.
