@@ -28,9 +28,11 @@ REACH = 20.0
 _RIM = (1 + REACH / 10) ** -6
 _AREA = 2 * np.pi * (1 - (1 + REACH / 10) ** -5 - _RIM * REACH / 2)
 _BLUEST, _REDDEST = COLOUR_RANGE
-#: How much bluer BP's floor makes a star that lies x beyond it, as a polynomial: unlike exp and log, that vectorises.
-_BEYOND = np.linspace(-2, 0.7, 100)
-_BLUING = tuple(np.polyfit(_BEYOND, np.logaddexp(0, 2.8 * _BEYOND) / 2.8, 10))
+#: How much bluer BP's floor makes a star that lies from -2 to 0.7 mag beyond it, as a polynomial about the middle of
+#: that range: unlike exp and log, it vectorises. In halves, each is short enough for the compiler to unroll.
+_MIDDLE, _OFFSETS = -0.65, 1.35 * np.cos(np.linspace(0, np.pi, 100))
+_BLUING = np.polyfit(_OFFSETS, np.logaddexp(0, 2.8 * (_MIDDLE + _OFFSETS)) / 2.8, 19)
+_HIGH_POWERS, _LOW_POWERS = tuple(_BLUING[:10]), tuple(_BLUING[10:])
 DUST_STEP = 0.1
 DWARF_SHARE = float(np.mean(PHASE == 1))
 #: The quantities of a track's points.
@@ -147,14 +149,18 @@ def _shape(grid: Grid, trial: Floats, stars: Seen, track: Floats, kinds: Floats,
     while kinds[_IS_DWARF, first + 2 * n_tracks] and track[MAGNITUDE, first + 2 * n_tracks - 1] > faintest:
         first += n_tracks
     points, segments = unsigned(first, track.shape[1]), unsigned(first, track.shape[1] - n_tracks)
+    last_edge = stars.edges[-1]
     for j in points:
         own = track[BP_RP, j]
         x, hot = _held(own, _BLUEST, _REDDEST), _held((0.6 - own) * 5, 0.0, 1.0) * _held((own + 0.35) * 4, 0.0, 1.0)
-        spun, seen = rotation * hot * track[ROTATING, j], track[MAGNITUDE, j] + modulus + _at(lost, x)
+        spun, seen = rotation * hot * _held(track[ROTATING, j], 0.0, 1.0), track[MAGNITUDE, j] + modulus + _at(lost, x)
         tinted = kinds[_IS_DWARF, j] * tint * _held(own - COOL_COLOUR, 0.0, 1.5)
         true = track[COLOUR, j] + _at(red, x) + tinted + ROTATION_SHIFT * spun
         beyond = seen + true * (0.33 + 0.08 * true) - grid.blue_limit
-        bluing = (beyond > -2) * _at(_BLUING, _held(beyond, -2.0, 0.7))
+        offset = _held(beyond, -2.0, 0.7) - _MIDDLE
+        bluing = ((beyond > -2) & (seen < last_edge + 1)) * (
+            _at(_HIGH_POWERS, offset) * offset**10 + _at(_LOW_POWERS, offset)
+        )
         placed[_M, j], placed[_C, j], placed[_SPUN, j] = seen, true - bluing, spun
     brightest, per_step, last = stars.magnitude[0], 1 / stars.step, len(stars.variances) - 1.0
     for j in segments:

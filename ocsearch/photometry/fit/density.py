@@ -79,7 +79,7 @@ class Tracks:
         points, heavier = np.empty((len(mass), 5, mass.shape[1], len(ratios)), np.float32), imf_above(mass)[..., None]
         points[:, :NUMBER], points[:, NUMBER] = light.mT, -np.diff(heavier, axis=1, append=heavier[:, -1:])
         below = points[:, MAGNITUDE] - points[:, MAGNITUDE, [round(mass.shape[1] * DWARF_SHARE) - 1]]
-        points[:, ROTATING] = np.clip(1 - below / ROTATION_DEPTH, 0, 1)
+        points[:, ROTATING] = 1 - below / ROTATION_DEPTH
         points = points.reshape(len(isochrones.log_ages), -1, *points.shape[1:])
         return Tracks(diagram, isochrones.log_ages, isochrones.metallicities, points, shares)
 
