@@ -42,8 +42,8 @@ class Tracks:
     """The grid's isochrones in one diagram, each as a single-star track and several binary ones.
 
     ``points`` has the axes (age, metallicity, quantity, point, track). The quantities are absolute magnitude, colour,
-    BP - RP, the number of stars up to the next point, and the part of `ROTATION_DEPTH` that lies below the point.
-    ``shares`` says what part of the binaries lies on each track.
+    BP - RP, the number of stars up to the next point, and 1 less the depth under the turn-off in units of
+    `ROTATION_DEPTH`. ``shares`` says what part of the binaries lies on each track.
     """
 
     diagram: Diagram
@@ -65,17 +65,14 @@ class Tracks:
             isochrone = isochrones.at(log_age, metallicity, rotation)
             # Masses repeat at the helium flash, and each point must find itself again.
             mass = isochrone.initial_mass * (1 + 1e-12 * np.arange(len(isochrone.phase)))
-            isochrone = replace(
-                isochrone, initial_mass=mass, magnitudes={band: isochrone.magnitudes[band] for band in bands}
-            )
-            light = system_magnitudes(isochrone, mass[taken], ratios[:, None] * mass[taken])
-            return np.array(
-                [light[diagram.magnitude], light[diagram.blue] - light[diagram.red], light[BP] - light[RP]]
-            ), mass[taken]
+            needed = {band: isochrone.magnitudes[band] for band in bands}
+            isochrone, mass = replace(isochrone, initial_mass=mass, magnitudes=needed), mass[taken]
+            light = system_magnitudes(isochrone, mass, ratios[:, None] * mass)
+            quantities = light[diagram.magnitude], light[diagram.blue] - light[diagram.red], light[BP] - light[RP]
+            return np.array(quantities), mass
 
-        light, mass = map(
-            np.array, zip(*(node(age, z) for age in isochrones.log_ages for z in isochrones.metallicities), strict=True)
-        )
+        nodes = [node(age, z) for age in isochrones.log_ages for z in isochrones.metallicities]
+        light, mass = map(np.array, zip(*nodes, strict=True))
         points, heavier = np.empty((len(mass), 5, mass.shape[1], len(ratios)), np.float32), imf_above(mass)[..., None]
         points[:, :NUMBER], points[:, NUMBER] = light.mT, -np.diff(heavier, axis=1, append=heavier[:, -1:])
         below = points[:, MAGNITUDE] - points[:, MAGNITUDE, [round(mass.shape[1] * DWARF_SHARE) - 1]]

@@ -58,10 +58,9 @@ def run_fields(config: Config, out: Path, pool: Pool, progress: bool, overwrite:
         unread = {key.removeprefix("centres/"): why for key, why in run.failures.items() if key.startswith("centres/")}
         summary = summarise("field", clusters, rejected, {s.name: s for s in sources}.values(), named | unread)
         if config.inputs.catalogues:
-            is_blind, listed = FieldTasks(config).is_blind, chain(searches.tables("listed"), stage.tables("listed"))
-            summary = missed.with_missed(
-                summary, missed.of_sources(listed, sources), stage.tables("members"), config, is_blind
-            )
+            is_blind = FieldTasks(config).is_blind
+            listed = missed.of_sources(chain(searches.tables("listed"), stage.tables("listed")), sources)
+            summary = missed.with_missed(summary, listed, stage.tables("members"), config, is_blind)
         if run.finished:
             outputs.check_edits(run.out, run.edited)
             update_page(run.out)
