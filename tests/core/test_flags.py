@@ -111,6 +111,7 @@ def test_the_table_holds_exactly_the_flags_that_are_raised():
 
 def test_the_table_holds_exactly_the_reasons_that_are_given():
     constants = [(name, value) for tree in SOURCES for name, value in bindings(tree) if name.isupper()]
+    constants += [(name, ast.Constant(value)) for name, value in vars(flags).items() if name.isupper()]
     given = set().union(*(reasons_in(tree, constants) for tree in SOURCES))
     assert given == {reason.name for reason in flags.REASONS}
 

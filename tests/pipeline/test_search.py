@@ -8,7 +8,7 @@ import pytest
 from toy_scenes import CLUSTER, DEC, RA, f1, scene
 
 from ocsearch import search_field
-from ocsearch.pipeline.field import search as field_search
+from ocsearch.detect.detectors import Scanning
 from ocsearch.simulate import ClusterModel
 from ocsearch.sky import frames
 from ocsearch.stars import KINEMATIC_ERRORS
@@ -201,8 +201,8 @@ def test_cluster_beyond_the_fits_reach_is_flagged():
 
 
 def test_many_targets_in_one_table_share_one_search(monkeypatch):
-    stars, searches, detect = scene(CLUSTER, n=3000, seed=41)[0], [], field_search.detect
-    monkeypatch.setattr(field_search, "detect", lambda *given: searches.append(1) or detect(*given))
+    stars, searches, regions = scene(CLUSTER, n=3000, seed=41)[0], [], Scanning.regions
+    monkeypatch.setattr(Scanning, "regions", lambda *given: searches.append(1) or regions(*given))
     targets = pd.DataFrame({"name": list("abc"), "ra": RA, "dec": [DEC, DEC + 0.2, DEC - 0.2]})
     assert len(search_field(stars, targets=targets).clusters) == 1
     assert len(searches) == 1
