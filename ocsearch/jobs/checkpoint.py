@@ -23,7 +23,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from joblib.hashing import NumpyHasher
 
 from ocsearch.core.errors import OcsearchError
 from ocsearch.jobs.atomic import atomic_write, checksum, naming_disk_faults, observing_writes
@@ -74,7 +73,7 @@ class Checkpoints:
         """Do a task, given by key and arguments, unless its result from the same input is intact. Runs on a worker."""
         cpu, wall, (key, given), folder = time.process_time(), time.monotonic(), task, self.folder
         given = read(given) if read else given
-        digest = _ByValue("sha1").hash((self.context, key, self.context and given))
+        digest = digest_of((self.context, key, self.context and given))
         with suppress(*DAMAGE), zipfile.ZipFile(self.path(key)) as archive:
             receipt = Receipt(**json.loads(archive.read("receipt.json")))
             if receipt.digest == digest and all(map(archive.read, receipt.results)):  # noqa: SIM102
@@ -124,14 +123,26 @@ def _held(read: Callable[[], Any]) -> Any:
     return read()
 
 
-class _ByValue(NumpyHasher):
-    """joblib's hash, which for a table or a frozenset would also depend on how the process came by it."""
+def digest_of(value: Any) -> str:
+    """A hash of a task's input that does not depend on how the process came by it, as that of a plain pickle would."""
+    hashed = hashlib.sha1(usedforsecurity=False)
 
-    def save(self, value: Any) -> None:
-        if isinstance(value, pd.DataFrame):
-            arrays = [value.index.to_numpy(), *(cells.to_numpy() for _, cells in value.items())]
-            value = [*value.columns], [each.tolist() if each.dtype.hasobject else each for each in arrays]
-        super().save(sorted(value) if isinstance(value, frozenset) else value)
+    class ByValue(pickle.Pickler):
+        def persistent_id(self, part: Any) -> Any:
+            if isinstance(part, np.ndarray):
+                if part.dtype.hasobject:
+                    return part.tolist()
+                hashed.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+                return str(part.dtype), part.shape
+            if isinstance(part, pd.DataFrame):
+                return [*part.columns], part.index.to_numpy(), [cells.to_numpy() for _, cells in part.items()]
+            return sorted(part) if isinstance(part, set | frozenset) else None
+
+    pickler = ByValue(buffer := io.BytesIO(), protocol=4)
+    pickler.fast = True  # Else equal objects and one object that is used twice would differ.
+    pickler.dump(value)
+    hashed.update(buffer.getbuffer())
+    return hashed.hexdigest()
 
 
 class _Pickler(pickle.Pickler):

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_info
 from ocsearch.core.errors import InputError, OcsearchError
 from ocsearch.jobs import parallel, pool
 from ocsearch.jobs.atomic import atomic_write
+from ocsearch.jobs.checkpoint import digest_of
 from ocsearch.jobs.runner import Run, Task, task_rng
 from ocsearch.results.cluster import Label
 
@@ -411,3 +412,14 @@ def test_schedule_script(job, tmp_path, monkeypatch, capsys):
         "64 ranks",
         "1024 ranks",
     ]
+
+
+def test_an_inputs_digest_follows_its_values_and_not_how_they_lie_in_memory():
+    values, word = np.arange(6.0).reshape(2, 3), "word"
+    table = pd.DataFrame({"n": [1.0, 2.0], "name": ["a", "b"]})
+    usual = digest_of((values, table, frozenset(range(0, 80, 8)), [word, word]))
+    rebuilt = pd.concat([table[:1], table[1:]]), frozenset(range(72, -1, -8)), [word, "".join(["wo", "rd"])]
+    assert digest_of((np.asfortranarray(values), *rebuilt)) == usual
+    others = [values, values.reshape(3, 2), values.view(int), values + np.eye(2, 3), table, table[::-1]]
+    others += [table.assign(name=["a", "c"]), table.rename(columns={"n": "m"}), Label("a"), Label("b")]
+    assert len({*map(digest_of, others)}) == len(others)
