@@ -7,10 +7,12 @@ from typer import Argument, Option
 
 from ocsearch.commands import options, terminal
 from ocsearch.commands.options import absolute, absolutes
-from ocsearch.commands.startup import importing
+from ocsearch.commands.startup import ENGINE, importing
 from ocsearch.jobs import parallel
 
 TARGET = "One candidate, or a cone to download"
+#: Files of this size hold enough stars to need the workers, which therefore start while the files are read.
+LARGE_BYTES = 30e6
 
 
 def field(
@@ -50,11 +52,15 @@ def field(
             return
         if not no_figures:
             pool.reserve("figures", "ocsearch.pipeline.figures:get_ready", most=2)
+        if is_large := sum(file.stat().st_size for file in files or () if file.is_file()) > LARGE_BYTES:
+            pool.preload(ENGINE)
         with importing():
             from ocsearch.pipeline.config import configure, with_cached_catalogues
             from ocsearch.pipeline.inputs.fields import FieldInputs
             from ocsearch.pipeline.writing import run_into
 
+        if is_large:
+            pool.preload(ENGINE, is_busy=False)
         config = configure(
             config_file,
             recipe=recipe,

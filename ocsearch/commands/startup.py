@@ -5,6 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+#: The module that brings in all that a worker needs.
+ENGINE = "ocsearch.pipeline.run"
+
 
 @contextmanager
 def importing() -> Iterator[None]:

@@ -6,7 +6,7 @@ from typer import Argument
 
 from ocsearch.commands import options, terminal
 from ocsearch.commands.options import absolute, absolutes
-from ocsearch.commands.startup import importing
+from ocsearch.commands.startup import ENGINE, importing
 from ocsearch.jobs import parallel
 
 
@@ -40,7 +40,7 @@ def survey(
         if pool is None:
             return
         if not dry_run:
-            pool.preload("ocsearch.pipeline.run")
+            pool.preload(ENGINE)
         with importing():
             from ocsearch.pipeline.config import configure, with_cached_catalogues
             from ocsearch.pipeline.cost import survey_cost

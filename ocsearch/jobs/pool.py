@@ -119,9 +119,9 @@ class Pool:
         """This process's CPU time, without that of any tasks that it did itself."""
         return time.process_time() - getattr(self.alone._workers[0], "cpu_seconds", 0)
 
-    def preload(self, module: str) -> None:
-        """Have the local workers import a module now, but for one, whose core this process is still using."""
-        for worker in [each for each in self._workers if isinstance(each, Child)][:-1]:
+    def preload(self, module: str, is_busy: bool = True) -> None:
+        """Have the local workers import a module now. While this process ``is_busy``, one leaves it its core."""
+        for worker in [each for each in self._workers if isinstance(each, Child)][: -1 if is_busy else None]:
             worker.submit(_import, module)
 
     def reserve(self, stage: str, preparation: str, most: int) -> None:
