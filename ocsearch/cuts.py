@@ -31,6 +31,8 @@ class Cuts:
 
     def __call__(self, stars: Stars) -> tuple[Stars, dict[str, int]]:
         """The stars that pass, and how many failed each cut. A star counts once, under the first cut that it fails."""
+        if self == NO_CUTS:
+            return stars, {}
         parallax = column(stars, "parallax")
         passes = {
             "cut_g": column(stars, "phot_g_mean_mag") < self.max_g,

@@ -214,7 +214,8 @@ def _main_entries(entries: np.recarray) -> Integers:
         first = by_any.get(keys[0], min(by_main.get(key, index) for key in keys))
         main[index] = main[first]
         by_main.setdefault(keys[0], index)
-        by_any = dict.fromkeys(keys, index) | by_any
+        for key in keys:
+            by_any.setdefault(key, index)
     return main
 
 

@@ -61,4 +61,4 @@ class Loaded:
 
     def _rows(self, cover: Cover, selection: Selection) -> Integers:
         rows = self._order[cover.among(self._pixel)]
-        return rows[selection.keeps(take(self._judged, rows))]
+        return rows if selection == EVERY_STAR else rows[selection.keeps(take(self._judged, rows))]
