@@ -133,21 +133,24 @@ def _likelihood(rings: Rings, cores: Floats, tidals: Floats, prior: float, preci
     The density is 1 - f + f profile / its mean over the sky, in units of the stars' mean density, since the likeliest
     model holds as many stars as were seen. f has a Gaussian ``prior``.
     """
-    shape, n = king_profile(rings.radii, cores[:, None, None], tidals[:, None]), rings.counts.sum()
-    likelihood = PoissonLikelihood(rings.counts.astype(float), n * rings.areas / rings.areas.sum())
-    mean = shape @ likelihood.areas / n
-    excess = shape / np.maximum(mean, 1e-300)[..., None] - 1
-    low, high, fraction = np.zeros(mean.shape), np.ones(mean.shape), np.full(mean.shape, START_FRACTION)
+    (core, tidal), n, is_seen = np.nonzero(tidals > cores[:, None]), rings.counts.sum(), rings.counts > 0
+    shape = king_profile(rings.radii, cores[core, None], tidals[tidal, None])
+    mean = shape @ (rings.areas / rings.areas.sum())
+    # The integral is linear in the density, so the whole sky is one node. An empty ring adds to nothing else.
+    likelihood = PoissonLikelihood(rings.counts[is_seen].astype(float), np.array([n], float))
+    excess, on_average = shape[:, is_seen] / np.maximum(mean, 1e-300)[:, None] - 1, -1.0 * (mean[:, None] == 0)
+    low, high, fraction = np.zeros(len(mean)), np.ones(len(mean)), np.full(len(mean), START_FRACTION)
     # Newton's method, which falls back on bisection.
     for _ in range(NEWTON_STEPS):
-        density = 1 + fraction[..., None] * excess
-        slope = likelihood.gradient(density, excess, excess) - precision * (fraction - prior)
+        relative = excess / (1 + fraction[:, None] * excess)
+        slope = relative @ likelihood.counts - n * on_average[:, 0] - precision * (fraction - prior)
         low, high = np.where(slope > 0, fraction, low), np.where(slope > 0, high, fraction)
-        step = fraction + slope / np.maximum((excess / density) ** 2 @ likelihood.counts + precision, 1e-300)
+        step = fraction + slope / np.maximum(relative**2 @ likelihood.counts + precision, 1e-300)
         fraction = np.where((step >= low) & (step <= high) & (step < 1), step, (low + high) / 2)
-    density, flat = 1 + fraction[..., None] * excess, np.ones(len(rings.counts))
-    gain = likelihood(density, density) - likelihood(flat, flat) - precision * (fraction - prior) ** 2 / 2
-    return np.where(tidals > cores[:, None], gain, -np.inf), fraction
+    gains, fractions = np.full((len(cores), len(tidals)), -np.inf), np.zeros((len(cores), len(tidals)))
+    over_flat = likelihood(1 + fraction[:, None] * excess, 1 + fraction[:, None] * on_average) + n
+    gains[core, tidal], fractions[core, tidal] = over_flat - precision * (fraction - prior) ** 2 / 2, fraction
+    return gains, fractions
 
 
 def _zoom(nodes: Floats, likely: Mask) -> Floats:

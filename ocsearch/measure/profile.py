@@ -10,6 +10,7 @@ from scipy.special import xlogy
 from ocsearch.candidates import Field
 from ocsearch.core.errors import InputError
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import quantile
 from ocsearch.measure.rings import MIN_PROFILE_STARS, Rings, parsecs_per_arcmin, radii_arcmin
 from ocsearch.stars import Floats, Integers, Mask
 
@@ -127,7 +128,7 @@ class RadialProfile:
             return replace(drawn, flags=("no_overdensity",))
         # Resampling the stars with a Poisson weight each is the same as redrawing each ring's count.
         redrawn = self._read(rings, rng.poisson(_smoothed(rings), (self.bootstraps, len(rings.counts))), window)
-        errors = np.diff(np.percentile(redrawn, [15.87, 84.13], axis=0), axis=0)[0] / 2
+        errors = np.diff(quantile(redrawn.T, [0.1587, 0.8413]))[:, 0] / 2
         moved = [replace(self, sigmas=self.sigmas * factor) for factor in THRESHOLD_FACTORS]
         by_size = [each._read(rings, rings.counts[None], window)[0, 1] - best[1] for each in moved]
         errors[1] = np.sqrt(errors[1] ** 2 + np.mean(np.square(by_size)))
@@ -156,29 +157,47 @@ class RadialProfile:
         background = np.maximum(samples[:, outer].sum(axis=1) - rings.members[outer].sum(), 1) / areas.sum()
         observed = others / areas
         # Taken from the real counts: redrawn ones carry the Poisson noise twice. It is never below that noise.
-        variance = np.average((observed - np.average(observed, weights=areas)) ** 2, weights=areas)
+        variance = areas @ (observed - others.sum() / areas.sum()) ** 2 / areas.sum()
         real_background = max(others.sum(), 1) / areas.sum()
         scatter = np.sqrt(max(variance / real_background, 1 / areas.mean()) * background)
         excess = (rings.counts - real_background * rings.areas)[rings.between(0, window[0])].sum()
         starts = _starts(rings, max(MIN_PROFILE_STARS, JOINED_STARS * np.sqrt(max(excess, 0))))
         wide = rings.joined(starts)
-        radii, rows = wide.radii, []
-        for counts, level, sigma in zip(np.add.reduceat(samples, starts, axis=1), background, scatter, strict=True):
-            density = isotonic_regression(counts / wide.areas, weights=wide.areas, increasing=False).x
-            # Between wide rings the density falls by factors, so it is its logarithm that is nearly straight.
-            crossings = np.log([(density[0] + level) / 2, level + self.sigmas * sigma])
-            r_c, r_clu = np.interp(-crossings, -np.log(np.maximum(density, level / 2)), radii, left=0)
-            rows.append((r_c, r_clu, density[0] / level, level, sigma))
-        return np.array(rows)
+        density = _falling(np.add.reduceat(samples, starts, axis=1) / wide.areas, wide.areas)
+        # Between wide rings the density falls by factors, so it is its logarithm that is nearly straight.
+        curves, levels = np.log(np.maximum(density, background[:, None] / 2)), (density[:, 0] + background) / 2
+        r_c, r_clu = (
+            _crossing(curves, wide.radii, np.log(each)) for each in (levels, background + self.sigmas * scatter)
+        )
+        return np.array([r_c, r_clu, density[:, 0] / background, background, scatter]).T
+
+
+def _falling(densities: Floats, areas: Floats) -> Floats:
+    """The best falling curve through each row. One call fits all, since each is first lowered beneath the last."""
+    lowered = 2 * densities.max() * np.arange(len(densities))[:, None]
+    curves = isotonic_regression(
+        (densities - lowered).ravel(), weights=np.tile(areas, len(densities)), increasing=False
+    )
+    return curves.x.reshape(densities.shape) + lowered
+
+
+def _crossing(curves: Floats, radii: Floats, levels: Floats) -> Floats:
+    """Where each falling row, straight between the radii, passes its level: 0 if it starts below, at most the last."""
+    above, rows = (curves >= levels[:, None]).sum(axis=1), np.arange(len(curves))
+    inner, outer = np.maximum(above - 1, 0), np.minimum(above, len(radii) - 1)
+    share = (curves[rows, inner] - levels) / np.where(inner < outer, curves[rows, inner] - curves[rows, outer], 1)
+    return (above > 0) * (radii[inner] + share * (radii[outer] - radii[inner]))
 
 
 def _starts(rings: Rings, stars: float, growth: float = 1.0) -> Integers:
     """Where to join rings: each holds ``stars`` or doubles the area within it, and spans a factor ``growth``."""
     starts, held, area = [0], 0, 0.0
+    # Even edges meet these factors exactly, as 7 to 5 does, and rounding must not decide.
+    growth, max_growth = growth * (1 - 1e-9), MAX_JOINED_GROWTH * (1 - 1e-9)
     edges, remaining = rings.edges.tolist(), np.cumsum(rings.areas[::-1])[::-1].tolist()
     for index, (count, more) in enumerate(zip(rings.counts[:-1].tolist(), rings.areas.tolist(), strict=False), 1):
         held, area, inner = held + count, area + more, edges[starts[-1]]
-        full = held >= stars or (inner > 0 and area > 0 and edges[index] >= MAX_JOINED_GROWTH * inner)
+        full = held >= stars or (inner > 0 and area > 0 and edges[index] >= max_growth * inner)
         if full and edges[index] >= growth * inner and remaining[index] > 0:
             starts.append(index)
             held, area = 0, 0.0

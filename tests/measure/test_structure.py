@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import isotonic_regression, minimize
 from toy_clusters import sky
 
 from ocsearch.candidates import Field
 from ocsearch.core.errors import InputError
 from ocsearch.measure.king import fit_king
-from ocsearch.measure.profile import RadialProfile
+from ocsearch.measure.profile import RadialProfile, _crossing, _falling
 from ocsearch.sky.profiles import king_profile
 
 CENTRE = (100.0, 10.0)
@@ -117,3 +117,13 @@ def test_a_few_stars_give_empty_results(rng):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         RadialProfile(**settings)
+
+
+def test_every_row_is_read_as_it_would_be_alone():
+    rng, radii = np.random.default_rng(0), np.geomspace(0.5, 20, 12)
+    densities, areas = rng.poisson(30 / radii + 1, (50, 12)) * 1.0, rng.uniform(1, 3, 12)
+    curves, levels = _falling(densities, areas), rng.uniform(0, 70, 50)
+    plain = [isotonic_regression(row, weights=areas, increasing=False).x for row in densities]
+    np.testing.assert_allclose(curves, plain, atol=1e-9)
+    crossings = [np.interp(-level, -curve, radii, left=0) for level, curve in zip(levels, plain, strict=True)]
+    np.testing.assert_allclose(_crossing(curves, radii, levels), crossings, atol=1e-6)
