@@ -3,6 +3,7 @@
 import numpy as np
 
 from ocsearch.core.kernels import kernel
+from ocsearch.core.quantiles import quantile
 from ocsearch.stars import Floats, Integers
 
 #: The kernel is (1 + d²/KDE_DEGREES)^-8: a Student t in five dimensions, which needs no exponential and has wide wings.
@@ -15,7 +16,7 @@ def density(points: Floats, rows: Integers, at: Integers) -> Floats:
     A point's own kernel is left out, or every isolated star would have a high density.
     """
     dimensions = points.shape[1]
-    lower, upper = np.quantile(points[rows], [0.16, 0.84], axis=0)
+    lower, upper = quantile(points[rows].T, [0.16, 0.84]).T
     widths = np.maximum((upper - lower) / 2, 1e-6) * len(rows) ** (-1 / (dimensions + 4))
     scaled = np.zeros((MAX_AXES, len(points)), np.float32)
     scaled[:dimensions] = (points / (widths * np.sqrt(KDE_DEGREES))).T

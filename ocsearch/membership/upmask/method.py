@@ -3,7 +3,9 @@
 Stars are grouped by their features alone; the groups that are also concentrated on the sky survive.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -87,7 +89,7 @@ class Upmask:
         null = _null_positions(points[:, :2], eligible, rng)
         ripley = Ripley.of(null[:, 0], null[:, 1], self.false_alarms, rng, len(eligible))
         runs = [self._survivors(points, eligible, ripley, rng) for _ in range(self.outer_runs)]
-        runs = [rows[self._gumm_keeps(points[rows, :2], null, ripley, radius)] for rows in runs]
+        runs = _once_each(lambda rows: rows[self._gumm_keeps(points[rows, :2], null, ripley, radius)], runs)
         runs = [rows for rows in runs if len(rows) >= MIN_DENSITY_STARS]
         if not runs:
             return np.zeros(len(eligible))
@@ -97,7 +99,8 @@ class Upmask:
         if len(field) < MIN_DENSITY_STARS:
             return survivals[eligible] / self.outer_runs
         in_field = density(points, _sample(field, FIELD_SAMPLE, rng), eligible)
-        in_cluster = np.array([density(points, _sample(rows, MEMBER_SAMPLE, rng), eligible) for rows in runs])
+        samples = [_sample(rows, MEMBER_SAMPLE, rng) for rows in runs]
+        in_cluster = np.array(_once_each(lambda rows: density(points, rows, eligible), samples))
         return (in_cluster / (in_cluster + in_field)).sum(axis=0) / self.outer_runs
 
     def _survivors(self, points: Floats, rows: Integers, ripley: Ripley, rng: np.random.Generator) -> Integers:
@@ -124,6 +127,13 @@ class Upmask:
         if model.gain(positions, null) < self.min_gain or np.hypot(*model.centre) > MAX_DRIFT * radius:
             return np.zeros(len(positions), bool)
         return model.probability(positions) > self.gumm_cut
+
+
+def _once_each(function: Callable[[Integers], Any], runs: list[Integers]) -> list[Any]:
+    """The function of each run's rows. In a small field most runs leave the same ones."""
+    distinct = {rows.tobytes(): rows for rows in runs}
+    results = {key: function(rows) for key, rows in distinct.items()}
+    return [results[rows.tobytes()] for rows in runs]
 
 
 def _null_positions(positions: Floats, eligible: Integers, rng: np.random.Generator) -> Floats:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ocsearch.core.kernels import kernel, unsigned
+from ocsearch.core.quantiles import quantile
 from ocsearch.stars import Floats, Integers, Mask
 
 #: K is taken at the radii within which these fractions of the field's pairs lie. In a square the last is a quarter of
@@ -38,7 +39,7 @@ class Ripley:
         sizes = np.repeat(np.minimum(SIZES[: SIZES.searchsorted(largest) + 1], len(x) // 2), TRIALS)
         rows = np.concatenate([_draws(np.arange(len(x)), size, rng.random(TRIALS * size)) for size in sizes[::TRIALS]])
         simulated = _statistic(x[rows], y[rows], sizes, squared_radii).reshape(-1, TRIALS)
-        return cls(squared_radii, np.quantile(simulated, 1 - false_alarms, axis=1))
+        return cls(squared_radii, quantile(simulated, 1 - false_alarms))
 
     @property
     def area(self) -> float:
