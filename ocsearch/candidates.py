@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from ocsearch.core.quantiles import median
 from ocsearch.gaia.release import DR3, Release
 from ocsearch.sky.footprint import Footprint
 from ocsearch.sky.frames import Plane, length, mean_position, separation_deg
@@ -48,8 +49,8 @@ class Candidate:
     def of(cls, stars: Stars) -> Self:
         """The candidate that a group of stars makes."""
         ra, dec = mean_position(stars["ra"], stars["dec"])
-        pmra, pmdec, parallax = np.median(columns(stars, KINEMATICS), axis=0).tolist()
-        r50_deg = float(np.median(separation_deg(ra, dec, stars["ra"], stars["dec"])))
+        pmra, pmdec, parallax = median(columns(stars, KINEMATICS).T).tolist()
+        r50_deg = float(median(separation_deg(ra, dec, stars["ra"], stars["dec"])))
         return cls(ra, dec, pmra, pmdec, parallax, r50_deg, np.sort(stars["source_id"].to_numpy()))
 
 

@@ -206,3 +206,12 @@ def _file_digest(name: str) -> str:
 def unsigned(first: int, end: int) -> range:
     """A range for kernels. Its indices spare the test for negative ones, which lets a loop vectorise."""
     return range(np.uint64(first), np.uint64(end))
+
+
+@kernel
+def polynomial(coefficients: tuple, x: float) -> float:
+    """A polynomial, from its highest power down."""
+    value = 0.0
+    for k in range(len(coefficients)):
+        value = value * x + coefficients[k]
+    return value

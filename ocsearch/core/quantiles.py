@@ -19,9 +19,11 @@ def quantile(values: ArrayLike, levels: Any) -> Any:
 
 
 def median(values: ArrayLike) -> Any:
-    """`np.median` along the last axis, which must not be empty."""
+    """`np.median` along the last axis. That of an empty row is NaN, and a table must have a column."""
     ranked = np.sort(values)
     n = ranked.shape[-1]
+    if ranked.ndim == 1:
+        return (ranked[(n - 1) // 2] + ranked[n // 2]) / 2 if n and ranked[-1] == ranked[-1] else np.nan
     return np.where(np.isnan(ranked[..., -1]), np.nan, (ranked[..., (n - 1) // 2] + ranked[..., n // 2]) / 2)[()]
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ocsearch.core.quantiles import quantile
 from ocsearch.detect.scores import LANES, SLOTS, Grid, Seeds, Table, score, slot_of
 from ocsearch.mixture.background import Background
 from ocsearch.mixture.colours import Cells, field_colours
@@ -90,7 +91,7 @@ def scan(
         stars = measured[sample.values[2, measured] > NEIGHBOUR_PARALLAX_SHARE * min_parallax]
         widest = min(
             math.sqrt(stars_in_aperture * sample.footprint.area_deg2 / (math.pi * len(stars))),
-            angle_deg(widest_pc, float(np.quantile(sample.values[2, seeding], NEAREST_QUANTILE))),
+            angle_deg(widest_pc, float(quantile(sample.values[2, seeding], NEAREST_QUANTILE))),
         )
         own, scored = _pass(sample, table, measured, stars, seeding, (widest, widest_pc))
         kept = (scored[0] > 0) & ((scored[0] > min_score) | (scored[0] == scored[0].max(initial=0)))

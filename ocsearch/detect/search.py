@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from ocsearch.candidates import Candidate, Field
+from ocsearch.core.quantiles import median
 from ocsearch.detect.scan import Peaks, is_seed, scan
 from ocsearch.detect.significance import significance
 from ocsearch.mixture.background import Background
@@ -164,11 +165,11 @@ def _densest_place(sample: Sample, allowed: Mask) -> list[Model]:
     """
     square, counts, side = sample.counts_in_squares
     own = np.bincount(square[allowed], minlength=len(counts))
-    if own.max() < max(MIN_DENSITY_CONTRAST * np.median(counts), MIN_FIELD_STARS):
+    if own.max() < max(MIN_DENSITY_CONTRAST * median(counts), MIN_FIELD_STARS):
         return []
     stars = np.flatnonzero(allowed & (square == own.argmax()))
     r50_deg = side * np.sqrt((counts > counts.max() / 2).sum() / np.pi)
-    mean = np.median(sample.values[:, stars], axis=1)
+    mean = median(sample.values[:, stars])
     return [Model.at(sample.x[stars].mean(), sample.y[stars].mean(), r50_deg, mean)]
 
 

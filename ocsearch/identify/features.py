@@ -11,6 +11,7 @@ import numpy as np
 
 from ocsearch.candidates import Field
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import median, quantile
 from ocsearch.gaia.quality import between_sequences, is_suspect
 from ocsearch.measure.astrometry import Astrometry, measure_astrometry
 from ocsearch.mixture.model import SCATTER_MAS, SCATTER_MAS_YR
@@ -80,17 +81,17 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
     # Scaling by the other stars, and not by area, cancels dust, edges and holes. Counts have Jeffreys' half.
     scale = ((others & inner).sum() + 0.5) / ((others & outer).sum() + 0.5)
     # Faint stars agree with any proper motion, so the count goes only as deep as shows the cluster best.
-    depths = (np.where(g_mag <= limit, motion, np.inf) for limit in np.quantile(g_mag[rows], DEPTHS))
+    depths = (np.where(g_mag <= limit, motion, np.inf) for limit in quantile(g_mag[rows], DEPTHS))
     is_near = radius < NEAR_RADII * cluster.r50_deg
-    is_alike = is_near & (plain_motion < MIRROR_SCATTER * np.median(plain_motion[rows]) + SHELL[0])
+    is_alike = is_near & (plain_motion < MIRROR_SCATTER * median(plain_motion[rows]) + SHELL[0])
     return Features(
         evidence,
         float(len(rows)),
         cluster.r50_deg / angle_deg(1, cluster.parallax),
         cluster.pm_dispersion / pm_mas_yr(1, cluster.parallax),
         # The divisors are the medians of chi-square in two dimensions and in one.
-        float(np.sqrt(np.median(plain_motion[rows]) / 1.386)),
-        float(np.sqrt(np.median(parallax[rows]) / 0.455)),
+        float(np.sqrt(median(plain_motion[rows]) / 1.386)),
+        float(np.sqrt(median(parallax[rows]) / 0.455)),
         *max(_contrasts(chi2, inner, outer, is_near, scale) for chi2 in depths),
         scale * _area_ratio(field, (x, y), cluster.r50_deg, radius[outer]),
         *_sequence(g_mag, column(field.stars, "bp_rp"), is_member, ~is_member & (parallax < SHELL[0])),
@@ -103,7 +104,7 @@ def measure_features(field: Field, is_member: Mask, evidence: float) -> Features
 def _chi_squares(stars: Stars, is_member: Mask, cluster: Astrometry) -> tuple[Floats, Floats, Floats]:
     """Each star's chi-square from the cluster: in proper motion, in parallax, and in the first by its errors alone."""
     values = np.array([*Plane(cluster.ra, cluster.dec).proper_motions(stars).T, column(stars, "parallax")]).T
-    squares = (values - np.median(values[is_member], axis=0)) ** 2
+    squares = (values - median(values[is_member].T)) ** 2
     variances = columns(stars, KINEMATIC_ERRORS) ** 2 + np.square([SCATTER_MAS_YR, SCATTER_MAS_YR, SCATTER_MAS])
     # Depth and perspective spread a wide cluster's values in proportion to its width.
     width = radians(cluster.r50_deg)
@@ -118,7 +119,7 @@ def _spurious(stars: Stars, rows: Integers, cluster: Astrometry, is_alike: Mask)
     g_mag, colour = columns(members, ("phot_g_mean_mag", "bp_rp")).T
     is_misplaced = between_sequences(g_mag, colour, cluster.parallax - MISPLACED_SIGMAS * cluster.parallax_error)
     suspect_share = float((is_suspect(members) | is_misplaced).mean())
-    if cluster.parallax < MIRROR_SIGMAS * np.median(error[rows]) or parallax.min() > 0:
+    if cluster.parallax < MIRROR_SIGMAS * median(error[rows]) or parallax.min() > 0:
         return suspect_share, nan
     is_opposite = abs(parallax + cluster.parallax) < MIRROR_TOLERANCE * cluster.parallax
     return suspect_share, float((is_opposite & (parallax < -MIRROR_SIGMAS * error) & is_alike).sum() / len(rows))
@@ -129,7 +130,7 @@ def _knot(field: Field, sample: Integers, members: int, cluster: Astrometry) -> 
     x, y, error = field.x[sample], field.y[sample], column(field.stars, "pmra_error")[sample]
     together = length(x - x[:, None], y - y[:, None]) < angle_deg(MAX_SEPARATION_PC, cluster.parallax)
     knot = together[together.sum(axis=1).argmax()]
-    return float(knot.mean()), float(members * (~knot & (error < KNOT_ERROR_FACTOR * np.median(error[knot]))).mean())
+    return float(knot.mean()), float(members * (~knot & (error < KNOT_ERROR_FACTOR * median(error[knot]))).mean())
 
 
 def _rest_sigmas(cluster: Astrometry) -> float:
@@ -139,7 +140,7 @@ def _rest_sigmas(cluster: Astrometry) -> float:
 
 def _zones(radius: Floats, r50_deg: float) -> tuple[Mask, Mask]:
     """The stars within r50, and those of the outskirts: in a field that the cluster fills, its outermost fifth."""
-    start = max(min(OUTSKIRT_RADII[0] * r50_deg, float(np.quantile(radius, OUTSKIRT_QUANTILE))), r50_deg)
+    start = max(min(OUTSKIRT_RADII[0] * r50_deg, float(quantile(radius, OUTSKIRT_QUANTILE))), r50_deg)
     return radius <= r50_deg, (radius > start) & (radius < OUTSKIRT_RADII[1] * r50_deg)
 
 
@@ -175,10 +176,10 @@ def _sequence(g_mag: Floats, colour: Floats, is_member: Mask, is_field: Mask) ->
     nearest = g_mag[others].searchsorted(g_mag[members]).clip(2, len(others) - 3)
     controls = colour[others][nearest[:, None] + np.arange(-2, 3)]
     field_width = _width(controls)
-    gap = np.median(np.abs(colour[members] - np.median(controls, axis=1)))
+    gap = median(np.abs(colour[members] - median(controls)))
     return width, width / field_width, float(gap / field_width)
 
 
 def _width(colours: Floats) -> float:
     """The robust scatter of colours in order of G. Second differences leave out the sequence's own slope."""
-    return max(float(np.median(np.abs(np.diff(colours, 2)))) / (0.6745 * 6**0.5), 1e-3)
+    return max(float(median(np.abs(np.diff(colours, 2)).ravel())) / (0.6745 * 6**0.5), 1e-3)

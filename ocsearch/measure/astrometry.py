@@ -6,6 +6,7 @@ from math import hypot, nan, sqrt
 import numpy as np
 
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import median, weighted_quantile
 from ocsearch.gaia.release import DR3, Release
 from ocsearch.gaia.zero_point import Correction, corrected_parallax
 from ocsearch.measure.scatter import Scatter, fit_scatter
@@ -108,7 +109,7 @@ def measure_astrometry(
 
     given, corrected = column(members, "parallax"), corrected_parallax(members)
     variance = column(members, "parallax_error")[:, None] ** 2
-    reach = np.quantile(radius, MIN_CENTRAL_FRACTION, weights=weights, method="inverted_cdf")
+    reach = weighted_quantile(radius, weights, MIN_CENTRAL_FRACTION)
     central = weights * (radius <= np.maximum(CENTRAL_DEG, reach))
     along = fit_scatter(corrected[:, None], variance, np.ones((n_members, 1, 1)), central, np.zeros(1), release)
     parallax, parallax_error = float(along.coefficients[0]), hypot(along.errors[0], release.cluster_parallax_floor)
@@ -116,7 +117,7 @@ def measure_astrometry(
     has_distance = parallax >= MIN_PARALLAX_OVER_ERROR * corrected_error
 
     # Far away, the parallaxes' scatter is noise: no cluster is much deeper than it is wide.
-    depth = min(along.dispersion / parallax, 2 * np.radians(np.median(radius))) if has_distance else 0.0
+    depth = min(along.dispersion / parallax, 2 * np.radians(median(radius))) if has_distance else 0.0
     across = _fit_motion(members, weights, plane, parallax, depth, release)
     pmra, pmdec, radial_motion = across.coefficients.tolist()
     # In a nearby cluster the motion belongs to the centre and to the mean parallax, and shares their errors.
@@ -150,7 +151,7 @@ def measure_astrometry(
         pmra_std=float(pmra_std),
         pmdec_std=float(pmdec_std),
         parallax_std=float(parallax_std),
-        r50_deg=float(np.median(radius)),
+        r50_deg=float(median(radius)),
         n_members=n_members,
         n_members_g19=n_faint,
         flags=_zero_point_flags(members, along.weights),
@@ -180,12 +181,13 @@ def comoving(stars: Stars, cluster: Astrometry, release: Release = DR3) -> Mask:
 def _centre(members: Stars, weights: Floats) -> tuple[Plane, float]:
     """The plane about the centre, and the centre's error in degrees. Far members, the noisiest, get Cauchy weights."""
     plane = Plane(*mean_position(members["ra"], members["dec"], weights))
-    points, centre = np.column_stack(plane.project(members["ra"], members["dec"])), np.zeros(2)
+    (x, y), centre = plane.project(members["ra"], members["dec"]), (0.0, 0.0)
     for _ in range(CENTRE_STEPS):
-        squared = ((points - centre) ** 2).sum(axis=1)
-        closeness = 1 / (1 + squared / (np.median(squared) + 1e-18))
-        centre = np.average(points, axis=0, weights=weights * closeness)
-    error = sqrt((weights * closeness) ** 2 @ squared / 2) / (weights @ closeness**2)
+        squared = (x - centre[0]) ** 2 + (y - centre[1]) ** 2
+        closeness = 1 / (1 + squared / (median(squared) + 1e-18))
+        total = (pull := weights * closeness).sum()
+        centre = pull @ x / total, pull @ y / total
+    error = sqrt(pull**2 @ squared / 2) / (weights @ closeness**2)
     return Plane(*map(float, plane.deproject(*centre))), float(error)
 
 
@@ -194,7 +196,7 @@ def _fit_motion(
 ) -> Scatter:
     """One space velocity for all members, as (east, north, radial) in mas/yr at the centre, and the scatter."""
     prior = np.array([0, 0, (KM_S_PER_AU_YR / (RADIAL_VELOCITY_KM_S * max(parallax, MIN_PERSPECTIVE_PARALLAX))) ** 2])
-    rough = np.array([*np.median(plane.proper_motions(members), axis=0), 0.0])
+    rough = np.array([*median(plane.proper_motions(members).T), 0.0])
     motion, (east, north, cross), design = _motion_model(members, plane, parallax, depth, rough, release)
     # The fit wants independent errors, so each star is taken along the axes of its error ellipse.
     angle, half_gap = np.arctan2(2 * cross, east - north) / 2, np.hypot((east - north) / 2, cross)

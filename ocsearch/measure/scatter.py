@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ocsearch.core.quantiles import median
 from ocsearch.gaia.release import Release
 from ocsearch.stars import Floats
 
@@ -52,7 +53,7 @@ def fit_scatter(
     coefficients = _rough_fit(rows, value, np.repeat(weights, axes), prior)
     squared = (value - rows @ coefficients) ** 2
     expected = release.error_inflation**2
-    intrinsic, inflation = float(np.median(squared)) / MEDIAN_CHI2, expected
+    intrinsic, inflation = float(median(squared)) / MEDIAN_CHI2, expected
     for _ in range(MAX_SCATTER_STEPS):
         total = intrinsic + inflation * variance
         chi2 = (squared / total).reshape(stars, axes).sum(axis=1)
@@ -81,7 +82,7 @@ def _rough_fit(rows: Floats, value: Floats, weights: Floats, prior: Floats) -> F
     for _ in range(START_STEPS):
         coefficients = np.linalg.solve((rows.T * precision) @ rows + np.diag(prior), rows.T @ (precision * value))
         gap = np.abs(value - rows @ coefficients)
-        typical = np.median(gap) + 1e-6
+        typical = median(gap) + 1e-6
         precision = weights / (typical * np.maximum(gap, typical))
     return coefficients
 

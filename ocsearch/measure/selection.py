@@ -8,12 +8,13 @@ from scipy.spatial import KDTree
 from scipy.special import ndtr, softmax
 
 from ocsearch.candidates import Field
-from ocsearch.core.quantiles import quantile, weighted_quantile
+from ocsearch.core.quantiles import median, quantile, weighted_quantile
 from ocsearch.measure.astrometry import Astrometry
 from ocsearch.measure.rings import radii_arcmin
 from ocsearch.measure.sightline import G_LIMIT_QUANTILE
 from ocsearch.photometry.isochrones import G
 from ocsearch.photometry.members.selection import SelectionFunction
+from ocsearch.sky.frames import length
 from ocsearch.stars import KINEMATICS, Floats, Mask, column
 
 #: Judgement: the depth at a place is the faintest G among so many stars around it, taken at up to so many of the
@@ -73,9 +74,15 @@ def _shallowest(field: Field, weights: Floats, g_mag: Floats, deepest: float) ->
     likely = np.flatnonzero(weights >= weights.max() / 2)
     # Bright members lie where the cluster does, and faint ones only where the table is deep.
     bright = likely[np.argsort(g_mag[likely], kind="stable")[: (len(likely) + 1) // 2]]
-    points = np.column_stack([field.x, field.y])
+    places = np.array([field.x, field.y]).take(bright[:: len(bright) // DEPTH_PLACES + 1], 1).T
+    # The stars nearest to the places' middle are within reach of every place, so that farther ones need no tree.
+    middle = places.mean(axis=0)
+    radius = length(field.x - middle[0], field.y - middle[1])
+    reach = 2 * length(*(places - middle).T).max() + np.partition(radius, DEPTH_STARS)[DEPTH_STARS]
+    rows = np.flatnonzero(radius <= reach)
+    points = np.column_stack([field.x[rows], field.y[rows]])
     tree = KDTree(points, leafsize=512, balanced_tree=False, compact_nodes=False)  # Few queries repay no finer tree.
-    near = tree.query(points[bright[:: len(bright) // DEPTH_PLACES + 1]], DEPTH_STARS)[1]
+    near = rows[tree.query(places, DEPTH_STARS)[1]]
     faintest, less_faint = np.sort(g_mag[near], axis=1)[:, [-1, -1 - EDGE_STARS]].T
     depth = np.where(deepest - faintest > EDGE_RATIO * (faintest - less_faint), faintest, np.inf)
     return float(np.quantile(depth, SHALLOW_FRACTION, method="higher"))
@@ -154,7 +161,7 @@ class _Cut(NamedTuple):
             return None
         # A cut moves the mean of the stars that pass it, so the true mean is that of a truncated Gaussian.
         best = np.argsort(errors, kind="stable")[:MAX_FITTED_MEMBERS]
-        means = seen_mean + np.median(width(errors[best])) * _OFFSETS[:, None]
+        means = seen_mean + median(width(errors[best])) * _OFFSETS[:, None]
         terms = -(((values[best] - means) / width(errors[best])) ** 2) / 2 - np.log(inside(means, errors[best]))
         posterior = softmax(terms @ weights[best])
         mean = float(posterior @ means[:, 0])
@@ -178,7 +185,7 @@ def _passing(field: Field, weights: Floats, found: Astrometry, name: str) -> Flo
     errors, mean_error = column(field.stars, f"{name}_error")[own], np.hypot(cut.error, ZERO_POINT_SCATTER)
     # Only the brighter members show the errors fairly, since a cut keeps the faint ones whose errors are small.
     g_mag = column(field.stars, G)[own]
-    ratios = (errors / release.typical_errors(g_mag)[f"{name}_error"])[g_mag <= np.median(g_mag)]
-    at_nodes = np.outer(release.typical_errors(_G_NODES)[f"{name}_error"], np.quantile(ratios, _QUANTILES))
+    ratios = (errors / release.typical_errors(g_mag)[f"{name}_error"])[g_mag <= median(g_mag)]
+    at_nodes = np.outer(release.typical_errors(_G_NODES)[f"{name}_error"], quantile(ratios, _QUANTILES))
     middle, *shifted = (cut.inside(cut.mean + sigmas * mean_error, at_nodes).mean(axis=1) for sigmas in (0, 1, -1))
     return np.array([middle, np.max([middle, *shifted], axis=0), np.min([middle, *shifted], axis=0)])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ocsearch.candidates import Field
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import median, weighted_quantile
 from ocsearch.measure.eff import N_CIRCULAR, EffPosterior
 from ocsearch.sky.frames import Plane
 from ocsearch.stars import Floats, Mask
@@ -85,9 +86,9 @@ def measure_shape(field: Field, probability: Floats, centre: tuple[float, float]
 
 def heavy_and_light(g_mag: Floats, probability: Floats) -> tuple[Mask, Mask]:
     """The two groups that are compared. In one cluster the brighter system is the heavier, so no fit is needed."""
-    middle = np.quantile(g_mag, 0.5, weights=probability, method="inverted_cdf")
+    middle = weighted_quantile(g_mag, probability, 0.5)
     counted = g_mag <= max(float(middle), SEGREGATION_G)
-    heavy = g_mag <= np.quantile(g_mag, HEAVY_FRACTION, weights=probability * counted, method="inverted_cdf")
+    heavy = g_mag <= weighted_quantile(g_mag, probability * counted, HEAVY_FRACTION)
     return heavy, counted & ~heavy
 
 
@@ -96,13 +97,13 @@ def measure_segregation(radius: Floats, g_mag: Floats, probability: Floats) -> S
 
     Low-probability stars must be among them: faint stars pass for members only near the centre.
     """
-    if not (probability.sum() >= MIN_SHAPE_MEMBERS and np.median(radius) > 1e-6):
+    if not (probability.sum() >= MIN_SHAPE_MEMBERS and median(radius) > 1e-6):
         return Segregation()
     groups = heavy_and_light(g_mag, probability)
     if min(probability[group].sum() for group in groups) < MIN_SHAPE_MEMBERS * HEAVY_FRACTION / 2:
         return Segregation()
     both = groups[0] | groups[1]
-    ln_radius = np.log(np.hypot(radius, SOFTENING * np.median(radius[both])))
+    ln_radius = np.log(np.hypot(radius, SOFTENING * median(radius[both])))
     heavy, light = (probability * group / (probability @ group) for group in groups)
     spread = np.cov(ln_radius[both], aweights=probability[both] ** 2)
     ratio = float(np.exp((light - heavy) @ ln_radius))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ocsearch.candidates import Field, Membership
+from ocsearch.core.quantiles import quantile
 from ocsearch.measure.astrometry import Astrometry
 from ocsearch.measure.coverage import is_cut_at_bright_end
 from ocsearch.photometry.parameters import Sightline
@@ -27,7 +28,7 @@ OPEN_KM_S, GLOBULAR_KM_S, MIN_PARALLAX_SIGMAS = 15.0, 120.0, 5.0
 def sightline_in(field: Field, membership: Membership, found: Astrometry, priors: Priors) -> Sightline:
     """The cluster's place, its parallax, its motion, and the table's limits in G."""
     g_mag = column(field.stars, "phot_g_mean_mag")
-    error, g_limit = found.parallax_corrected_error, float(np.quantile(g_mag, G_LIMIT_QUANTILE))
+    error, g_limit = found.parallax_corrected_error, float(quantile(g_mag, G_LIMIT_QUANTILE))
     sightline = Sightline(
         found.l, found.b, found.parallax_corrected, error, g_limit, priors=priors, globular_ratio=globular_ratio(found)
     )

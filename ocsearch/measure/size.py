@@ -7,6 +7,7 @@ import numpy as np
 
 from ocsearch.candidates import Field
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import median, weighted_quantile
 from ocsearch.measure.king import King
 from ocsearch.measure.rings import MemberHull, Rings, parsecs_per_arcmin, radii_arcmin
 from ocsearch.sky.profiles import king_profile
@@ -63,12 +64,12 @@ class Aperture:
             # The hull's corners are members that were counted, and stand for as many beyond it.
             inside = field.inside.mean()
             missing = np.maximum((1 + missing) * inside - 1, 0)
-        return cls(edges[1:], missing, float(np.median(unseen * missing[:, -1] / (1 + missing[:, -1]))))
+        return cls(edges[1:], missing, float(median(unseen * missing[:, -1] / (1 + missing[:, -1]))))
 
     def by_mass(self, radius: Floats, weights: Floats, mass: Floats) -> "Aperture":
         """The missing mass for each unit on the covered sky, from the stars' ``weights`` and the mass of each."""
         weights = weights * (mass > 0)
-        outer = radius >= np.quantile(radius, 1 - OUTER_FRACTION, weights=weights, method="inverted_cdf")
+        outer = radius >= weighted_quantile(radius, weights, 1 - OUTER_FRACTION)
         ratio = mass[outer].sum() / mass.sum() * weights.sum() / weights[outer].sum()
         return replace(self, missing=self.missing * min(ratio, 1))
 

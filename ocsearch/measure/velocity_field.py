@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from ocsearch.core.quantiles import weighted_quantile
 from ocsearch.gaia.covariance import angular_correlation
 from ocsearch.gaia.release import Release
 from ocsearch.gaia.zero_point import corrected_parallax
 from ocsearch.measure.astrometry import CENTRAL_DEG, MIN_CENTRAL_FRACTION, Astrometry
-from ocsearch.sky.frames import Plane, chord_to_deg, east_north, unit_vectors
+from ocsearch.sky.frames import Plane, chord_to_deg, sky_axes
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Stars, column, columns
 
 #: A gradient of 1 mas/yr for each radian, in km/s/pc.
@@ -88,8 +89,8 @@ def fit_velocity_field(
     """
     parallax = found.parallax_corrected if found.distance_parallax_pc > 0 else 1000 / distance_pc
     axes, radius = Plane(found.ra, found.dec).axes, max(np.radians(found.r50_deg), 1e-7)
-    sight = unit_vectors(stars["ra"], stars["dec"]) @ axes.T
-    projection = np.stack(east_north(stars["ra"], stars["dec"]), axis=1) @ axes.T
+    own = (sky_axes(stars["ra"], stars["dec"]).reshape(-1, 3) @ axes.T).reshape(-1, 3, 3)
+    projection, sight = own[:, :2], own[:, 2]
     east, north, zero = sight[:, 0], sight[:, 1], np.zeros(len(stars))
     field = projection @ np.array([[north, east, north], [-east, -north, east], [zero] * 3]).transpose(2, 0, 1)
     # Each line of sight passes closest to the centre nearer than the centre is.
@@ -97,7 +98,7 @@ def fit_velocity_field(
     chord = np.linalg.norm(sight - (0, 0, 1), axis=1)
     depth_variance = (radius**2 + chord**2) / 4 * closest**4
     # Stars in the tails follow no linear field. They are left out of it, and may differ from it by the shear.
-    reach = np.quantile(chord_to_deg(chord), MIN_CENTRAL_FRACTION, weights=weights, method="inverted_cdf")
+    reach = weighted_quantile(chord_to_deg(chord), weights, MIN_CENTRAL_FRACTION)
     in_tails = chord_to_deg(chord) > np.maximum(reach, CENTRAL_DEG)
     weights = weights * ~in_tails
 

@@ -73,7 +73,7 @@ def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int, 
     control, (anywhere, nearby, comoving) = _control_sample(fit.model, cone.stars[judged], sample, background)
     place, g_mag, colour = control.searchsorted(cone.stars[judged]), sample.g_mag[control], sample.colour[control]
     cells = Cells.of(g_mag, colour)
-    for _ in range(rounds):
+    for done in range(1, rounds + 1):
         probability, left = fit.probability[judged], np.ones(len(control))
         left[place] = 1 - probability
         field = _field_kde(field_colours(cells, left * anywhere), cells, left * nearby, *NEARBY)
@@ -84,7 +84,7 @@ def with_colours(fit: Fit, sample: Sample, background: Background, rounds: int, 
             share, their_density = off_sequence_colours(g_mag[place], colour[place], probability, fit.model.mean[2])
             ratio[judged] = (1 - share) * ratio[judged] + their_density / field[place]
         # Neighbours that compete for a star were mostly born with the cluster, so colour does not tell them from it.
-        fit = fit_cone(fit.model, cone, STEPS_PER_ROUND, ratio / (cone.free + (1 - cone.free) * ratio))
+        fit = fit_cone(fit.model, cone, STEPS_PER_ROUND, ratio / (cone.free + (1 - cone.free) * ratio), done == rounds)
     return fit
 
 
@@ -160,7 +160,8 @@ def colour_ratios(g_mag: Floats, colour: Floats, field: Floats, odds: Floats, pr
         keep = np.append(bright, np.sort(rest)[:: len(rest) // MAX_KDE_POINTS + 1])
         points, weights = points[keep], weights[keep]
     parts = _member_kdes(g_mag, colour, colour_error(g_mag, colour), field, points, weights)
-    faint = 1 / (1 + np.exp((np.average(g_mag, weights=probability + 1e-12) - g_mag) / TRANSITION_MAG))
+    middle = (probability + 1e-12) @ g_mag / (probability + 1e-12).sum()
+    faint = 1 / (1 + np.exp((middle - g_mag) / TRANSITION_MAG))
     return (1 - OUTLIER_SHARE) * _blended(np.vstack([parts / field, np.ones(len(field))]), faint, odds) + OUTLIER_SHARE
 
 
@@ -199,14 +200,19 @@ def _member_kdes(
     The sums are over the ``points``, which lie dg and dc away in G and in colour.
     """
     point_g, point_colour, result = g_mag[points], colour[points], np.empty((len(KERNELS), len(g_mag)))
-    for k in range(len(KERNELS)):
-        for i in range(len(g_mag)):
-            length, width, slope = KERNELS[k, 0], np.sqrt(KERNELS[k, 1] ** 2 + error[i] ** 2), KERNELS[k, 2]
-            total = near = 0.0
+    v = np.empty(len(points))
+    for i in range(len(g_mag)):
+        length = total = 0.0
+        for k in range(len(KERNELS)):
+            width, slope, near = np.sqrt(KERNELS[k, 1] ** 2 + error[i] ** 2), KERNELS[k, 2], 0.0
+            if KERNELS[k, 0] != length:  # Those of one length follow each other, and share their v.
+                length, total = KERNELS[k, 0], 0.0
+                for j in range(len(points)):
+                    dg = g_mag[i] - point_g[j]
+                    v[j] = weights[j] * colour_kernel(dg, length**2) * (dg * dg) / (dg * dg + HALF_WEIGHT_MAG**2)
+                    total += v[j]
+            own_g, own_colour = g_mag[i], colour[i]
             for j in range(len(points)):
-                dg = g_mag[i] - point_g[j]
-                v = weights[j] * colour_kernel(dg, length**2) * (dg * dg) / (dg * dg + HALF_WEIGHT_MAG**2)
-                total += v
-                near += v * colour_kernel(colour[i] - point_colour[j] - slope * dg, width**2)
+                near += v[j] * colour_kernel(own_colour - point_colour[j] - slope * (own_g - point_g[j]), width**2)
             result[k, i] = (COLOUR_PEAK * near / width + FIELD_PRIOR_STARS * field[i]) / (total + FIELD_PRIOR_STARS)
     return result

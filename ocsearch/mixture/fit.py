@@ -13,6 +13,7 @@ tests a fit that passes both against a third.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log
 from typing import Any
 
@@ -67,15 +68,18 @@ class Fit:
         surplus = max(self.against_field - self.against_stream, 0)
         return min(self.against_field, self.against_stream + min(SURPLUS_SHARE * surplus, MAX_SURPLUS))
 
-    @property
+    @cached_property
     def probability(self) -> Floats:
         return self.odds / (1 + self.odds)
 
 
-def fit_cone(model: Model, cone: Cone, steps: int = FIRST_STEPS, extra_ratio: Floats | float = 1.0) -> Fit:
+def fit_cone(
+    model: Model, cone: Cone, steps: int = FIRST_STEPS, extra_ratio: Floats | float = 1.0, is_tested: bool = True
+) -> Fit:
     """Refine a model on the stars of one cone, by expectation-maximisation.
 
     ``extra_ratio`` is how much likelier each star's colour and radial velocity are in the cluster than in the field.
+    A fit that is not ``is_tested`` has only its odds, and NaN for its evidence.
     """
     start = model.parameters(cone.x, cone.y)
     selection = np.ones((BINS, ZONES)) if model.selection is None else model.selection
@@ -87,6 +91,8 @@ def fit_cone(model: Model, cone: Cone, steps: int = FIRST_STEPS, extra_ratio: Fl
     model = replace(model, **found, counts=counts.members, selection=counts.selection)
 
     odds = parts.cluster / (1 + best.comoving * parts.comoving_unit)
+    if not is_tested:
+        return Fit(model, cone, odds, np.nan, np.nan, extra_ratio, np.nan)
     probability, over_prior = odds / (1 + odds), counts.members / counts.prior_mean
     prior = model.log_prior() + errors.log_prior(model.inflation, _inflation_scales(model))
     prior += em.BIN_SHAPE * (np.log(over_prior) - over_prior + 1).sum()

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from ocsearch.core.kernels import kernel
+from ocsearch.core.quantiles import median
 from ocsearch.mixture.errors import inflated
 from ocsearch.mixture.fit import Fit, inflation_of
 from ocsearch.mixture.model import R50_LN_WIDTH, R50_PC, Model, Parameters, central_density, falloff, spread_of
@@ -76,7 +77,7 @@ class _Mixture:
         That makes its first star count for nothing; wide binaries are so common that the second counts for no more.
         """
         share, others = self.odds[-1] / (1 + self.odds.sum(axis=0)) + 1e-30, 1 + self.odds[:-1].sum(axis=0)
-        contrast = np.average(np.log1p(self.odds[-1] / others), weights=share)
+        contrast = share @ np.log1p(self.odds[-1] / others) / share.sum()
         return float(DISCOUNTED_STARS * contrast + 1.5 * np.log1p(self.counts[-1]) + np.log(STARS_PER_GROUP))
 
     def tried(
@@ -132,7 +133,7 @@ def groups(fit: Fit) -> list[Model]:
     inflation = np.minimum(inflation_of(mixture.models[main], fit, share)[0], whole.inflation)
     # The dip must show in the brighter half of the stars, since the faint ones blur any pair.
     bright = rows[: len(rows) // 2]
-    errors = np.median(inflated(cone.quoted[:, bright], inflation, cone.covariates[:, bright]), axis=1)
+    errors = median(inflated(cone.quoted[:, bright], inflation, cone.covariates[:, bright]))
     errors[2] += SMOOTHING_MAS**2
     for _ in range(2):  # A group that has taken in its halo may no longer be a peak.
         mixture = _Mixture.fitted(*_united(mixture, errors, smoothing), stars, per_density)
@@ -290,10 +291,10 @@ def clump_gains(stars: Points, unexplained: Floats, seeds: Integers, r50_deg: fl
             fall = falloff((at[0, s] - x0) ** 2 + (at[1, s] - y0) ** 2, r50_deg, SLOPE)
             a, b, c = in_u + at[5, s], in_v + at[6, s], in_p + at[7, s]
             chi2_abc = ((at[2, s] - u) ** 2 * b + (at[3, s] - v) ** 2 * a) * c + (at[4, s] - p) ** 2 * a * b
-            near = DEGREES * a * b * c / (DEGREES * a * b * c + chi2_abc)
-            near *= near * near
-            counts = (fall > MIN_FALLOFF) & (seeds[s] != i)
-            odds[s] = peak * counts * near * near * fall * fall * math.sqrt(fall / (a * b * c))
+            per_total = 1 / (a * b * c + chi2_abc / DEGREES)
+            near, counts = a * b * c * per_total, (fall > MIN_FALLOFF) & (seeds[s] != i)
+            # This is near⁶ fall^SLOPE / sqrt(a b c), without a third division.
+            odds[s] = peak * counts * (near * near) ** 2 * near * fall * fall * math.sqrt(fall * near * per_total)
         for n in range(len(CLUMP_STARS)):
             count = CLUMP_STARS[n]
             for s in range(len(seeds)):

@@ -36,7 +36,7 @@ def beside(fits: Sequence[Fit], index: int, background: Background) -> Backgroun
 def fit_jointly(models: Sequence[Model], sample: Sample, background: Background, max_stars: int) -> list[Fit]:
     """Fits that keep their models' place and size, so that none slides onto a neighbour before that has its stars.
 
-    The compact ones choose first, and then each again beside all the others.
+    The compact ones choose first, and then each again beside all the others. None is given its evidence.
     """
     order = sorted(range(len(models)), key=lambda index: models[index].r50_deg)
     fits: dict[int, Fit] = {}
@@ -45,6 +45,6 @@ def fit_jointly(models: Sequence[Model], sample: Sample, background: Background,
         if earlier := fits.get(index):
             _claim(rest, earlier, undo=True)
         model = earlier.model if earlier else replace(models[index], is_held=True)
-        fits[index] = fit_cone(model, Cone.around(model, sample, rest, max_stars))
+        fits[index] = fit_cone(model, Cone.around(model, sample, rest, max_stars), is_tested=False)
         _claim(rest, fits[index])
     return [fits[index] for index in range(len(models))]

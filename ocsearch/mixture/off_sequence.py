@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ocsearch.core.quantiles import weighted_quantile
 from ocsearch.gaia.instrument import colour_error
 from ocsearch.gaia.quality import white_dwarf_colour
 from ocsearch.stars import Floats
@@ -21,7 +22,7 @@ def off_sequence_colours(g_mag: Floats, colour: Floats, probability: Floats, par
     """At each star's G, the share of members that are of these kinds; and that times their density at its colour."""
 
     def quantile(values: Floats, level: float, among: Floats | float = 1.0) -> float:
-        return float(np.quantile(values, level, weights=among * (probability**2 + 1e-12), method="inverted_cdf"))
+        return float(weighted_quantile(values, among * (probability**2 + 1e-12), level))
 
     is_bright = 1.0 * (g_mag <= quantile(g_mag, 0.5))
     blue = quantile(colour, TURN_OFF_QUANTILE, is_bright)

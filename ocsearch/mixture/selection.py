@@ -79,7 +79,7 @@ def with_field_selection(fit: Fit) -> Fit:
         moved = abs(np.log(selection / fit.cone.field_selection))[cells]
         if moved @ fit.probability <= TOLERANCE * fit.probability.sum():
             break
-        fit = fit_cone(fit.model, fit.cone._replace(field_selection=selection))
+        fit = fit_cone(fit.model, fit.cone._replace(field_selection=selection), is_tested=False)
     return fit
 
 

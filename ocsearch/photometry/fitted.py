@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import isnan
 
-import numpy as np
 import pandas as pd
 
 from ocsearch.gaia.instrument import measured_bands
-from ocsearch.photometry.isochrones import BP, G, Isochrone, Isochrones
+from ocsearch.photometry.isochrones import BP, RP, G, Isochrone, Isochrones
 from ocsearch.photometry.models.corrections import colour_corrections
 from ocsearch.photometry.models.extinction import USUAL_R_V
 from ocsearch.photometry.models.synthetic import apparent
@@ -22,14 +22,21 @@ FAINTEST_G = 22.0
 
 def isochrone_metallicity(parameters: Parameters) -> float:
     """The [M/H] of the isochrone that fits. A fit that gives none has the Sun's."""
-    return float(np.nansum([parameters.metallicity, parameters.metallicity_offset]))
+    return float(sum(map(_or_zero, (parameters.metallicity, parameters.metallicity_offset))))
+
+
+def _or_zero(value: float) -> float:
+    return 0.0 if isnan(value) else float(value)
 
 
 def fitted_isochrone(parameters: Parameters, isochrones: Isochrones, blue: str = BP) -> Isochrone:
-    """In absolute magnitudes, which `as_seen` makes apparent. ``blue`` is the fitted colour's blue band."""
+    """In absolute magnitudes, which `as_seen` makes apparent.
+
+    ``blue`` is the fitted colour's blue band. If that is Gaia's, the isochrone has no others.
+    """
     model = isochrones.at(parameters.log_age, isochrone_metallicity(parameters))
-    offset, *sizes = np.nan_to_num([getattr(parameters, name) for name in CORRECTIONS]).tolist()
-    magnitudes = {band: values + offset for band, values in model.magnitudes.items()}
+    offset, *sizes = (_or_zero(getattr(parameters, name)) for name in CORRECTIONS)
+    magnitudes = {band: model.magnitudes[band] + offset for band in ((G, BP, RP) if blue == BP else model.magnitudes)}
     magnitudes[blue] += colour_corrections(model.bp_rp, model.magnitudes[G], (model.phase == 1).sum(), tuple(sizes))
     return replace(model, magnitudes=magnitudes)
 

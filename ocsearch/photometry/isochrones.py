@@ -140,10 +140,16 @@ class Isochrones:
             Its stars' ``initial_mass``, present ``mass``, evolutionary ``phase``, intrinsic ``bp_rp``, and absolute
             ``magnitudes`` by band.
         """
-        block, axes = self.points, (np.array(self.rotation_rates), self.log_ages, self.metallicities)
-        for nodes, value in zip(axes, (rotation, log_age, metallicity), strict=True):
-            low, share = divmod(np.interp(value, nodes, np.arange(len(nodes))), 1)
-            block = block[int(low)] if share == 0 else (1 - share) * block[int(low)] + share * block[int(low) + 1]
+        axes, values = (
+            (np.array(self.rotation_rates), self.log_ages, self.metallicities),
+            (rotation, log_age, metallicity),
+        )
+        places = [
+            divmod(np.interp(value, nodes, np.arange(len(nodes))), 1) for nodes, value in zip(axes, values, strict=True)
+        ]
+        block = self.points[tuple(slice(int(low), int(low) + 2) for low, _ in places)]
+        for _, share in places:
+            block = block[0] if share == 0 else (1 - share) * block[0] + share * block[1]
         log_initial, log_mass, *magnitudes = block.astype(float)
         return Isochrone(10**log_initial, 10**log_mass, PHASE, dict(zip(self.bands, magnitudes, strict=True)))
 

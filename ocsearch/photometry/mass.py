@@ -6,6 +6,7 @@ from math import exp, hypot, sinh, sqrt
 import numpy as np
 
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import weighted_quantile
 from ocsearch.gaia.instrument import completeness
 from ocsearch.photometry.fitted import as_seen, fitted_isochrone
 from ocsearch.photometry.isochrones import G, Isochrones
@@ -80,7 +81,7 @@ def measure_mass(
         return Mass()
     if weights.sum() < MIN_FITTED_STARS:
         return Mass(flags=("too_few_for_mass",))
-    typical, faintest = np.quantile(g_mag, [0.5, 1], weights=weights**2, method="inverted_cdf")
+    typical, faintest = weighted_quantile(g_mag, weights**2, [0.5, 1])
     limit = min(np.clip(typical, *_COUNTING_LIMITS), selection.usable_g, faintest)
     weights = weights * (g_mag <= limit)
     if (number := weights.sum()) < MIN_FITTED_STARS:
@@ -111,7 +112,7 @@ def measure_mass(
             added = change(_Population.of(moved, isochrones, window)) ** 2
             statistical = np.fmin(getattr(parameters, f"{name}_stat_error", error) / error, 1) ** 2
             variance, systematic = variance + statistical * added, systematic + (1 - statistical) * added
-    fainter = weights * (g_mag >= np.quantile(g_mag, 0.5, weights=weights, method="inverted_cdf"))
+    fainter = weights * (g_mag >= weighted_quantile(g_mag, weights, 0.5))
     by_star = weights * counted + number * unseen * fainter / fainter.sum()
     result = Mass(mass_counted=float(weights @ counted), by_star=by_star)
     result = _with_errors(result, mass, sqrt(variance + systematic), sqrt(variance))

@@ -17,6 +17,8 @@ CELLS_ACROSS, COARSE_CELLS_ACROSS, RING_POINTS = 200, 40, 120
 #: Judgements: the stars' spacing is at most this many times that of a uniform field, so that large holes cannot
 #: inflate it; and a hole's radius is more than a cell's diagonal.
 MAX_SPACING_RATIO, MIN_HOLE_CELLS = 1.5, 1.5
+#: For speed alone: the strips in which points that can be no corner of the hull are set aside.
+HULL_STRIPS = 128
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,15 @@ def squared_gaps(marked: Mask, limit: float) -> Integers:
 
 def _corners(x: Floats, y: Floats) -> list[Integers]:
     """The points at the corners of the convex hull's upper side and of its lower one, in order of ``x``."""
-    order = x.argsort()
-    x, y, corners = x.take(order), y.take(order), np.empty(len(x), np.int64)
-    return [order[corners[: _upper_side(x, sign * y, corners)]] for sign in (1.0, -1.0)]
+    strip, sides = ((x - x.min()) * (HULL_STRIPS / (np.ptp(x) + 1e-300))).astype(np.intp), list[Integers]()
+    for height in (1.0 * y, -1.0 * y):
+        # No corner lies below both a point to its left and one to its right, which spares sorting all but a few.
+        np.maximum.at(highest := np.full(HULL_STRIPS + 3, -np.inf), strip + 1, height)
+        left, right = np.maximum.accumulate(highest)[:-2], np.maximum.accumulate(highest[::-1])[::-1][2:]
+        order = np.flatnonzero(height >= np.minimum(left, right).take(strip))
+        order, corners = order[x[order].argsort()], np.empty(len(order), np.int64)
+        sides.append(order[corners[: _upper_side(x[order], height[order], corners)]])
+    return sides
 
 
 @kernel

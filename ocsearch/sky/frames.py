@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import factorial, pi, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ocsearch.core.kernels import kernel, polynomial
 from ocsearch.stars import Floats, Stars, columns
 
 #: Rows are the Galactic axes in ICRS (Hipparcos catalogue, volume 1, equation 1.5.11).
@@ -16,29 +18,40 @@ ICRS_TO_GALACTIC = np.array(
         [-0.8676661490190047, -0.1980763734312015, +0.4559837761750669],
     ]
 )
+#: The Taylor series of cos(x) and of sin(x) / x, in x². Within 45 degrees they reach double precision.
+_COSINE, _SINE = (tuple((-1) ** k / factorial(2 * k + odd) for k in range(8, -1, -1)) for odd in (0, 1))
 
 
-def _cos_sin(degrees: ArrayLike) -> tuple[Floats, Floats]:
-    """The cosine and the sine, from the tangent of half the angle, which is faster than computing both."""
-    return _doubled(np.tan(np.asarray(degrees, float) * (np.pi / 360)))
+@kernel
+def _cos_sin(degrees: float) -> tuple[float, float]:
+    """From the series at a quarter of the angle, doubled twice. Unlike the C library's functions, that vectorises."""
+    quarter = (degrees - 360 * np.rint(degrees / 360)) * (pi / 720)
+    cos, sin = polynomial(_COSINE, quarter * quarter), quarter * polynomial(_SINE, quarter * quarter)
+    cos, sin = 1 - 2 * sin * sin, 2 * sin * cos
+    return 1 - 2 * sin * sin, 2 * sin * cos
 
 
-def _doubled(tangent: Floats) -> tuple[Floats, Floats]:
-    """The cosine and the sine of twice the angle that has this tangent."""
-    scale = 2 / (1 + tangent * tangent)
-    return scale - 1, scale * tangent
-
-
-def _vectors(x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Floats:
-    vectors = np.empty((*np.broadcast(x, y, z).shape, 3))
-    vectors[..., 0], vectors[..., 1], vectors[..., 2] = x, y, z
-    return vectors
+def _paired(lon: ArrayLike, lat: ArrayLike) -> Floats:
+    """A new array of shape (2, ...) that holds both, broadcast."""
+    lon, lat = np.asarray(lon), np.asarray(lat)
+    both = np.empty((2, *np.broadcast(lon, lat).shape))
+    both[0], both[1] = lon, lat
+    return both
 
 
 def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> Floats:
     """Directions, of shape (..., 3), from longitudes and latitudes in degrees."""
-    (cos, sin), (across, up) = _cos_sin(lon), _cos_sin(lat)
-    return _vectors(across * cos, across * sin, up)
+    angles = _paired(lon, lat)
+    vectors = np.empty((*angles.shape[1:], 3))
+    _directions(angles.reshape(2, -1), vectors.reshape(-1))
+    return vectors
+
+
+@kernel
+def _directions(angles: Floats, vectors: Floats) -> None:
+    for i in range(angles.shape[1]):
+        (cos, sin), (across, up) = _cos_sin(angles[0, i]), _cos_sin(angles[1, i])
+        vectors[3 * i], vectors[3 * i + 1], vectors[3 * i + 2] = across * cos, across * sin, up
 
 
 def lon_lat(vectors: Floats) -> tuple[Floats, Floats]:
@@ -52,10 +65,26 @@ def length(x: Floats, y: Floats | float) -> Floats:
     return np.sqrt(x * x + y * y)
 
 
+def sky_axes(lon: ArrayLike, lat: ArrayLike) -> Floats:
+    """Of shape (..., 3, 3): the directions in which longitude and latitude grow, and the line of sight."""
+    angles = _paired(lon, lat)
+    axes = np.empty((*angles.shape[1:], 3, 3))
+    _axes(angles.reshape(2, -1), axes.reshape(-1))
+    return axes
+
+
+@kernel
+def _axes(angles: Floats, axes: Floats) -> None:
+    for i in range(angles.shape[1]):
+        (cos, sin), (across, up) = _cos_sin(angles[0, i]), _cos_sin(angles[1, i])
+        for k, value in enumerate((-sin, cos, 0.0, -up * cos, -up * sin, across, across * cos, across * sin, up)):
+            axes[9 * i + k] = value
+
+
 def east_north(lon: ArrayLike, lat: ArrayLike) -> tuple[Floats, Floats]:
-    """The directions in which longitude and latitude grow."""
-    (cos, sin), (across, up) = _cos_sin(lon), _cos_sin(lat)
-    return _vectors(-sin, cos, 0 * up), _vectors(-up * cos, -up * sin, across)
+    """The first two of the `sky_axes`."""
+    axes = sky_axes(lon, lat)
+    return axes[..., 0, :], axes[..., 1, :]
 
 
 def to_galactic(ra: ArrayLike, dec: ArrayLike) -> tuple[Floats, Floats]:
@@ -80,7 +109,8 @@ def separation_deg(lon: ArrayLike, lat: ArrayLike, other_lon: ArrayLike, other_l
 
 def mean_position(lon: ArrayLike, lat: ArrayLike, weights: Floats | None = None) -> tuple[float, float]:
     """The direction of the mean unit vector."""
-    mean_lon, mean_lat = lon_lat(np.average(unit_vectors(lon, lat), axis=0, weights=weights))
+    vectors = unit_vectors(lon, lat)
+    mean_lon, mean_lat = lon_lat((np.ones(len(vectors)) if weights is None else np.asarray(weights)) @ vectors)
     return float(mean_lon), float(mean_lat)
 
 
@@ -97,14 +127,11 @@ class Plane:
     @cached_property
     def axes(self) -> Floats:
         """Rows: east, north and the line of sight at the centre."""
-        return np.array([*east_north(self.ra, self.dec), unit_vectors(self.ra, self.dec)])
+        return sky_axes(self.ra, self.dec)
 
     def project(self, ra: ArrayLike, dec: ArrayLike) -> tuple[Floats, Floats]:
         """(x, y) of sky positions."""
-        (cos, sin), (across, up) = _cos_sin(np.asarray(ra, float) - self.ra), _cos_sin(dec)
-        (own_across, own_up), inwards = _cos_sin(self.dec), across * cos
-        scale = np.sqrt(2 / np.maximum(1 + own_across * inwards + own_up * up, 1e-12)) * (180 / np.pi)
-        return scale * across * sin, scale * (own_across * up - own_up * inwards)
+        return self._mapped(ra, dec, is_twist=False)
 
     def deproject(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         """(ra, dec) of points of the plane."""
@@ -117,15 +144,39 @@ class Plane:
         """Cosine and sine of the angle, anticlockwise, from the plane's x axis to the local east at each position.
 
         Meridians converge, so east points another way at each star. Rotating (pmra, pmdec) by this angle puts all
-        proper motions on the plane's axes. For a star at (ra, dec) and the centre (ra0, dec0), Napier's analogies give
-        tan(angle / 2) = tan((ra - ra0) / 2) sin((dec + dec0) / 2) / cos((dec - dec0) / 2).
+        proper motions on the plane's axes.
         """
-        ra, dec = np.asarray(ra, float), np.asarray(dec, float)
-        step, own, other = (np.tan(each * (np.pi / 360)) for each in (ra - self.ra, self.dec, dec))
-        return _doubled(step * (own + other) / (1 + own * other))
+        return self._mapped(ra, dec, is_twist=True)
+
+    def _mapped(self, ra: ArrayLike, dec: ArrayLike, is_twist: bool) -> tuple[Floats, Floats]:
+        both = _paired(ra, dec)
+        _on_plane(float(self.ra), float(self.dec), is_twist, both.reshape(2, -1))
+        return both[0], both[1]
 
     def proper_motions(self, stars: Stars) -> Floats:
         """Proper motions along the plane's x and y, of shape (stars, 2)."""
         cos, sin = self.twist(stars["ra"], stars["dec"])
         pmra, pmdec = columns(stars, ("pmra", "pmdec")).T
         return np.array([cos * pmra - sin * pmdec, sin * pmra + cos * pmdec]).T
+
+
+@kernel
+def _on_plane(ra0: float, dec0: float, is_twist: bool, both: Floats) -> None:
+    """Replace each (ra, dec) by `Plane.project` of it, or by `Plane.twist`. At an angle c from the centre, these are
+
+        sqrt(2 / (1 + cos c)) (cos dec sin a,  cos dec0 sin dec - sin dec0 cos dec cos a)
+        (cos dec0 cos dec + (1 + sin dec0 sin dec) cos a,  (sin dec0 + sin dec) sin a) / (1 + cos c)
+
+    where a = ra - ra0.
+    """
+    own_across, own_up = _cos_sin(dec0)
+    for i in range(both.shape[1]):
+        (cos, sin), (across, up) = _cos_sin(both[0, i] - ra0), _cos_sin(both[1, i])
+        near = 1 + own_across * across * cos + own_up * up
+        inverse = 1 / (1e-12 if near < 1e-12 else near)
+        if is_twist:
+            both[0, i] = (own_across * across + (1 + own_up * up) * cos) * inverse
+            both[1, i] = (own_up + up) * sin * inverse
+        else:
+            scale = sqrt(2 * inverse) * (180 / pi)
+            both[0, i], both[1, i] = scale * across * sin, scale * (own_across * up - own_up * across * cos)

@@ -41,7 +41,10 @@ def test_the_growth_of_offsets_is_that_of_stars_followed_forwards():
     shifts = np.vstack([np.zeros(6), np.random.default_rng(0).normal(0, [3, 3, 3, 0.2, 0.2, 0.2], (20, 6))])
     positions, velocities = potential.integrate(then[0] + shifts[:, :3], then[1] + shifts[:, 3:], 200.0, 200)
     turned = np.einsum("tnij,tnj->tni", tracks._cylinder_axes(positions), velocities)
-    offsets = np.concatenate([tracks._offsets(positions, positions[:, :1]), turned - turned[:, :1]], -1)
+    x, y, z = np.moveaxis(positions, -1, 0)
+    radius, angle = np.hypot(x, y), np.arctan2(x, y) - np.arctan2(x, y)[:, :1]
+    placed = np.stack([radius - radius[:, :1], radius[:, :1] * np.arcsin(np.sin(angle)), z - z[:, :1]], -1)
+    offsets = np.concatenate([placed, turned - turned[:, :1]], -1)
     assert offsets[-1, :, 1].std() > 20
     assert (abs(offsets[0] @ growth.T - offsets[-1]) < [2, 4, 2, 0.1, 0.1, 0.15]).all()
 

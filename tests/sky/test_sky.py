@@ -32,6 +32,16 @@ def test_plane_inverts_and_its_axes_agree(centre_ra, centre_dec):
     assert np.allclose(sight.T @ plane.axes, frames.unit_vectors(ra, dec))
 
 
+def test_directions_and_their_axes_are_numpys_at_any_longitude():
+    rng = np.random.default_rng(0)
+    lon, lat = np.append(rng.uniform(-800, 800, 999), np.nan), np.append([-90, 0, 90], rng.uniform(-90, 90, 997))
+    (cos, sin), (across, up) = ((np.cos(np.radians(each)), np.sin(np.radians(each))) for each in (lon, lat))
+    plain = np.array([[-sin, cos, np.zeros(1000)], [-up * cos, -up * sin, across], [across * cos, across * sin, up]])
+    np.testing.assert_allclose(frames.sky_axes(lon, lat), plain.transpose(2, 0, 1), rtol=0, atol=1e-14)
+    np.testing.assert_allclose(frames.unit_vectors(lon, lat), plain[2].T, rtol=0, atol=1e-14)
+    assert frames.unit_vectors(lon[:4, None], lat[:2]).shape == (4, 2, 3) and frames.sky_axes(1, 2).shape == (3, 3)
+
+
 def test_footprint_has_the_area_of_a_cone_with_a_hole():
     x, y = np.random.default_rng(2).uniform(-1, 1, (2, 30_000))
     kept = (np.hypot(x, y) < 1) & (np.hypot(x - 0.3, y) > 0.25)

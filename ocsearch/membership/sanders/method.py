@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ocsearch.candidates import Candidate, Field, Membership
 from ocsearch.core.errors import InputError
+from ocsearch.core.quantiles import median, quantile
 from ocsearch.measure.profile import RadialProfile
 from ocsearch.measure.rings import radii_arcmin
 from ocsearch.measure.scatter import SIGMA_PER_MAD
@@ -131,14 +132,14 @@ def sanders_probabilities(field: Field, is_member: Mask) -> dict[str, Floats]:
         return dict(_rejected(field, "").columns)
     stars = Kinematics.of(field)
     members = stars[is_member]
-    centre = np.median(members.values, axis=0)
+    centre = median(members.values.T)
     cluster = Gaussian(centre, model.typical_sigma(centre[2]))
     for _ in range(GIVEN_STEPS):
         cluster = model.step_cluster(members, np.ones(len(members.values)), cluster)
     radius = radii_arcmin(field, mean_position(field.stars["ra"][is_member], field.stars["dec"][is_member]))
     others = np.flatnonzero(~is_member)
     background = model.fit_field(stars[others[np.argsort(radius[others])[:MAX_FIELD_SAMPLE]]])
-    inside = radius <= np.quantile(radius[is_member], GIVEN_QUANTILE)
+    inside = radius <= quantile(radius[is_member], GIVEN_QUANTILE)
     return _probabilities(*_ln_ratios(stars, cluster, background), inside)
 
 
@@ -151,9 +152,9 @@ def off_sequence(stars: Stars, members: Mask, sigmas: float) -> Mask:
         rows = rows[np.lexsort((colour[rows], g_mag[rows]))]
         first = (np.arange(len(rows)) - SEQUENCE_STARS // 2).clip(0, len(rows) - SEQUENCE_STARS)
         neighbours = sliding_window_view(colour[rows], SEQUENCE_STARS)[first]
-        median = np.median(neighbours, axis=1)
-        spread = np.maximum(SIGMA_PER_MAD * np.median(np.abs(neighbours - median[:, None]), axis=1), MIN_SEQUENCE_SIGMA)
-        outliers[rows] = np.abs(colour[rows] - median) > sigmas * spread
+        usual = median(neighbours)
+        spread = np.maximum(SIGMA_PER_MAD * median(np.abs(neighbours - usual[:, None])), MIN_SEQUENCE_SIGMA)
+        outliers[rows] = np.abs(colour[rows] - usual) > sigmas * spread
         outliers[rows[: int(SPARED_FRACTION * len(rows))]] = False
     return outliers
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ocsearch.candidates import Field
+from ocsearch.core.quantiles import median
 from ocsearch.gaia.zero_point import corrected_parallax
 from ocsearch.measure.scatter import MEDIAN_CHI2
 from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Integers, Mask, column, columns
@@ -89,13 +90,13 @@ def fit_fraction(ln_ratio: Floats) -> float:
 
 def fit_field(stars: Kinematics) -> Gaussian:
     """The medians, and the dispersions of the bulk: a few fast, nearby stars would set the plain ones."""
-    centre = np.median(stars.values, axis=0)
+    centre = median(stars.values.T)
     squared, errors = (stars.values - centre).T ** 2, stars.variances.T
-    variance, excess = np.median(squared, axis=1) / MEDIAN_CHI2 + 1e-6, squared - errors
+    variance, excess = median(squared) / MEDIAN_CHI2 + 1e-6, squared - errors
     for _ in range(CLIP_STEPS):
         total = variance[:, None] + errors
         weights = (squared < FIELD_CLIP**2 * total) / total**2 + 1e-300
-        variance = np.maximum(np.average(excess, axis=1, weights=weights), 0)
+        variance = np.maximum(np.vecdot(excess, weights) / weights.sum(axis=1), 0)
     return Gaussian(centre, np.sqrt(variance))
 
 
@@ -103,8 +104,8 @@ def step_cluster(stars: Kinematics, weights: Floats, start: Gaussian) -> Gaussia
     """One step towards the most likely cluster, with dispersions that a cluster can have."""
     precision = 1 / (start.sigma**2 + stars.variances)
     weighted = weights[:, None] * precision + 1e-300
-    centre = np.average(stars.values, axis=0, weights=weighted)
-    excess = np.average((stars.values - centre) ** 2 - stars.variances, axis=0, weights=weighted * precision)
+    centre, weighted = np.vecdot(stars.values.T, weighted.T) / weighted.sum(axis=0), weighted * precision
+    excess = np.vecdot(((stars.values - centre) ** 2 - stars.variances).T, weighted.T) / weighted.sum(axis=0)
     typical = typical_sigma(centre[2])
     return Gaussian(centre, np.clip(np.sqrt(np.maximum(excess, 0)), *np.outer(SIGMA_RANGE, typical)))
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
+from ocsearch.core.quantiles import median
 from ocsearch.gaia.release import DR3
 from ocsearch.gaia.velocities import HOT_COLOUR, HOT_SCATTER_KM_S
 from ocsearch.membership.tails.nearby import MOTIONS, WINDOW_KM_S, Progenitor
@@ -87,7 +88,7 @@ def fit_tails(cluster: Progenitor, track: Track, stars: Stars) -> Fit:
     radial = _radial_ratios(stars, streams, residuals[:, 2], noise[2])
     ratios, group = streams.velocity * np.pi * WINDOW_KM_S**2 * radial[1:], group * radial[0]
     place = streams.place * _colour_ratios(cluster, g_mag, column(stars, "bp_rp"), streams.place.sum(axis=0))
-    faintness = g_mag - np.median(g_mag)
+    faintness = g_mag - median(g_mag)
     evidence, richness, tilt, fraction = _maximise(*(each[..., fitted] for each in (place, ratios, group, faintness)))
     parts = richness[:, None] * place * ratios * np.exp(tilt * faintness) + 1e-300
     odds = parts.sum(axis=0) / (1 - fraction + fraction * group) * outside(cluster.jacobi_pc)
@@ -165,15 +166,17 @@ def _colour_ratios(cluster: Progenitor, g_mag: Floats, colour: Floats, density: 
 def _maximise(place: Floats, ratios: Floats, group: Floats, faintness: Floats) -> tuple[float, Floats, float, float]:
     """The evidence, each stream's richness, its slope with magnitude, and the field's fraction in a moving group."""
     scale = 1 / max(float(place.sum(axis=0).max()), 1e-100)
-    place = place * scale
-    likely = place * ratios
+    place = np.ascontiguousarray(place * scale)
+    likely = np.ascontiguousarray(place * ratios)
 
     def loss(values: Floats) -> tuple[float, Floats]:
         fraction, tilt, level, own = values[0], values[1], values[2], values[3:]
         richness, by_mag = np.exp(level + own), np.exp(tilt * faintness)
-        above, below = 1 - fraction + fraction * group + richness @ likely * by_mag, 1 + richness @ place * by_mag
-        by_stream = richness * (likely @ (by_mag / above) - place @ (by_mag / below))
-        by_tilt = (richness @ likely / above - richness @ place / below) @ (by_mag * faintness)
+        of_likely, of_place = richness @ likely, richness @ place
+        above, below = 1 - fraction + fraction * group + of_likely * by_mag, 1 + of_place * by_mag
+        by_above, by_below = by_mag / above, by_mag / below
+        by_stream = richness * (likely @ by_above - place @ by_below)
+        by_tilt = (of_likely * by_above - of_place * by_below) @ faintness
         slopes = [((group - 1) / above).sum(), by_tilt - tilt / TILT_WIDTH**2, by_stream.sum()]
         prior = (tilt**2 / TILT_WIDTH**2 + own @ own / RICHNESS_WIDTH**2) / 2
         return prior - np.log(above / below).sum(), -np.append(slopes, by_stream - own / RICHNESS_WIDTH**2)

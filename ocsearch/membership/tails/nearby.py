@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from ocsearch.core.quantiles import median, quantile
 from ocsearch.gaia.release import DR3
 from ocsearch.measure.potential import Potential
 from ocsearch.membership.tails.track import Track, sight_axes
 from ocsearch.sky.frames import ICRS_TO_GALACTIC, length, separation_deg, unit_vectors
 from ocsearch.sky.galaxy import relative_velocity
 from ocsearch.sources.store.parts import CUTS, SELECTION_COLUMNS, Selection
-from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask, Stars, column, columns
+from ocsearch.stars import KINEMATIC_ERRORS, KM_S_PER_AU_YR, Floats, Integers, Mask, Stars, column, columns
 
 #: Judgement: stars are compared within this speed, across the sky, of the tails at their place. A star is used if its
 #: distance is good to this fraction, and its velocity across the sky to this speed: worse ones cannot show a stream.
@@ -50,7 +52,7 @@ class Progenitor:
     jacobi_pc: float
     members: Stars
 
-    @property
+    @cached_property
     def sight(self) -> Floats:
         """The direction to the centre, in the disc's axes."""
         return sight_axes(np.array(self.ra), np.array(self.dec))[2]
@@ -59,10 +61,10 @@ class Progenitor:
         """How far stars lie from the centre on the sky, at the cluster's distance."""
         return np.radians(separation_deg(self.ra, self.dec, stars["ra"], stars["dec"])) * 1000 / self.parallax
 
-    @property
+    @cached_property
     def edge_pc(self) -> float:
         """Within it, a star that moves with the cluster may be a member that was missed, and proves no tail."""
-        outer_pc = float(np.quantile(self.across_pc(self.members), EDGE_QUANTILE))
+        outer_pc = float(quantile(self.across_pc(self.members), EDGE_QUANTILE))
         return min(EDGE_FACTOR * max(self.jacobi_pc, outer_pc), MAX_EDGE_PC)
 
     def parallaxes(self, stars: Stars) -> tuple[Floats, Floats]:
@@ -83,7 +85,7 @@ class Progenitor:
     def member_parallaxes(self) -> Floats:
         """Each member's own where that tells its depth in the cluster, else the cluster's."""
         parallax, error = self.parallaxes(self.members)
-        depth = np.median(self.across_pc(self.members)) * self.parallax**2 / 1000
+        depth = median(self.across_pc(self.members)) * self.parallax**2 / 1000
         return self.parallax + (parallax - self.parallax) * depth**2 / (depth**2 + error**2)
 
     def track(self, potential: Potential) -> Track:
@@ -99,7 +101,7 @@ class Progenitor:
             covariance = np.linalg.inv(design.T * weights @ design + np.outer(sight, sight) / error**2)
             velocity = covariance @ (design.T @ (weights * seen) + sight * radial / error**2)
             squared = (seen - design @ velocity) ** 2
-            weights = 1 / (ROBUST_VARIANCE[0] * np.median(squared) + ROBUST_VARIANCE[1] + ROBUST_VARIANCE[2] * squared)
+            weights = 1 / (ROBUST_VARIANCE[0] * median(squared) + ROBUST_VARIANCE[1] + ROBUST_VARIANCE[2] * squared)
         return Track.of(sight * 1000 / self.parallax, velocity, covariance, self.age_myr, self.jacobi_pc, potential)
 
 
@@ -112,16 +114,16 @@ def nearby(cluster: Progenitor, track: Track, pieces: Iterable[Stars]) -> Stars 
     kept, limits, beyond, sight = [], [], 0, cluster.sight
     far = np.cos(min(MIN_REACH_EDGES * cluster.edge_pc * cluster.parallax / 1000, np.pi / 2))
     for stars in filter(len, pieces):
-        limits.append([(stars[name].min(), stars[name].max()) for name in MOTIONS[:2]])
-        stars, axes, parallax = _along(cluster, track, stars)
+        limits.append([(each.min(), each.max()) for each in (stars[name].to_numpy() for name in MOTIONS[:2])])
+        rows, axes, parallax, error = _along(cluster, track, stars)
         beyond += int((axes[:, 2] @ sight < far).sum())
-        motions = columns(stars, MOTIONS, 0.0)
+        pmra, pmdec, *errors = (stars[name].to_numpy()[rows] for name in (*MOTIONS[:2], *KINEMATIC_ERRORS[:2]))
+        motions = np.array([pmra, pmdec, 0 * pmra], float).T
         residuals = track.residuals(*track.offsets(axes, parallax, motions))[:, :2]
-        error = length(*motions.T[:2]) * cluster.parallaxes(stars)[1] / parallax
-        error = length(error, columns(stars, ("pmra_error", "pmdec_error")).max(axis=1)) * KM_S_PER_AU_YR / parallax
-        keep = (length(*residuals.T) < WINDOW_KM_S) & (error < VELOCITY_ERROR_KM_S)
+        error = length(length(*motions.T[:2]) * error / parallax, np.maximum(*errors, dtype=float))
+        keep = (length(*residuals.T) < WINDOW_KM_S) & (error * KM_S_PER_AU_YR / parallax < VELOCITY_ERROR_KM_S)
         scale = parallax[keep, None] / KM_S_PER_AU_YR
-        kept.append((stars[keep], motions[keep, :2] - residuals[keep] * scale, WINDOW_KM_S * scale))
+        kept.append((stars.take(rows[keep]), motions[keep, :2] - residuals[keep] * scale, WINDOW_KM_S * scale))
     if beyond < MIN_OUTER_STARS:
         return None
     tables, centres, radii = zip(*kept, strict=True)
@@ -132,11 +134,12 @@ def nearby(cluster: Progenitor, track: Track, pieces: Iterable[Stars]) -> Stars 
     return pd.concat(tables)[whole].sort_values("source_id", ignore_index=True)
 
 
-def _along(cluster: Progenitor, track: Track, stars: Stars) -> tuple[Stars, Floats, Floats]:
-    """The stars with good distances in the volume that is searched, with their axes and corrected parallaxes."""
+def _along(cluster: Progenitor, track: Track, stars: Stars) -> tuple[Integers, Floats, Floats, Floats]:
+    """The rows of the stars with good distances in the volume that is searched, their axes and their `parallaxes`."""
     parallax, error = cluster.parallaxes(stars)
     selected = cluster.selection(track).keeps({name: stars[name].to_numpy() for name in SELECTION_COLUMNS})
     rows = np.flatnonzero(selected & (parallax < track.parallaxes[1]) & (error < DISTANCE_ERROR * parallax))
     ra, dec = (stars[name].to_numpy()[rows] for name in ("ra", "dec"))
     inside = track.holds(track.place(unit_vectors(ra, dec), parallax[rows]))
-    return stars.take(rows[inside]), sight_axes(ra[inside], dec[inside]), parallax[rows[inside]]
+    rows = rows[inside]
+    return rows, sight_axes(ra[inside], dec[inside]), parallax[rows], error[rows]

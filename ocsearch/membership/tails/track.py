@@ -8,13 +8,14 @@ orbit give the covariance today of stars that left at any time.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from ocsearch.core.kernels import for_kernels_too, kernel
 from ocsearch.measure.potential import Potential
 from ocsearch.sky import pixels
-from ocsearch.sky.frames import ICRS_TO_GALACTIC, chord_to_deg, east_north, length, unit_vectors
+from ocsearch.sky.frames import ICRS_TO_GALACTIC, chord_to_deg, length, sky_axes
 from ocsearch.sky.galaxy import galactocentric, galactocentric_velocity, heliocentric
 from ocsearch.sky.pixels import Cover
 from ocsearch.stars import KM_S_PER_AU_YR, Floats, Mask
@@ -47,7 +48,8 @@ _SUN_PC, _SUN_KM_S = galactocentric(np.zeros(3)), galactocentric_velocity(np.zer
 
 def sight_axes(ra: Floats, dec: Floats) -> Floats:
     """East, north and the line of sight of each star, in the disc's axes: shape (stars, 3, 3)."""
-    return np.tensordot(np.stack([*east_north(ra, dec), unit_vectors(ra, dec)], axis=-2), _TO_DISC, 1)
+    axes = sky_axes(ra, dec)
+    return (axes.reshape(-1, 3) @ _TO_DISC).reshape(axes.shape)
 
 
 def _cylinder_axes(position: Floats) -> Floats:
@@ -56,11 +58,12 @@ def _cylinder_axes(position: Floats) -> Floats:
     return np.stack([x, y, 0 * x, y, -x, 0 * x, 0 * x, 0 * x, 0 * x + 1], -1).reshape(*x.shape, 3, 3)
 
 
-def _offsets(position: Floats, centre: Floats) -> Floats:
-    """Galactocentric positions as offsets in the cylinder."""
-    (x, y, z), (x0, y0, z0) = np.moveaxis(position, -1, 0), np.moveaxis(centre, -1, 0)
-    radius = np.hypot(x0, y0)
-    return np.stack([length(x, y) - radius, radius * np.arctan2(x * y0 - y * x0, x * x0 + y * y0), z - z0], -1)
+@for_kernels_too
+def _in_cylinder(x: Any, y: Any, z: Any, centre: Any) -> tuple[Any, Any, Any]:
+    """A galactocentric position as offsets from a ``centre`` that is less than a quarter of a turn away."""
+    x0, y0, z0 = centre[0], centre[1], centre[2]
+    radius = np.sqrt(x0 * x0 + y0 * y0)
+    return np.sqrt(x * x + y * y) - radius, radius * np.arctan((x * y0 - y * x0) / (x * x0 + y * y0)), z - z0
 
 
 @dataclass(frozen=True)
@@ -121,20 +124,18 @@ class Track:
 
     def place(self, directions: Floats, parallax: Floats) -> Floats:
         """The offsets in position of stars in these ICRS directions."""
-        return _offsets(directions @ _TO_DISC * (1000 / parallax)[:, None] + _SUN_PC, self.position)
+        x, y, z = (directions @ _TO_DISC).T * (1000 / parallax) + _SUN_PC[:, None]
+        return np.array(_in_cylinder(x, y, z, self.position)).T
 
     def offsets(self, axes: Floats, parallax: Floats, motions: Floats) -> tuple[Floats, Floats]:
         """Stars' six offsets, with velocities along their own ``axes``, and the rotation from the cylinder's to those.
 
         The columns of ``motions`` are pmra, pmdec and the radial velocity.
         """
-        position = axes[:, 2] * (1000 / parallax)[:, None] + _SUN_PC
-        cos, sin = position.T[:2, :, None] / length(*position.T[:2, :, None])
-        x, y, z = np.moveaxis(axes, -1, 0)
-        rotation = np.stack([cos * x + sin * y, sin * x - cos * y, z], -1)
-        seen = np.column_stack([motions[:, :2] * (KM_S_PER_AU_YR / parallax)[:, None], motions[:, 2]])
-        expected = rotation @ (_cylinder_axes(self.position) @ self.velocity) - axes @ _SUN_KM_S
-        return np.column_stack([_offsets(position, self.position), seen - expected]), rotation
+        offsets, rotation = np.empty((len(axes), 6)), np.empty(axes.shape)
+        own = self.position, _cylinder_axes(self.position) @ self.velocity
+        _six_offsets(axes, parallax, np.ascontiguousarray(motions.T), *own, offsets, rotation)
+        return offsets, rotation
 
     def residuals(self, offsets: Floats, rotation: Floats) -> Floats:
         """How each star's velocity, along its own axes, differs from that of the tails as a whole at its place."""
@@ -152,7 +153,7 @@ class Track:
         distances = np.linalg.norm(centres, axis=1)
         return centres / distances[:, None], distances, SPHERE_WIDTHS * WIDTH_PC
 
-    @property
+    @cached_property
     def parallaxes(self) -> tuple[float, float]:
         """The minimum and the maximum in the volume that is searched."""
         _, distances, radius = self._bounding_spheres
@@ -169,6 +170,25 @@ class Track:
         return Cover.within(distance_deg, 0.0, pixels.order_for(wide_deg.min() / 2))
 
 
+@kernel
+def _six_offsets(
+    axes: Floats, parallax: Floats, motions: Floats, centre: Floats, velocity: Floats, offsets: Floats, rotation: Floats
+) -> None:
+    """Fill the results of `Track.offsets`. The cluster's ``velocity`` is along the cylinder's axes."""
+    for i in range(len(axes)):
+        pc = 1000 / parallax[i]
+        x, y, z = pc * axes[i, 2, 0] + _SUN_PC[0], pc * axes[i, 2, 1] + _SUN_PC[1], pc * axes[i, 2, 2] + _SUN_PC[2]
+        offsets[i, 0], offsets[i, 1], offsets[i, 2] = _in_cylinder(x, y, z, centre)
+        cos, sin = x / np.sqrt(x * x + y * y), y / np.sqrt(x * x + y * y)
+        for k in range(3):
+            u, v, w = axes[i, k, 0], axes[i, k, 1], axes[i, k, 2]
+            rotation[i, k, 0], rotation[i, k, 1], rotation[i, k, 2] = cos * u + sin * v, sin * u - cos * v, w
+            seen = motions[k, i] * (KM_S_PER_AU_YR / parallax[i] if k < 2 else 1.0)
+            for j in range(3):
+                seen += axes[i, k, j] * _SUN_KM_S[j] - rotation[i, k, j] * velocity[j]
+            offsets[i, 3 + k] = seen
+
+
 def _isotropic(size_pc: float, speed_km_s: float) -> Floats:
     return np.diag(np.repeat([size_pc**2, speed_km_s**2], 3))
 
@@ -178,5 +198,7 @@ def _growth(position: Floats, velocity: Floats, myr: float, potential: Potential
     steps, shifts = int(myr / STEP_MYR) + 1, np.vstack([np.zeros(6), np.sqrt(_isotropic(0.01, 0.001))])
     positions, velocities = potential.integrate(position + shifts[:, :3], velocity + shifts[:, 3:], -myr, steps)
     rotated = np.einsum("tnij,tnj->tni", _cylinder_axes(positions), velocities)
-    offsets = np.concatenate([_offsets(positions, positions[:, :1]), rotated - rotated[:, :1]], -1)[:, 1:]
+    x, y, z = np.moveaxis(positions, -1, 0)
+    placed = np.stack(_in_cylinder(x, y, z, (x[:, :1], y[:, :1], z[:, :1])), -1)
+    offsets = np.concatenate([placed, rotated - rotated[:, :1]], -1)[:, 1:]
     return np.linspace(0, myr, steps + 1), np.linalg.solve(offsets, offsets[0]).transpose(0, 2, 1)

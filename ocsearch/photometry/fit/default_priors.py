@@ -60,16 +60,12 @@ class PriorInputs(NamedTuple):
 
 
 @kernel
-def metallicities(vectors: Floats, given: PriorInputs) -> Floats:
-    """Each parameter vector's [M/H]: the gradient's at its place and age, plus METALS times the prior's width."""
-    found, (inner, bend, outer), (first, second) = np.empty(len(vectors)), GRADIENT_KPC, GRADIENT_FALLS
-    for t in range(len(vectors)):
-        radius = _radius_kpc(float(distance_pc(vectors[t, MODULUS])) / 1000, given)
-        age, metals = vectors[t, AGE], vectors[t, METALS]
-        usual = INNER_METALLICITY - first * _ramp(radius, inner, bend) - second * _ramp(radius, bend, outer)
-        usual -= OLD_DEFICIT * (given.scatter > 0) * _ramp(age, *OLD_LOG_AGES) * _ramp(radius, *OUTER_KPC)
-        found[t] = METAL_UNIT * metals if isnan(given.scatter) else usual + given.scatter * metals
-    return found
+def metallicity_of(age: float, kpc: float, metals: float, given: PriorInputs) -> float:
+    """A parameter vector's [M/H]: the gradient's at its place and age, plus METALS times the prior's width."""
+    radius, (inner, bend, outer), (first, second) = _radius_kpc(kpc, given), GRADIENT_KPC, GRADIENT_FALLS
+    usual = INNER_METALLICITY - first * _ramp(radius, inner, bend) - second * _ramp(radius, bend, outer)
+    usual -= OLD_DEFICIT * (given.scatter > 0) * _ramp(age, *OLD_LOG_AGES) * _ramp(radius, *OUTER_KPC)
+    return METAL_UNIT * metals if isnan(given.scatter) else usual + given.scatter * metals
 
 
 @kernel
@@ -86,7 +82,7 @@ def default_residuals(vectors: Floats, metallicity: Floats, given: PriorInputs) 
             found[t, METALS] = np.sign(metals) * sqrt(abs(2 * log_prior))
         too_old, too_young = max(age - FLAT_LOG_AGES[1], 0.0), max(FLAT_LOG_AGES[0] - age, 0.0)
         found[t, AGE] = too_old / AGE_TAILS[1] + too_young / AGE_TAILS[0]
-        usual = foreground_a_v(kpc, given.z) + CLOUD_A_V * (1 - _ramp(age, *EMBEDDED_LOG_AGES)) + A_V_SOFTENING
+        usual = foreground_a_v(kpc, given.z) + CLOUD_A_V * embedded_share(age) + A_V_SOFTENING
         softened = max(vectors[t, A_V], 0.0) + A_V_SOFTENING
         found[t, A_V] = heavy_tailed(log(softened / usual) / A_V_SCATTER)
         found[t, -2] = sqrt(2 * (log(softened) + RESIDUAL_OFFSET))  # the Jacobian of that logarithm
@@ -94,6 +90,12 @@ def default_residuals(vectors: Floats, metallicity: Floats, given: PriorInputs) 
             found[t, k] = vectors[t, k]
         found[t, -1] = _height_residual(kpc, age, given)
     return found
+
+
+@kernel
+def embedded_share(log_age: float) -> float:
+    """How much of its cloud a cluster still has, from 1 to 0."""
+    return 1 - _ramp(log_age, *EMBEDDED_LOG_AGES)
 
 
 @for_kernels_too

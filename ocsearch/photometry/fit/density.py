@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import log
+from math import log, sqrt
 
 import numpy as np
 
+from ocsearch.core.kernels import kernel
 from ocsearch.photometry.fit import student_kernels
+from ocsearch.photometry.fit.default_priors import A_V, AGE, DIFFERENTIAL, METALS, MODULUS, OFFSET
 from ocsearch.photometry.fit.diagram import Diagram, PlacedStars
 from ocsearch.photometry.fit.student_kernels import (
     BELOW_TURNOFF,
@@ -18,10 +20,10 @@ from ocsearch.photometry.fit.student_kernels import (
     NUMBER,
 )
 from ocsearch.photometry.isochrones import BP, RP, Isochrones
+from ocsearch.photometry.models.corrections import clip
 from ocsearch.photometry.models.extinction import BY_INVERSE_R_V, LAW_COLOURS, MAX_A_V, extinction
 from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, imf_above, relative_binary_odds, system_magnitudes
 from ocsearch.photometry.parameters import distance_pc
-from ocsearch.sky.frames import length
 from ocsearch.stars import Floats
 
 #: Judgement: the scatter in magnitude that rotation, variability and the models leave.
@@ -98,18 +100,16 @@ class Tracks:
         `parameters.MODELLED`, with the distance as a modulus. ``error_scale`` multiplies the floors of the errors.
         Each model may bring its own ``colours`` of the stars, and its own ``floor`` of their error.
         """
-        log_age, modulus, _, metallicity, *_ = clusters
-        models = np.empty((14, len(log_age)), np.float32)
-        models[0] = np.interp(log_age, self.log_ages, np.arange(len(self.log_ages), dtype=float))
-        models[1] = np.interp(metallicity, self.metallicities, np.arange(len(self.metallicities), dtype=float))
-        models[2] = modulus + clusters[7]
-        models[3] = length(5 / log(10) * DEPTH_PC / distance_pc(modulus), error_scale * MAGNITUDE_FLOOR)
-        models[4] = np.interp(log_age, *PRE_MAIN_SEQUENCE_SCATTER)
+        models = np.empty((14, clusters.shape[1]), np.float32)
+        _as_models(np.ascontiguousarray(clusters), *self._nodes, error_scale * MAGNITUDE_FLOOR, models)
         models[5] = error_scale * (self.diagram.floor if floor is None else floor)
-        models[6], models[7:10], models[10:] = clusters[2], clusters[4:7], clusters[8:]
         stars = sample.sorted_stars
         stars = stars if colours is None else stars._replace(colours=colours.astype(np.float32))
         return student_kernels.sum_kernels(self._grid, models, stars, self._workspace)
+
+    @cached_property
+    def _nodes(self) -> tuple[Floats, Floats]:
+        return np.array(self.log_ages, float), np.array(self.metallicities, float)
 
     @cached_property
     def _grid(self) -> student_kernels.Grid:
@@ -140,3 +140,30 @@ class Tracks:
         )
         cubics = np.stack([lost, blue - red], axis=2) @ _TO_CUBIC
         return np.concatenate([cubics[:-1], np.diff(cubics, axis=0) / DUST_STEP], axis=2)
+
+
+@kernel
+def _as_models(clusters: Floats, log_ages: Floats, metallicities: Floats, floor: float, models: Floats) -> None:
+    """The rows of `sum_kernels`, but for the sixth, which is the floor of the colours' errors.
+
+    They are the places in the grid of the age and of [M/H]; the apparent modulus; the scatter in magnitude of all
+    stars, and that of pre-main-sequence stars; and after the sixth, A_V and the clusters' later rows.
+    """
+    (young, old), (most, _) = PRE_MAIN_SEQUENCE_SCATTER
+    for t in range(clusters.shape[1]):
+        log_age, modulus = clusters[AGE, t], clusters[MODULUS, t]
+        models[0, t], models[1, t] = _place(log_ages, log_age), _place(metallicities, clusters[METALS, t])
+        models[2, t] = modulus + clusters[OFFSET, t]
+        models[3, t] = sqrt((5 / log(10) * DEPTH_PC / float(distance_pc(modulus))) ** 2 + floor**2)
+        models[4, t], models[6, t] = most * clip((old - log_age) / (old - young), 0.0, 1.0), clusters[A_V, t]
+        for k in range(7):
+            models[7 + k, t] = clusters[DIFFERENTIAL + k + (DIFFERENTIAL + k >= OFFSET), t]
+
+
+@kernel
+def _place(nodes: Floats, value: float) -> float:
+    """Where a value lies among rising nodes, as a fractional index that is held to their range."""
+    place = 0.0
+    for k in range(len(nodes) - 1):
+        place += clip((value - nodes[k]) / (nodes[k + 1] - nodes[k]), 0.0, 1.0)
+    return place

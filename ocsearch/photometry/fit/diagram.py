@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocsearch.core.kernels import for_kernels_too
+from ocsearch.core.quantiles import median, quantile
 from ocsearch.gaia.instrument import BP_FLOOR, colour_error
 from ocsearch.photometry.isochrones import BP, KS, RP, G, J
 from ocsearch.photometry.parameters import MIN_FITTED_STARS, Sightline
@@ -151,7 +152,7 @@ def select(diagram: Diagram, members: Stars, weights: Floats, sightline: Sightli
     bins = np.searchsorted(edges, magnitude)
     background = _background(magnitude, colour, probability, edges, bins)
     counts = np.bincount(bins, probability).astype(float)
-    middles = [(np.median(magnitude[bins == index]), np.median(colour[bins == index])) for index in np.unique(bins)]
+    middles = [(median(magnitude[bins == index]), median(colour[bins == index])) for index in np.unique(bins)]
     levels = np.linspace(magnitude[0], edges[-1], ERROR_LEVELS)
     errors = np.array([levels, CROWDING * diagram.error(levels, np.interp(levels, *np.transpose(middles)))])
     edges = np.r_[magnitude[0] - END_MARGINS[0], edges]
@@ -170,7 +171,7 @@ def _background(magnitude: Floats, colour: Floats, probability: Floats, edges: F
     density = np.empty(len(magnitude))
     for index in np.unique(bins):
         here = bins == index
-        z = (colour[here, None] - np.quantile(colour[here], BACKGROUND_QUANTILES)) / BACKGROUND_WIDTH
+        z = (colour[here, None] - quantile(colour[here], BACKGROUND_QUANTILES)) / BACKGROUND_WIDTH
         density[here] = np.mean(3 / 8 * (1 + z**2 / 4) ** -2.5, axis=1) / BACKGROUND_WIDTH
     # In the open bin they thin out towards the bright end, as the stars themselves do.
     depth = edges[0] - magnitude

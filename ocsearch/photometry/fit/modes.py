@@ -1,14 +1,18 @@
 """Finding the modes of an isochrone fit's posterior."""
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ocsearch.core.kernels import kernel
+from ocsearch.core.linear import invert_in_place
+from ocsearch.core.quantiles import quantile
 from ocsearch.photometry.fit.default_priors import A_V, AGE, DIFFERENTIAL, METALS, MODULUS, N_PARAMETERS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.posterior import Posterior
+from ocsearch.photometry.models.corrections import clip
 from ocsearch.photometry.models.extinction import MAX_A_V, extinction
 from ocsearch.stars import Floats, Integers
 
@@ -17,7 +21,7 @@ from ocsearch.stars import Floats, Integers
 #: The widest that a mode is taken to be, in age, modulus, A_V and any other parameter; and as a share of its range.
 WIDEST, WIDEST_SHARE = (0.3, 0.7, 1.0, 3.0), 0.4
 #: The multiples of Newton's step that are tried, and the minimum gain.
-STRIDES, MIN_STEP_GAIN = np.array([[0.15], [0.5], [1.2], [3.0]]), 0.05
+STRIDES, MIN_STEP_GAIN = (0.15, 0.5, 1.2, 3.0), 0.05
 #: The step of the numerical derivatives, a thousand times the rounding of a magnitude in single precision; and the
 #: width of a parameter that is held still.
 STEP, NARROWEST = 1e-3, 1e-5
@@ -120,7 +124,7 @@ def _extinctions(posterior: Posterior, step: float) -> Floats:
     """The values of A_V that leave the bluer stars with a colour that stars can have. Faint ones may be too blue."""
     diagram, colour, a_v = posterior.tracks.diagram, posterior.sample.colour, np.linspace(0, MAX_A_V, 100)
     reddening = extinction(diagram.blue, BLUE_COLOUR, a_v) - extinction(diagram.red, BLUE_COLOUR, a_v)
-    blue, bright_blue = np.quantile(colour, BLUE_QUANTILE), np.quantile(colour[:BLUE_STARS], BLUE_QUANTILE)
+    blue, bright_blue = quantile(colour, BLUE_QUANTILE), quantile(colour[:BLUE_STARS], BLUE_QUANTILE)
     low, high = np.interp([blue - INTRINSIC_COLOURS[1], max(blue, bright_blue) - INTRINSIC_COLOURS[0]], reddening, a_v)
     return np.linspace(low, high, min(int((high - low) / step) + 2, MAX_GRID_SIDE))
 
@@ -143,45 +147,90 @@ def maximise(
     Newton's method, with the curvature taken from the products of the stars' own gradients (Berndt, Hall, Hall &
     Hausman 1974), which needs no second derivatives and is never negative.
     """
-    low, high = posterior.bounds
-    points, log_posts = np.clip(starts, low, high), np.full(len(starts), -np.inf)
-    curvatures, moving = np.empty((len(starts), len(low), len(low))), np.arange(len(starts))
-    damping, identity = np.zeros(len(starts)), np.eye(len(low))
+    bounds = np.ascontiguousarray(posterior.bounds)
+    (count, size), free = starts.shape, np.flatnonzero(bounds[1] > bounds[0])
+    points, moving = np.array(starts.clip(*bounds), order="C"), np.arange(count)
+    state = _State(points, np.full(count, -np.inf), np.empty((count, size, size)), *np.zeros((2, count)))
     for _ in range(iterations):
-        here = points[moving]
-        log_posts[moving], gradient, curvature = _expand(posterior, here)
-        curvatures[moving] = curvature
-        pinned = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
-        pinned[:, AGE] |= fixed_age
-        damped = curvature + (damping[moving, None, None] * curvature + 1e9 * pinned[:, None]) * identity
-        step = np.linalg.solve(damped, gradient[..., None])[..., 0]
-        tries = np.clip(here[:, None] + STRIDES * step[:, None], low, high)
-        values = posterior(tries.reshape(-1, len(low))).reshape(len(here), -1)
-        gain = values.max(axis=1) - log_posts[moving]
-        points[moving] = np.where(gain[:, None] > 0, tries[np.arange(len(here)), values.argmax(axis=1)], here)
-        log_posts[moving] += np.maximum(gain, 0)
-        # A step that gains little of what it promised has met a bend, and is tried again with Marquardt's damping.
-        promised = np.vecdot(gradient, step) / 2
-        is_stuck = (gain < STUCK_SHARE * promised) & (promised > MIN_PROMISE)
-        damping[moving] = np.where(
-            is_stuck, DAMPING_STEP * damping[moving] + FIRST_DAMPING, damping[moving] / DAMPING_STEP
+        steps = np.where((here := points[moving]) + STEP > bounds[1], -STEP, STEP)
+        around = here[:, None] + steps[:, None] * _along(size, tuple(free))
+        stars, residuals, _ = (one.reshape(*around.shape[:2], -1) for one in posterior.terms(around.reshape(-1, size)))
+        state.log_posts[moving], gradient, state.curvatures[moving] = _derivatives(
+            stars, residuals, free, steps, bounds[1] - bounds[0]
         )
-        gain = np.where(is_stuck, np.maximum(gain, STUCK_SHARE * promised), gain)
-        may_catch_up = log_posts[moving] + NEWTON_ITERATIONS * gain > log_posts.max() - MAX_LAG
-        moving = moving[(gain > MIN_STEP_GAIN) & (fixed_age | may_catch_up)]
+        tries = np.empty((len(moving) * len(STRIDES), size))
+        _propose(state, moving, gradient, bounds, fixed_age, np.empty((size, size)), tries)
+        moving = moving[: _advance(state, moving, tries, posterior(tries), fixed_age)]
         if not moving.size:
             break
-    return points, log_posts, np.linalg.inv(curvatures)
+    return points, state.log_posts, np.linalg.inv(state.curvatures)
 
 
-def _expand(posterior: Posterior, points: Floats) -> tuple[Floats, Floats, Floats]:
-    """The log posterior at each point, with its gradient and its curvature along the free parameters."""
-    low, high = posterior.bounds
-    free = np.flatnonzero(high > low)
-    steps, around = np.where(points + STEP > high, -STEP, STEP), points[:, None].repeat(len(free) + 1, axis=1)
-    around[:, np.arange(1, len(free) + 1), free] += steps[:, free]
-    stars, residuals, _ = (one.reshape(*around.shape[:2], -1) for one in posterior.terms(around.reshape(-1, len(low))))
-    return _derivatives(stars, residuals, free, steps, high - low)
+class _State(NamedTuple):
+    """Of each start of `maximise`. ``promised`` is the gain that its next step is expected to bring."""
+
+    points: Floats
+    log_posts: Floats
+    curvatures: Floats
+    damping: Floats
+    promised: Floats
+
+
+@cache
+def _along(size: int, free: tuple[int, ...]) -> Floats:
+    """A row of zeros, and then a unit vector along each free parameter."""
+    return np.vstack([np.zeros(size), np.eye(size)[list(free)]])
+
+
+@kernel
+def _propose(
+    state: _State, moving: Integers, gradient: Floats, bounds: Floats, fixed_age: bool, work: Floats, tries: Floats
+) -> None:
+    """Fill ``tries`` with the `STRIDES` of Newton's step from each moving point. What a bound holds back stays."""
+    for m, p in enumerate(moving):
+        for i in range(len(work)):
+            for j in range(len(work)):
+                work[i, j] = state.curvatures[p, i, j]
+            here, slope = state.points[p, i], gradient[m, i]
+            is_held = ((here <= bounds[0, i]) & (slope < 0)) | ((here >= bounds[1, i]) & (slope > 0))
+            work[i, i] += state.damping[p] * work[i, i] + 1e9 * (is_held | (fixed_age & (i == AGE)))
+        invert_in_place(work)
+        state.promised[p] = 0.0
+        for i in range(len(work)):
+            step = 0.0
+            for j in range(len(work)):
+                step += work[i, j] * gradient[m, j]
+            state.promised[p] += gradient[m, i] * step / 2
+            for k, stride in enumerate(STRIDES):
+                tries[m * len(STRIDES) + k, i] = clip(state.points[p, i] + stride * step, bounds[0, i], bounds[1, i])
+
+
+@kernel
+def _advance(state: _State, moving: Integers, tries: Floats, values: Floats, fixed_age: bool) -> int:
+    """Move each point to its best try if that is higher. Keep in ``moving`` those that go on, and count them."""
+    highest = -np.inf
+    for m, p in enumerate(moving):
+        best = m * len(STRIDES)
+        for k in range(best, best + len(STRIDES)):
+            best = k if values[k] > values[best] else best
+        gain, promised = values[best] - state.log_posts[p], state.promised[p]
+        if gain > 0:
+            state.log_posts[p] = values[best]
+            for i in range(tries.shape[1]):
+                state.points[p, i] = tries[best, i]
+        # A step that gains little of what it promised has met a bend, and is tried again with Marquardt's damping.
+        is_stuck = (gain < STUCK_SHARE * promised) & (promised > MIN_PROMISE)
+        damping = state.damping[p]
+        state.damping[p] = DAMPING_STEP * damping + FIRST_DAMPING if is_stuck else damping / DAMPING_STEP
+        state.promised[p] = STUCK_SHARE * promised if is_stuck else gain
+    for each in state.log_posts:
+        highest = max(highest, each)
+    kept = 0
+    for p in moving:
+        may_catch_up = state.log_posts[p] + NEWTON_ITERATIONS * state.promised[p] > highest - MAX_LAG
+        moving[kept] = p
+        kept += (state.promised[p] > MIN_STEP_GAIN) & (fixed_age | may_catch_up)
+    return kept
 
 
 @kernel

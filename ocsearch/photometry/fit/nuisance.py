@@ -4,10 +4,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import logit, ndtr, ndtri
 
-from ocsearch.photometry.fit.default_priors import EMBEDDED_LOG_AGES
+from ocsearch.core.kernels import for_kernels_too, kernel
+from ocsearch.photometry.fit.default_priors import (
+    A_V,
+    AGE,
+    BINARIES,
+    COOL,
+    DIFFERENTIAL,
+    GIANTS,
+    M_DWARFS,
+    METALS,
+    MODULUS,
+    OFFSET,
+    OUTLIERS,
+    R_V,
+    ROTATION,
+    PriorInputs,
+    embedded_share,
+    foreground_a_v,
+    metallicity_of,
+)
 from ocsearch.photometry.models.extinction import USUAL_R_V
+from ocsearch.photometry.parameters import distance_pc
 from ocsearch.photometry.priors import POSSIBLE, Prior
 from ocsearch.stars import Floats
 
@@ -36,7 +56,7 @@ class Spread:
     usual: Any
 
     def value(self, unit: Floats) -> Floats:
-        return self.usual * np.exp(DIFFERENTIAL_SCATTER / DIFFERENTIAL_TAIL * np.sinh(DIFFERENTIAL_TAIL * unit))
+        return _spread(self.usual, unit)
 
     def unit(self, value: Any) -> Floats:
         return np.arcsinh(np.log(value / self.usual) * DIFFERENTIAL_TAIL / DIFFERENTIAL_SCATTER) / DIFFERENTIAL_TAIL
@@ -46,7 +66,7 @@ class Binaries:
     """The prior on the binary fraction."""
 
     def value(self, unit: Floats) -> Floats:
-        return expit(logit(BINARY_MEDIAN) + BINARY_SCATTER * unit)
+        return _binary_fraction(unit)
 
     def unit(self, value: Any) -> Floats:
         return (logit(value) - logit(BINARY_MEDIAN)) / BINARY_SCATTER
@@ -56,22 +76,53 @@ class DustLaw:
     """The prior on R_V."""
 
     def value(self, unit: Floats) -> Floats:
-        return USUAL_R_V * np.exp(R_V_SCATTER * unit)
+        return _r_v(unit)
 
     def unit(self, value: Any) -> Floats:
         return np.log(value / USUAL_R_V) / R_V_SCATTER
 
 
-def usual_differential_a_v(a_v: Any, log_age: Any, foreground: Any) -> Any:
-    """The median of the prior: the more dust, the more it varies across a cluster."""
-    cloud = np.interp(log_age, EMBEDDED_LOG_AGES, (1, 0)) * np.maximum(a_v - foreground, 0)
-    return DIFFERENTIAL_FLOOR + DIFFERENTIAL_SHARE * a_v + CLOUD_SHARE * cloud
+@for_kernels_too
+def _spread(usual: Any, unit: Any) -> Any:
+    return usual * np.exp(DIFFERENTIAL_SCATTER / DIFFERENTIAL_TAIL * np.sinh(DIFFERENTIAL_TAIL * unit))
+
+
+@for_kernels_too
+def _binary_fraction(unit: Any) -> Any:
+    return BINARY_MEDIAN / (BINARY_MEDIAN + (1 - BINARY_MEDIAN) * np.exp(-BINARY_SCATTER * unit))
+
+
+@for_kernels_too
+def _r_v(unit: Any) -> Any:
+    return USUAL_R_V * np.exp(R_V_SCATTER * unit)
+
+
+@kernel
+def default_values(vectors: Floats, given: PriorInputs, cool_error: float, colour_scale: float) -> Floats:
+    """A column for each parameter vector: its values under the default priors, and in place of OUTLIERS `Spread.usual`.
+
+    The last two arguments are the diagram's.
+    """
+    values = np.empty((OUTLIERS + 1, len(vectors)))
+    for t in range(len(vectors)):
+        age, modulus, a_v = vectors[t, AGE], vectors[t, MODULUS], vectors[t, A_V]
+        kpc = float(distance_pc(modulus)) / 1000
+        # The more dust, the more it varies across a cluster.
+        cloud = embedded_share(age) * max(a_v - foreground_a_v(kpc, given.z), 0.0)
+        values[OUTLIERS, t] = usual = DIFFERENTIAL_FLOOR + DIFFERENTIAL_SHARE * a_v + CLOUD_SHARE * cloud
+        values[AGE, t], values[MODULUS, t], values[A_V, t] = age, modulus, a_v
+        values[METALS, t] = metallicity_of(age, kpc, vectors[t, METALS], given)
+        values[DIFFERENTIAL, t] = _spread(usual, vectors[t, DIFFERENTIAL])
+        values[BINARIES, t], values[R_V, t] = _binary_fraction(vectors[t, BINARIES]), _r_v(vectors[t, R_V])
+        values[OFFSET, t], values[COOL, t] = MAGNITUDE_ERROR * vectors[t, OFFSET], cool_error * vectors[t, COOL]
+        values[M_DWARFS, t] = colour_scale * (M_DWARF_OFFSET + M_DWARF_ERROR * vectors[t, M_DWARFS])
+        values[GIANTS, t] = colour_scale * GIANT_ERROR * vectors[t, GIANTS]
+        values[ROTATION, t] = USUAL_ROTATION * np.exp(ROTATION_SCATTER * vectors[t, ROTATION])
+    return values
 
 
 def value_under(given: Prior, name: str, usual: Spread | Binaries | DustLaw, unit: Floats) -> Floats:
     """A parameter under the user's prior: a Gaussian replaces the usual one, and bounds truncate either."""
-    if not given:
-        return usual.value(unit)
     if given.fixed:
         return np.full(len(unit), given.value)
     ends = np.clip([given.min, given.max], *POSSIBLE[name])

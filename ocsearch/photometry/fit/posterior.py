@@ -12,18 +12,14 @@ from ocsearch.photometry.fit.default_priors import (
     A_V,
     AGE,
     BINARIES,
-    COOL,
     DIFFERENTIAL,
-    GIANTS,
-    M_DWARFS,
+    GLOBULAR_ODDS,
     METAL_UNIT,
     METALS,
     MODULUS,
     N_PARAMETERS,
-    OFFSET,
     OUTLIERS,
     R_V,
-    ROTATION,
 )
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import PlacedStars
@@ -38,6 +34,7 @@ from ocsearch.stars import Floats
 CUT_RANGE, BRIGHTEST_STARS, MIN_GAP = 8.0, 5, 0.02
 #: The bounds of METALS, of DIFFERENTIAL and of each later parameter, so far out in their priors as not to matter.
 METALS_BOUNDS, DIFFERENTIAL_BOUNDS, SIX_SIGMAS = (-50, 20), (-5, 4.2), (-6, 6)
+_USUAL: dict[int, nuisance.Binaries | nuisance.DustLaw] = {BINARIES: nuisance.Binaries(), R_V: nuisance.DustLaw()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,28 +72,25 @@ class Posterior:
 
     def physical(self, vectors: Floats) -> Floats:
         """The parameter vectors as the clusters that `Tracks.density` takes. Their [M/H] may lie beyond the grid."""
-        unit, priors = vectors.T, self.sightline.priors
-        metallicity = default_priors.metallicities(np.ascontiguousarray(vectors), self._prior_inputs)
-        spread = self.spread_prior(vectors)
-        return np.array(
-            [
-                *unit[:METALS],
-                metallicity,
-                nuisance.value_under(priors["differential_a_v"], "differential_a_v", spread, unit[DIFFERENTIAL]),
-                nuisance.value_under(priors["binary_fraction"], "binary_fraction", nuisance.Binaries(), unit[BINARIES]),
-                nuisance.value_under(priors["r_v"], "r_v", nuisance.DustLaw(), unit[R_V]),
-                nuisance.MAGNITUDE_ERROR * unit[OFFSET],
-                self.tracks.diagram.cool_error * unit[COOL],
-                self.tracks.diagram.colour_scale * (nuisance.M_DWARF_OFFSET + nuisance.M_DWARF_ERROR * unit[M_DWARFS]),
-                self.tracks.diagram.colour_scale * nuisance.GIANT_ERROR * unit[GIANTS],
-                nuisance.USUAL_ROTATION * np.exp(nuisance.ROTATION_SCATTER * unit[ROTATION]),
-            ]
-        )
+        values = self._default_values(vectors)
+        for index, name in self._given_nuisances.items():
+            usual = _USUAL.get(index) or nuisance.Spread(values[-1])
+            values[index] = nuisance.value_under(self.sightline.priors[name], name, usual, vectors[:, index])
+        return values[:-1]
 
     def spread_prior(self, vectors: Floats) -> nuisance.Spread:
         """The default prior on the spread of A_V at each vector's age, distance and A_V."""
-        foreground = default_priors.foreground_a_v(distance_pc(vectors[:, MODULUS]) / 1000, self._prior_inputs.z)
-        return nuisance.Spread(nuisance.usual_differential_a_v(vectors[:, A_V], vectors[:, AGE], foreground))
+        return nuisance.Spread(self._default_values(vectors)[-1])
+
+    def _default_values(self, vectors: Floats) -> Floats:
+        diagram, vectors = self.tracks.diagram, np.ascontiguousarray(vectors)
+        return nuisance.default_values(vectors, self._prior_inputs, diagram.cool_error, diagram.colour_scale)
+
+    @cached_property
+    def _given_nuisances(self) -> dict[int, str]:
+        """The names of those that have a prior of the user's, by their places."""
+        names = {DIFFERENTIAL: "differential_a_v", BINARIES: "binary_fraction", R_V: "r_v"}
+        return {index: name for index, name in names.items() if self.sightline.priors[name]}
 
     def outlier_shares(self, vectors: Floats) -> Floats:
         """For each vector and bin, the share of supposed members that follow no isochrone."""
@@ -111,11 +105,11 @@ class Posterior:
         return self.tracks.density(self.sample, clusters, self.error_scale)
 
     def prior_residuals(self, vectors: Floats, metallicity: Floats) -> list[Floats]:
-        """By how many sigmas each vector misses the default priors, and then each of the user's."""
+        """By how many sigmas each vector misses the default priors, and then each of the user's, in columns."""
         residuals = [default_priors.default_residuals(np.ascontiguousarray(vectors), metallicity, self._prior_inputs)]
         if self._gaussians:
             values = vectors[:, AGE], distance_pc(vectors[:, MODULUS]), vectors[:, A_V], metallicity
-            residuals += [(values[index] - prior.value) / prior.error for index, prior in self._gaussians.items()]
+            residuals += [(values[k][:, None] - prior.value) / prior.error for k, prior in self._gaussians.items()]
         return residuals
 
     @cached_property
@@ -129,11 +123,9 @@ class Posterior:
         clusters, outliers = self.physical(vectors), self.outlier_shares(vectors)
         priors = self.prior_residuals(vectors, clusters[METALS])
         density, counts = self.expected(vectors, clusters)
-        globular = (
-            default_priors.GLOBULAR_ODDS * self.sightline.globular_ratio * default_priors.of_halo_age(clusters[AGE])
-        )
+        globular = GLOBULAR_ODDS * self.sightline.globular_ratio * default_priors.of_halo_age(clusters[AGE])
         ratios, steps, odds = likelihood_terms(density, counts, outliers, globular, self._binned, self._cut_log_odds)
-        return np.log(ratios), np.ascontiguousarray(np.column_stack([*priors, steps])), expit(odds)
+        return np.log(ratios), np.concatenate([*priors, steps], axis=1), expit(odds)
 
     @cached_property
     def _binned(self) -> Binned:
@@ -148,4 +140,4 @@ class Posterior:
     def __call__(self, vectors: Floats) -> Floats:
         """The log posterior of each parameter vector, up to a constant."""
         stars, residuals, _ = self.terms(vectors)
-        return stars.sum(axis=1) - (residuals**2).sum(axis=1) / 2
+        return stars.sum(axis=1) - np.vecdot(residuals, residuals) / 2

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ocsearch.core.quantiles import median
 from ocsearch.photometry.fit.default_priors import MODULUS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.modes import QUICK, maximise, rough_modes
@@ -140,7 +141,7 @@ def _at_grid_edge(samples: PosteriorSamples, first: float, last: float) -> tuple
 def _has_gap(samples: PosteriorSamples, name: str, width: float) -> bool:
     """Whether a nearly empty stretch of this width parts a tenth or more of the posterior from the rest."""
     gaps = np.diff(samples.quantiles(name, *np.linspace(0.1, 0.9, 17)))
-    return bool(gaps.max() > max(width, MODE_GAP_RATIO * np.median(gaps)))
+    return bool(gaps.max() > max(width, MODE_GAP_RATIO * median(gaps)))
 
 
 def _parallax_disagrees(posterior: Posterior, coarse: Tracks, best: Floats) -> bool:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsearch.core.kernels import kernel, single_precision_kernel, unsigned
+from ocsearch.core.kernels import kernel, polynomial, single_precision_kernel, unsigned
 from ocsearch.gaia.instrument import BP_FLOOR_SHARPNESS
 from ocsearch.photometry.fit.diagram import LOOKUP_STEP, SortedStars, blue_magnitude
 from ocsearch.photometry.grids.phases import PHASE
@@ -113,7 +113,7 @@ class Workspace(NamedTuple):
 
 @single_precision_kernel
 def sum_kernels(grid: Grid, models: Floats, stars: SortedStars, work: Workspace) -> tuple[Floats, Floats]:
-    """For each column of ``models``, whose rows `Tracks.density` lists: f at each star, and the w in each bin."""
+    """For each column of ``models``, whose rows `density._as_models` lists: f at each star, and the w in each bin."""
     n_models, n_stars, (track, kinds, placed, w) = models.shape[1], len(stars.magnitude), work
     kernels = _Kernels(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12])
     densities, counts = np.empty((n_models, n_stars)), np.empty((n_models, len(stars.edges)))
@@ -154,7 +154,7 @@ def _build(
     dimming, red = _cubic(dust, 0, law, 1.0, more), _cubic(dust, 1, law, 1.0, more)
     dimming_spread, red_spread = _cubic(dust, 0, law, 0.0, scale), _cubic(dust, 1, law, 0.0, scale)
     reach = sqrt(RIM_CHI2 * (scatter**2 + young_scatter**2 + differential**2 + MAX_SEGMENT_VARIANCE))
-    n_tracks, first, faintest = grid.n_tracks, 0, stars.edges[-1] + reach - modulus - _polynomial(dimming, _REDDEST)
+    n_tracks, first, faintest = grid.n_tracks, 0, stars.edges[-1] + reach - modulus - polynomial(dimming, _REDDEST)
     while kinds[_IS_DWARF, first + 2 * n_tracks] and track[MAGNITUDE, first + 2 * n_tracks - 1] > faintest:
         first += n_tracks
     first -= first % _LANES
@@ -163,13 +163,13 @@ def _build(
     for j in segments:
         intrinsic, x = track[BP_RP, j], clip(track[BP_RP, j], _BLUEST, _REDDEST)
         spread = rotation * rotating_share(intrinsic, track[BELOW_TURNOFF, j])
-        seen = track[MAGNITUDE, j] + modulus + _polynomial(dimming, x)
+        seen = track[MAGNITUDE, j] + modulus + polynomial(dimming, x)
         shift = colour_correction(intrinsic, track[MAGNITUDE, j], kinds[_IS_DWARF, j], (cool, m_dwarf, giants, spread))
-        true = track[COLOUR, j] + _polynomial(red, x) + shift
+        true = track[COLOUR, j] + polynomial(red, x) + shift
         too_faint = blue_magnitude(seen, true) - grid.blue_limit
         offset = clip(too_faint, _MIN_BEYOND, _MAX_BEYOND) - _MIDDLE
         is_near_floor = (too_faint > _MIN_BEYOND) & (seen < last_edge + 1.0)
-        bluing = is_near_floor * (_polynomial(_HIGH_POWERS, offset) * offset**10 + _polynomial(_LOW_POWERS, offset))
+        bluing = is_near_floor * (polynomial(_HIGH_POWERS, offset) * offset**10 + polynomial(_LOW_POWERS, offset))
         placed[_M, j], placed[_C, j], placed[_ROTATION, j] = seen, true - bluing, spread
     brightest, per_step, last = stars.magnitude[0], 1.0 / LOOKUP_STEP, np.float32(len(stars.variances) - 1)
     for j in segments:
@@ -178,7 +178,7 @@ def _build(
     after = np.uint64(n_tracks)
     for j in segments:
         x = clip(track[BP_RP, j], _BLUEST, _REDDEST)
-        kernels.dust_m[j], kernels.dust_c[j] = _polynomial(dimming_spread, x), _polynomial(red_spread, x)
+        kernels.dust_m[j], kernels.dust_c[j] = polynomial(dimming_spread, x), polynomial(red_spread, x)
     for j in segments:
         dm, dc = placed[_M, j + after] - placed[_M, j], placed[_C, j + after] - placed[_C, j]
         intrinsic = track[BP_RP, j]
@@ -275,19 +275,10 @@ def _in_bins(kernels: _Kernels, spans: Integers, n_stars: int, edges: Floats, co
 
 @kernel
 def _cubic(dust: Floats, row: int, law: float, value: float, slope: float) -> tuple[float, float, float, float]:
-    """A blend of a row of `Tracks._dust` and its slope, at this offset in 1 / R_V, for `_polynomial`."""
+    """A blend of a row of `Tracks._dust` and its slope, at this offset in 1 / R_V, for `polynomial`."""
     return (
         value * (dust[0, row, 3] + law * dust[1, row, 3]) + slope * (dust[0, row + 2, 3] + law * dust[1, row + 2, 3]),
         value * (dust[0, row, 2] + law * dust[1, row, 2]) + slope * (dust[0, row + 2, 2] + law * dust[1, row + 2, 2]),
         value * (dust[0, row, 1] + law * dust[1, row, 1]) + slope * (dust[0, row + 2, 1] + law * dust[1, row + 2, 1]),
         value * (dust[0, row, 0] + law * dust[1, row, 0]) + slope * (dust[0, row + 2, 0] + law * dust[1, row + 2, 0]),
     )
-
-
-@kernel
-def _polynomial(coefficients: tuple, x: float) -> float:
-    """A polynomial, from its highest power down."""
-    value = 0.0
-    for k in range(len(coefficients)):
-        value = value * x + coefficients[k]
-    return value

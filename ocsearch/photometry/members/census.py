@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ocsearch.core.measures import measure
+from ocsearch.core.quantiles import median
 from ocsearch.gaia.instrument import colour_error
 from ocsearch.gaia.release import DR3
 from ocsearch.gaia.zero_point import corrected_parallax
@@ -117,7 +118,7 @@ def _observed(stars: Stars, probability: Floats, radius_deg: Floats, parameters:
     g_mag, colour = DIAGRAMS["gaia"].place(stars)
     parallax, variance = corrected_parallax(stars), (DR3.error_inflation * column(stars, "parallax_error")) ** 2
     mean = np.average(parallax, weights=probability / variance)
-    radius = np.radians(np.maximum(radius_deg, np.median(radius_deg)))
+    radius = np.radians(np.maximum(radius_deg, median(radius_deg)))
     depth2 = (DEPTH_RATIO * radius * 1000 / parameters.distance_pc) ** 2
     gain, per_mas = depth2 / (depth2 + variance), 5 / np.log(10) * parameters.distance_pc / 1000
     g_mag = g_mag + per_mas * gain * (parallax - mean)

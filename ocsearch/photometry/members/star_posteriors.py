@@ -5,6 +5,7 @@ the sequence's offset and width, as smooth curves in G, and the share of binarie
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -163,13 +164,17 @@ def _outlier_probability(sums: Floats) -> Floats:
 
 
 def _summed(stars: Observed, systems: Systems, binary_fraction: float) -> Floats:
-    ratios = np.where(systems.ratio_bin >= _FIRST_BINARY, RATIOS[systems.ratio_bin], 0)
-    number = systems.numbers(binary_fraction)
-    points = systems.g_mag, systems.colour, number, systems.mass, ratios, 1.0 * systems.is_giant
+    points = systems.g_mag, systems.colour, systems.numbers(binary_fraction), systems.mass, *_kinds(systems)
     middle, reach = stars.g_mag + SKEW_MEDIAN * stars.dust_g, _REACH * np.sqrt(stars.gg)
     sums = np.empty((_WEIGHT + 1, len(middle)))
     _sums(np.array(stars[:7]), systems.g_mag.searchsorted([middle - reach, middle + reach]), points, sums)
     return sums
+
+
+@lru_cache(maxsize=1)
+def _kinds(systems: Systems) -> tuple[Floats, Floats]:
+    """Of each point: its mass ratio if that makes it a binary, else 0; and 1 for a giant."""
+    return np.where(systems.ratio_bin >= _FIRST_BINARY, RATIOS[systems.ratio_bin], 0), 1.0 * systems.is_giant
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Every single star and binary that a fitted cluster can hold, as a cloud of points in its colour-magnitude diagram."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -72,10 +73,20 @@ class Systems:
 
     def numbers(self, binary_fraction: float) -> Floats:
         """How many systems each point stands for, where this share of Sun-like stars have a companion."""
-        paired = binary_share(binary_fraction, relative_binary_odds(self.initial_mass))
-        return self.number * (paired * RATIO_SHARES[self.ratio_bin] + (1 - paired) * (self.ratio_bin == 0))
+        odds, if_single, gained = self._by_pairing
+        return if_single + binary_share(binary_fraction, odds) * gained
 
-    @property
+    @cached_property
+    def _by_pairing(self) -> tuple[Floats, Floats, Floats]:
+        """Each point's `relative_binary_odds`, its number if no star has a companion, and its gain if all have one."""
+        if_single = self.number * (self.ratio_bin == 0)
+        return (
+            relative_binary_odds(self.initial_mass),
+            if_single,
+            self.number * RATIO_SHARES[self.ratio_bin] - if_single,
+        )
+
+    @cached_property
     def dwarfs(self) -> Integers:
         """The single stars of the main sequence, from the brightest to the faintest."""
         return np.flatnonzero((self.ratio_bin == 0) & (self.phase == 1))

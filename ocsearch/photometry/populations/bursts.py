@@ -103,4 +103,4 @@ class Bursts(Posterior):
     def prior_residuals(self, vectors: Floats, metallicity: Floats) -> list[Floats]:
         """Those of the isochrone fit, the models' errors in colour, and the youngest that a second burst may be."""
         too_young = np.maximum(MIN_BURST_LOG_AGE - vectors[:, AGE] + vectors[:, GAP], 0) * self.kind.composite
-        return [*super().prior_residuals(vectors, metallicity), vectors[:, BEND:], too_young / _AGE_WALL]
+        return [*super().prior_residuals(vectors, metallicity), vectors[:, BEND:], too_young[:, None] / _AGE_WALL]
