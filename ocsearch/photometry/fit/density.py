@@ -8,7 +8,20 @@ import numpy as np
 
 from ocsearch.core.kernels import kernel
 from ocsearch.photometry.fit import student_kernels
-from ocsearch.photometry.fit.default_priors import A_V, AGE, DIFFERENTIAL, METALS, MODULUS, OFFSET
+from ocsearch.photometry.fit.default_priors import (
+    A_V,
+    AGE,
+    BINARIES,
+    COOL,
+    DIFFERENTIAL,
+    GIANTS,
+    M_DWARFS,
+    METALS,
+    MODULUS,
+    OFFSET,
+    R_V,
+    ROTATION,
+)
 from ocsearch.photometry.fit.diagram import Diagram, PlacedStars
 from ocsearch.photometry.fit.student_kernels import (
     BELOW_TURNOFF,
@@ -101,8 +114,8 @@ class Tracks:
         Each model may bring its own ``colours`` of the stars, and its own ``floor`` of their error.
         """
         models = np.empty((14, clusters.shape[1]), np.float32)
+        models[-1] = error_scale * (self.diagram.floor if floor is None else floor)
         _as_models(np.ascontiguousarray(clusters), *self._nodes, error_scale * MAGNITUDE_FLOOR, models)
-        models[5] = error_scale * (self.diagram.floor if floor is None else floor)
         stars = sample.sorted_stars
         stars = stars if colours is None else stars._replace(colours=colours.astype(np.float32))
         return student_kernels.sum_kernels(self._grid, models, stars, self._workspace)
@@ -144,20 +157,20 @@ class Tracks:
 
 @kernel
 def _as_models(clusters: Floats, log_ages: Floats, metallicities: Floats, floor: float, models: Floats) -> None:
-    """The rows of `sum_kernels`, but for the sixth, which is the floor of the colours' errors.
+    """Fill the rows that `sum_kernels` reads, but for the last, which is the floor of the colours' errors.
 
     They are the places in the grid of the age and of [M/H]; the apparent modulus; the scatter in magnitude of all
-    stars, and that of pre-main-sequence stars; and after the sixth, A_V and the clusters' later rows.
+    stars, and that of pre-main-sequence stars; and then the clusters' own rows, in their order.
     """
-    (young, old), (most, _) = PRE_MAIN_SEQUENCE_SCATTER
+    (young, old), (most, least) = PRE_MAIN_SEQUENCE_SCATTER
     for t in range(clusters.shape[1]):
         log_age, modulus = clusters[AGE, t], clusters[MODULUS, t]
         models[0, t], models[1, t] = _place(log_ages, log_age), _place(metallicities, clusters[METALS, t])
         models[2, t] = modulus + clusters[OFFSET, t]
         models[3, t] = sqrt((5 / log(10) * DEPTH_PC / float(distance_pc(modulus))) ** 2 + floor**2)
-        models[4, t], models[6, t] = most * clip((old - log_age) / (old - young), 0.0, 1.0), clusters[A_V, t]
-        for k in range(7):
-            models[7 + k, t] = clusters[DIFFERENTIAL + k + (DIFFERENTIAL + k >= OFFSET), t]
+        models[4, t] = least + (most - least) * clip((old - log_age) / (old - young), 0.0, 1.0)
+        for k, row in enumerate((A_V, DIFFERENTIAL, BINARIES, R_V, COOL, M_DWARFS, GIANTS, ROTATION)):
+            models[5 + k, t] = clusters[row, t]
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ocsearch.photometry.fit.default_priors import AGE, METALS, metal_log_prior
-from ocsearch.photometry.fit.modes import maximise
+from ocsearch.photometry.fit.newton import maximise
 from ocsearch.photometry.fit.posterior import Posterior
 from ocsearch.photometry.fit.sampling import EVEN_SIGMAS, ranks, uniform_variates
 from ocsearch.photometry.parameters import Parameters

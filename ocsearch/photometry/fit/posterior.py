@@ -34,6 +34,7 @@ from ocsearch.stars import Floats
 CUT_RANGE, BRIGHTEST_STARS, MIN_GAP = 8.0, 5, 0.02
 #: The bounds of METALS, of DIFFERENTIAL and of each later parameter, so far out in their priors as not to matter.
 METALS_BOUNDS, DIFFERENTIAL_BOUNDS, SIX_SIGMAS = (-50, 20), (-5, 4.2), (-6, 6)
+#: The default priors that a user's bounds truncate. That of DIFFERENTIAL depends on the other parameters.
 _USUAL: dict[int, nuisance.Binaries | nuisance.DustLaw] = {BINARIES: nuisance.Binaries(), R_V: nuisance.DustLaw()}
 
 

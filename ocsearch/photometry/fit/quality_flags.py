@@ -7,7 +7,8 @@ import numpy as np
 from ocsearch.core.quantiles import median
 from ocsearch.photometry.fit.default_priors import MODULUS
 from ocsearch.photometry.fit.density import Tracks
-from ocsearch.photometry.fit.modes import QUICK, maximise, rough_modes
+from ocsearch.photometry.fit.modes import QUICK, rough_modes
+from ocsearch.photometry.fit.newton import maximise
 from ocsearch.photometry.fit.nuisance import Binaries
 from ocsearch.photometry.fit.posterior import BRIGHTEST_STARS, Posterior
 from ocsearch.photometry.models.extinction import extinction

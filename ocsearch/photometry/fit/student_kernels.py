@@ -147,7 +147,7 @@ def _build(
     grid: Grid, model: Floats, stars: SortedStars, track: Floats, kinds: Floats, placed: Floats, kernels: _Kernels
 ) -> int:
     """Give the kernels their u, w and S, from the first that may be bright enough, whose index is returned."""
-    modulus, scatter, young_scatter, floor, a_v, differential, binaries, r_v, cool, m_dwarf, giants, rotation = model
+    modulus, scatter, young_scatter, a_v, differential, binaries, r_v, cool, m_dwarf, giants, rotation, floor = model
     scale, law = SCALE_PER_SIGMA * differential, 1.0 / r_v - 1.0 / USUAL_R_V
     node = int(min(a_v / DUST_STEP, len(grid.dust) - 1)) if a_v >= 0 else 0
     dust, more = grid.dust[node], a_v - DUST_STEP * np.float32(node)

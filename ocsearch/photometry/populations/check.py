@@ -11,7 +11,7 @@ from ocsearch.core.measures import measure
 from ocsearch.photometry.fit.default_priors import A_V, AGE, MODULUS
 from ocsearch.photometry.fit.density import Tracks
 from ocsearch.photometry.fit.diagram import DIAGRAMS, select
-from ocsearch.photometry.fit.modes import maximise
+from ocsearch.photometry.fit.newton import maximise
 from ocsearch.photometry.fitted import isochrone_metallicity
 from ocsearch.photometry.isochrones import Isochrones
 from ocsearch.photometry.parameters import Parameters, Sightline
