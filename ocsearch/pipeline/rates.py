@@ -7,7 +7,7 @@ They decide whether a stage starts workers, and what ``--dry-run`` says. No resu
 SEARCH_SECONDS = {"scan": 6e-6, "fof": 8e-6}
 REGION_SECONDS = {"scan": 0.03, "fof": 0.02}
 #: For each cluster, for its tails, for each figure, to start a command, and to ingest a star from Parquet.
-CLUSTER_SECONDS, TAILS_SECONDS, FIGURE_SECONDS, START_SECONDS, INGEST_SECONDS = 0.2, 0.07, 0.6, 2.0, 1.5e-6
+CLUSTER_SECONDS, TAILS_SECONDS, FIGURE_SECONDS, START_SECONDS, INGEST_SECONDS = 0.18, 0.05, 0.6, 2.0, 1.5e-6
 #: In a deep sky a cluster's tails take longer: this much for each star of that sky (from project_whole_sky.py there).
 DEEP_TAILS_SECONDS = 2e-9
 #: The missed clusters take this share of the search's time.
