@@ -31,14 +31,14 @@ class Cuts:
 
     def __call__(self, stars: Stars) -> tuple[Stars, dict[str, int]]:
         """The stars that pass, and how many failed each cut. A star counts once, under the first cut that it fails."""
-        if self == NO_CUTS:
-            return stars, {}
-        parallax = column(stars, "parallax")
-        passes = {
-            "cut_g": column(stars, "phot_g_mean_mag") < self.max_g,
-            "cut_parallax": (parallax > self.min_parallax) & (parallax < self.max_parallax),
-            "cut_motion": np.maximum(abs(column(stars, "pmra")), abs(column(stars, "pmdec"))) < self.max_motion,
-        }
+        passes = {}
+        if self.max_g < inf:
+            passes["cut_g"] = column(stars, "phot_g_mean_mag") < self.max_g
+        if self.min_parallax > -inf or self.max_parallax < inf:
+            parallax = column(stars, "parallax")
+            passes["cut_parallax"] = (parallax > self.min_parallax) & (parallax < self.max_parallax)
+        if self.max_motion < inf:
+            passes["cut_motion"] = np.maximum(abs(column(stars, "pmra")), abs(column(stars, "pmdec"))) < self.max_motion
         if self.max_latitude_deg < inf:
             passes["cut_latitude"] = abs(to_galactic(stars["ra"], stars["dec"])[1]) < self.max_latitude_deg
         kept, left_out = np.ones(len(stars), bool), {}

@@ -84,7 +84,7 @@ def tested(candidate: Candidate, field: Field) -> Candidate:
     if len(field.stars) < MIN_FIELD_STARS:
         return candidate
     sample = Sample.of(field)
-    taken = np.isin(field.stars["source_id"].to_numpy()[sample.rows], candidate.source_ids)
+    taken = sample.are_among(candidate.source_ids)
     background = Background.fit(sample, taken * (taken.mean() > CROWDED_SHARE / 2) * 1.0)
     fit = fit_cluster(Model.of(candidate, field.plane), sample, background, TESTED_STARS)
     return _candidate(_in_full(fit, sample, background), sample, field)

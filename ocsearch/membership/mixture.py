@@ -57,8 +57,7 @@ class Mixture:
         models = [Model.of(each, field.plane) for each in (*neighbours, candidate)]
         # The background is first fitted without the stars that proposed the clusters, and then without their members.
         proposed = np.concatenate([each.source_ids for each in (*neighbours, candidate)])
-        taken = field.stars["source_id"].isin(proposed).to_numpy()[sample.rows]
-        background = Background.fit(sample, 1.0 * taken, STEPS // 3)
+        background = Background.fit(sample, 1.0 * sample.are_among(proposed), STEPS // 3)
         # Beside neighbours a free fit would slide onto their stars, so there the search's position and size stand.
         is_held = bool(neighbours) and candidate.dispersion_mas_yr > 0
         fits = fit_jointly(models, sample, background, MAX_FITTED_STARS)

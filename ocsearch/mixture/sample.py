@@ -154,6 +154,10 @@ class Sample:
         chosen, circle = np.empty(len(self), np.int64), (float(x), float(y), float(radius_deg))
         return chosen[: _select(self.x, self.y, self.runs(*circle), circle, chosen)].copy()
 
+    def are_among(self, source_ids: Integers) -> Mask:
+        """Which of its stars have one of these ids."""
+        return self.field.stars["source_id"].isin(source_ids).to_numpy()[self.rows]
+
     def __len__(self) -> int:
         return len(self.rows)
 

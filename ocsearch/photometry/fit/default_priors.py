@@ -63,8 +63,8 @@ class PriorInputs(NamedTuple):
 def metallicity_of(age: float, kpc: float, metals: float, given: PriorInputs) -> float:
     """A parameter vector's [M/H]: the gradient's at its place and age, plus METALS times the prior's width."""
     radius, (inner, bend, outer), (first, second) = _radius_kpc(kpc, given), GRADIENT_KPC, GRADIENT_FALLS
-    usual = INNER_METALLICITY - first * _ramp(radius, inner, bend) - second * _ramp(radius, bend, outer)
-    usual -= OLD_DEFICIT * (given.scatter > 0) * _ramp(age, *OLD_LOG_AGES) * _ramp(radius, *OUTER_KPC)
+    usual = INNER_METALLICITY - first * ramp(radius, inner, bend) - second * ramp(radius, bend, outer)
+    usual -= OLD_DEFICIT * (given.scatter > 0) * ramp(age, *OLD_LOG_AGES) * ramp(radius, *OUTER_KPC)
     return METAL_UNIT * metals if isnan(given.scatter) else usual + given.scatter * metals
 
 
@@ -95,7 +95,7 @@ def default_residuals(vectors: Floats, metallicity: Floats, given: PriorInputs) 
 @kernel
 def embedded_share(log_age: float) -> float:
     """How much of its cloud a cluster still has, from 1 to 0."""
-    return 1 - _ramp(log_age, *EMBEDDED_LOG_AGES)
+    return 1 - ramp(log_age, *EMBEDDED_LOG_AGES)
 
 
 @for_kernels_too
@@ -128,7 +128,7 @@ def _height_residual(kpc: float, log_age: float, given: PriorInputs) -> float:
     """
     scale = HEIGHTS_PC[0]
     for k in range(len(HEIGHTS_PC) - 1):
-        scale += (HEIGHTS_PC[k + 1] - HEIGHTS_PC[k]) * _ramp(log_age, HEIGHT_LOG_AGES[k], HEIGHT_LOG_AGES[k + 1])
+        scale += (HEIGHTS_PC[k + 1] - HEIGHTS_PC[k]) * ramp(log_age, HEIGHT_LOG_AGES[k], HEIGHT_LOG_AGES[k + 1])
     flare = FLARE_PC_PER_KPC * clip(_radius_kpc(kpc, given) - SUN_RADIUS_PC / 1000, 0.0, GRADIENT_KPC[1])
     squared = (1000 * kpc * given.z) ** 2 / 3
     return 2 * sqrt(abs(log1p(squared / (scale + flare) ** 2) - log1p(squared / (HEIGHTS_PC[-1] + flare) ** 2)))
@@ -140,5 +140,6 @@ def _radius_kpc(kpc: float, given: PriorInputs) -> float:
 
 
 @kernel
-def _ramp(value: float, low: float, high: float) -> float:
+def ramp(value: float, low: float, high: float) -> float:
+    """Rises evenly from 0 at ``low`` to 1 at ``high``."""
     return clip((value - low) / (high - low), 0.0, 1.0)

@@ -21,6 +21,7 @@ from ocsearch.photometry.fit.default_priors import (
     OFFSET,
     R_V,
     ROTATION,
+    ramp,
 )
 from ocsearch.photometry.fit.diagram import Diagram, PlacedStars
 from ocsearch.photometry.fit.student_kernels import (
@@ -33,7 +34,6 @@ from ocsearch.photometry.fit.student_kernels import (
     NUMBER,
 )
 from ocsearch.photometry.isochrones import BP, RP, Isochrones
-from ocsearch.photometry.models.corrections import clip
 from ocsearch.photometry.models.extinction import BY_INVERSE_R_V, LAW_COLOURS, MAX_A_V, extinction
 from ocsearch.photometry.models.synthetic import MIN_MASS_RATIO, imf_above, relative_binary_odds, system_magnitudes
 from ocsearch.photometry.parameters import distance_pc
@@ -168,7 +168,7 @@ def _as_models(clusters: Floats, log_ages: Floats, metallicities: Floats, floor:
         models[0, t], models[1, t] = _place(log_ages, log_age), _place(metallicities, clusters[METALS, t])
         models[2, t] = modulus + clusters[OFFSET, t]
         models[3, t] = sqrt((5 / log(10) * DEPTH_PC / float(distance_pc(modulus))) ** 2 + floor**2)
-        models[4, t] = least + (most - least) * clip((old - log_age) / (old - young), 0.0, 1.0)
+        models[4, t] = most + (least - most) * ramp(log_age, young, old)
         for k, row in enumerate((A_V, DIFFERENTIAL, BINARIES, R_V, COOL, M_DWARFS, GIANTS, ROTATION)):
             models[5 + k, t] = clusters[row, t]
 
@@ -178,5 +178,5 @@ def _place(nodes: Floats, value: float) -> float:
     """Where a value lies among rising nodes, as a fractional index that is held to their range."""
     place = 0.0
     for k in range(len(nodes) - 1):
-        place += clip((value - nodes[k]) / (nodes[k + 1] - nodes[k]), 0.0, 1.0)
+        place += ramp(value, nodes[k], nodes[k + 1])
     return place
